@@ -1,0 +1,175 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+)
+
+// ErrInvalid matches every Error.
+var ErrInvalid = errors.New("invalid setting")
+
+// Error says why a setting was refused.
+type Error struct {
+	Name, Value string
+	Reason      string
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("%v %s=%q: %s", ErrInvalid, e.Name, e.Value, e.Reason)
+}
+
+func (e *Error) Unwrap() error { return ErrInvalid }
+
+// Level is the settings that one source gives.
+type Level map[Key]int64
+
+// Property is a setting as it was written. Origin, if set, stands for Name in errors.
+type Property struct{ Name, Value, Origin string }
+
+// Properties lists a map's entries in the order of their names.
+func Properties(m map[string]string) []Property {
+	list := make([]Property, 0, len(m))
+	for _, name := range slices.Sorted(maps.Keys(m)) {
+		list = append(list, Property{Name: name, Value: m[name]})
+	}
+	return list
+}
+
+func (p Property) label() string {
+	if p.Origin != "" {
+		return p.Origin
+	}
+	return p.Name
+}
+
+// Parse reads one level whole, and reports every fault in it.
+func Parse(properties []Property) (Level, error) {
+	type spelling struct {
+		key   Key
+		scale int64
+	}
+	level, scales, seen := Level{}, map[Key]int64{}, map[spelling]Property{}
+	var faults []error
+	for _, p := range properties {
+		key, scale, err := Lookup(p.Name)
+		var value int64
+		if err == nil {
+			value, err = Table[key].parse(p.Value, scale)
+		}
+		if other, ok := seen[spelling{key, scale}]; ok && err == nil {
+			if otherValue, _ := Table[key].parse(other.Value, scale); otherValue != value {
+				err = fmt.Errorf("it disagrees with %s=%q, which is the same setting; give only one", other.label(), other.Value)
+			}
+		}
+		if err != nil {
+			faults = append(faults, &Error{Name: p.label(), Value: p.Value, Reason: err.Error()})
+			continue
+		}
+		seen[spelling{key, scale}] = p
+		if finest, ok := scales[key]; !ok || scale < finest {
+			level[key], scales[key] = value, scale
+		}
+	}
+	return level, errors.Join(faults...)
+}
+
+// Altered returns a copy of the level with set added and unset removed.
+func (l Level) Altered(set map[string]string, unset []string) (Level, error) {
+	added, err := Parse(Properties(set))
+	altered := Level{}
+	maps.Copy(altered, l)
+	maps.Copy(altered, added)
+	for _, name := range unset {
+		key, _, fault := Lookup(name)
+		if _, both := added[key]; both && fault == nil {
+			fault = errors.New("it is both set and unset; choose one")
+		}
+		if fault != nil {
+			err = errors.Join(err, &Error{Name: name, Reason: fault.Error()})
+		}
+		delete(altered, key)
+	}
+	return altered, err
+}
+
+// Strings writes the level as Parse reads it.
+func (l Level) Strings() map[string]string {
+	m := make(map[string]string, len(l))
+	for key, value := range l {
+		m[Table[key].Name] = Table[key].Format(value)
+	}
+	return m
+}
+
+// Lookup finds the setting that has a name, and the scale of its values.
+func Lookup(name string) (Key, int64, error) {
+	name = strings.TrimSpace(name)
+	if strings.HasPrefix(strings.TrimPrefix(name, "log."), "flush.") {
+		return 0, 0, errors.New("no setting can weaken durability; set Options.SyncInterval in code")
+	}
+	for key := range count {
+		if i := slices.IndexFunc(key.names(), func(s Synonym) bool { return s.Name == name }); i >= 0 {
+			return key, key.names()[i].Scale, nil
+		}
+	}
+	nearest, least := "", math.MaxInt
+	for key := range count {
+		for _, s := range key.names() {
+			if d := distance(strings.ToLower(name[:min(len(name), 100)]), s.Name); d < least {
+				nearest, least = s.Name, d
+			}
+		}
+	}
+	return 0, 0, fmt.Errorf("there is no such setting; the nearest is %s", nearest)
+}
+
+func (k Key) names() []Synonym { return append([]Synonym{{Table[k].Name, 1}}, Table[k].Synonyms...) }
+
+// distance is Levenshtein's.
+func distance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
+
+// Values is the value in force for every setting.
+type Values [count]int64
+
+// Resolve lays levels over the defaults, weakest first.
+func Resolve(levels ...Level) Values {
+	var v Values
+	for key := range count {
+		v[key] = Table[key].Default
+	}
+	for _, level := range levels {
+		for key, value := range level {
+			v[key] = value
+		}
+	}
+	return v
+}
+
+// Duration is a setting in milliseconds, capped at the longest Duration.
+func (v *Values) Duration(key Key) time.Duration {
+	if v[key] > math.MaxInt64/int64(time.Millisecond) {
+		return math.MaxInt64
+	}
+	return time.Duration(v[key]) * time.Millisecond
+}

@@ -1,0 +1,113 @@
+package settings
+
+import (
+	"fmt"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Unit is what a number counts.
+type Unit int
+
+// The units. A setting with choices has none.
+const (
+	Millis Unit = iota + 1
+	Bytes
+)
+
+var suffixes = map[Unit]map[string]int64{
+	Millis: {"": 1, "ms": 1, "s": 1000, "m": minute, "min": minute, "h": hour, "d": 24 * hour, "w": week},
+	Bytes: {
+		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
+		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
+	},
+}
+
+func (u Unit) String() string {
+	if u == Bytes {
+		return "bytes"
+	}
+	return "milliseconds"
+}
+
+func (u Unit) examples() string {
+	if u == Bytes {
+		return "500MB or 1GiB"
+	}
+	return "90s, 36h or 7d"
+}
+
+// A fraction needs a suffix, and must not have three digits, which some write for thousands.
+var quantity = regexp.MustCompile(`^([+-]?\d{1,30})(?:(\.\d{1,2})? *([a-z]+))?$`)
+
+// Parse reads a whole number of the unit, plain or with a suffix.
+func (u Unit) Parse(text string) (int64, error) {
+	text = strings.TrimSpace(text)
+	parts := quantity.FindStringSubmatch(strings.ToLower(text))
+	if parts == nil || suffixes[u][parts[3]] == 0 || strings.HasSuffix(text, "M") { // minutes or months?
+		return 0, fmt.Errorf("write a whole number of %v, or a value such as %s", u, u.examples())
+	}
+	n, _ := new(big.Rat).SetString(parts[1] + parts[2])
+	if n.Mul(n, big.NewRat(suffixes[u][parts[3]], 1)); !n.IsInt() || !n.Num().IsInt64() {
+		return 0, fmt.Errorf("it is not a whole number of %v that fits 64 bits", u)
+	}
+	return n.Num().Int64(), nil
+}
+
+// parse reads a value that was given under a name of the scale.
+func (d *Definition) parse(text string, scale int64) (value int64, err error) {
+	text = strings.TrimSpace(text)
+	for _, choice := range d.Choices {
+		if strings.EqualFold(choice.Word, text) {
+			return choice.Value, nil
+		}
+	}
+	if d.Choices != nil {
+		return 0, fmt.Errorf("it must be %s. %s", d.Range(), strings.TrimSuffix(d.Help, "."))
+	}
+	if scale == 1 {
+		value, err = d.Unit.Parse(text)
+	} else if value, err = strconv.ParseInt(text, 10, 32); err != nil {
+		err = fmt.Errorf("write a whole number that fits 32 bits, or give %s a value such as %s", d.Name, d.Unit.examples())
+	}
+	switch {
+	case err != nil:
+		return 0, err
+	case d.CanBeOff && (value == Off || value < 0 && (scale > 1 || d.Unit == Bytes)): // as Kafka reads them
+		return Off, nil
+	case value*scale < d.Min || value*scale > d.Max:
+		return 0, fmt.Errorf("%s must be %s", d.Name, d.Range())
+	}
+	return value * scale, nil
+}
+
+// Format writes a value as parse reads it.
+func (d *Definition) Format(value int64) string {
+	for _, choice := range d.Choices {
+		if choice.Value == value {
+			return choice.Word
+		}
+	}
+	return strconv.FormatInt(value, 10)
+}
+
+// Range says in words which values are valid.
+func (d *Definition) Range() string {
+	if d.Choices != nil {
+		words := make([]string, len(d.Choices))
+		for i, choice := range d.Choices {
+			words[i] = choice.Word
+		}
+		return strings.Join(words, " or ")
+	}
+	text := fmt.Sprintf("%d to %d %v", d.Min, d.Max, d.Unit)
+	if d.Max == 1<<63-1 {
+		text = fmt.Sprintf("%d or more %v", d.Min, d.Unit)
+	}
+	if d.CanBeOff {
+		text += ", or -1 for no limit"
+	}
+	return text
+}

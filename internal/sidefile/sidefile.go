@@ -1,0 +1,89 @@
+// Package sidefile reads and writes the small files that hold what Kafka's
+// format lacks. Each is an envelope, big-endian:
+//
+//	0    4 bytes  kind
+//	4    u32      format version
+//	8    u32      n
+//	12   n bytes  payload
+//	12+n u64      xxhash64 of all that precedes it
+//
+// The envelope never changes, so any version can tell damage from the future.
+package sidefile
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/log"
+)
+
+// Version is the newest format that this code reads, and the one it writes.
+const Version = 1
+
+const headerSize, digestSize = 12, 8
+
+// Kind is the four bytes that say what a side file is.
+type Kind string
+
+// Wrap appends payload to dst in an envelope.
+func (k Kind) Wrap(dst, payload []byte) []byte {
+	start := len(dst)
+	dst = append(dst, k...)
+	dst = binary.BigEndian.AppendUint32(dst, Version)
+	dst = binary.BigEndian.AppendUint32(dst, uint32(len(payload)))
+	dst = append(dst, payload...)
+	return binary.BigEndian.AppendUint64(dst, xxhash.Sum64(dst[start:]))
+}
+
+// Unwrap returns the payload of the envelope at the start of data, which came
+// from path. Damage is log.ErrCorrupt, and a newer format errors.ErrUnsupported.
+func (k Kind) Unwrap(path string, data []byte) ([]byte, error) {
+	if len(data) < headerSize+digestSize {
+		return nil, Corrupt(path, "it is cut short")
+	}
+	end := headerSize + int64(binary.BigEndian.Uint32(data[8:]))
+	if end+digestSize > int64(len(data)) || xxhash.Sum64(data[:end]) != binary.BigEndian.Uint64(data[end:]) {
+		return nil, Corrupt(path, "its digest does not match")
+	}
+	if Kind(data[:4]) != k {
+		return nil, Corrupt(path, fmt.Sprintf("it is of kind %q, not %q", data[:4], k))
+	}
+	if version := binary.BigEndian.Uint32(data[4:]); version > Version {
+		return nil, fmt.Errorf("%s has format version %d and this seglog reads up to %d; open it with a newer seglog: %w",
+			path, version, Version, errors.ErrUnsupported)
+	}
+	return data[headerSize:end], nil
+}
+
+// Read returns the payload of the file at path.
+func (k Kind) Read(path string) ([]byte, error) {
+	data, err := vfs.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return k.Unwrap(path, data)
+}
+
+// Encode appends the fields of v, a struct of fixed size, to dst.
+func Encode[T any](dst []byte, v *T) []byte {
+	dst, _ = binary.Append(dst, binary.BigEndian, v) // fails only for a type of no fixed size
+	return dst
+}
+
+// Decode is the inverse of Encode. It returns the bytes that follow v.
+func Decode[T any](path string, payload []byte, v *T) (rest []byte, err error) {
+	n, err := binary.Decode(payload, binary.BigEndian, v)
+	if err != nil {
+		return nil, Corrupt(path, "its payload is cut short")
+	}
+	return payload[n:], nil
+}
+
+// Corrupt is the error for a side file that cannot be used.
+func Corrupt(path, reason string) error {
+	return &log.CorruptError{Path: path, Offset: -1, Reason: reason}
+}

@@ -1,0 +1,179 @@
+package sidefile
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/seglog/seglog/internal/vfs"
+)
+
+const (
+	slotSize = 4096
+
+	// SlotsSize is the size of a file of slots, for ever.
+	SlotsSize = 2 * slotSize
+)
+
+// Slots is a value that is overwritten in place, so that it can change on a
+// full disk. The file holds it twice, in separate blocks, each an envelope
+// whose payload starts with a sequence number; the higher one counts.
+//
+// Writes go to one slot until it is synced, and only then to the other. So of
+// two valid slots the older is always on the disk, and a torn write costs at
+// most the value that was being written.
+//
+// Slots is not safe for concurrent use.
+type Slots struct {
+	kind     Kind
+	path     string
+	file     vfs.File
+	sequence uint64
+	spare    int64 // the slot that may be overwritten
+	dirty    bool
+	payload  []byte
+	envelope []byte
+}
+
+// State is what a file of slots holds.
+type State struct {
+	Payload []byte
+	// Settled means that both slots hold Payload, so it is on the disk.
+	Settled bool
+	// Damage is why one of the slots could not be read, if so.
+	Damage error
+}
+
+// CreateSlots makes the file atomically. The caller syncs the directory.
+func (k Kind) CreateSlots(path string, payload []byte) error {
+	s := Slots{kind: k, path: path}
+	data := make([]byte, SlotsSize)
+	for slot := range 2 {
+		if err := s.wrap(payload); err != nil {
+			return err
+		}
+		copy(data[slot*slotSize:], s.envelope)
+	}
+	return vfs.ReplaceFile(path, bytes.NewReader(data))
+}
+
+// ReadSlots reads the file, which another process may be writing.
+func (k Kind) ReadSlots(path string) (State, error) {
+	s, state, err := k.openSlots(path, os.O_RDONLY)
+	if err != nil {
+		return State{}, err
+	}
+	return state, s.Close()
+}
+
+// OpenSlots opens the file for writing. Unless the state is settled, Store or
+// Commit must come before any Write, and before anything is done on its authority.
+func (k Kind) OpenSlots(path string) (*Slots, State, error) { return k.openSlots(path, os.O_RDWR) }
+
+func (k Kind) openSlots(path string, flag int) (*Slots, State, error) {
+	file, err := vfs.Open(path, flag)
+	if err != nil {
+		return nil, State{}, err
+	}
+	s := &Slots{kind: k, path: path, file: file}
+	state, err := s.read()
+	if err != nil {
+		state, err = s.read() // one read can overlap a live writer's work on both slots
+	}
+	if err != nil {
+		return nil, State{}, errors.Join(err, file.Close())
+	}
+	return s, state, nil
+}
+
+func (s *Slots) read() (State, error) {
+	data := make([]byte, SlotsSize)
+	if _, err := s.file.ReadAt(data, 0); err != nil && !errors.Is(err, io.EOF) {
+		return State{}, err
+	}
+	var state State
+	damaged := int64(-1)
+	for slot := range int64(2) {
+		payload, err := s.kind.Unwrap(s.path, data[slot*slotSize:][:slotSize])
+		var sequence uint64
+		if err == nil {
+			payload, err = Decode(s.path, payload, &sequence)
+		}
+		switch {
+		case errors.Is(err, errors.ErrUnsupported):
+			return State{}, err
+		case err != nil:
+			state.Damage, damaged = err, slot
+			continue
+		}
+		state.Settled = state.Payload != nil && bytes.Equal(state.Payload, payload)
+		if state.Payload == nil || sequence > s.sequence {
+			state.Payload, s.sequence, s.spare = payload, sequence, slot
+		}
+	}
+	if state.Payload == nil {
+		return State{}, state.Damage
+	}
+	if damaged >= 0 {
+		s.spare = damaged
+	}
+	return state, nil
+}
+
+func (s *Slots) wrap(payload []byte) error {
+	s.sequence++
+	s.payload = append(binary.BigEndian.AppendUint64(s.payload[:0], s.sequence), payload...)
+	s.envelope = s.kind.Wrap(s.envelope[:0], s.payload)
+	if len(s.envelope) > slotSize {
+		return fmt.Errorf("%s: %d bytes do not fit a slot of %d", s.path, len(s.envelope), slotSize)
+	}
+	return nil
+}
+
+// Write stores payload without waiting for the disk.
+func (s *Slots) Write(payload []byte) error {
+	if err := s.wrap(payload); err != nil {
+		return err
+	}
+	s.dirty = true
+	_, err := s.file.WriteAt(s.envelope, s.spare*slotSize)
+	return err
+}
+
+// Sync makes the last Write durable.
+func (s *Slots) Sync() error {
+	if !s.dirty {
+		return nil
+	}
+	if err := s.file.Sync(); err != nil {
+		return err
+	}
+	s.dirty, s.spare = false, 1-s.spare
+	return nil
+}
+
+// Store makes payload durable, and leaves a copy on its way to the other slot.
+func (s *Slots) Store(payload []byte) error {
+	if err := s.Write(payload); err != nil {
+		return err
+	}
+	if err := s.Sync(); err != nil {
+		return err
+	}
+	return s.Write(payload)
+}
+
+// Commit puts payload durably in both slots, so that the old value cannot come
+// back even if one of them rots.
+func (s *Slots) Commit(payload []byte) error {
+	if err := s.Store(payload); err != nil {
+		return err
+	}
+	return s.Sync()
+}
+
+// Close closes the file without syncing it.
+func (s *Slots) Close() error { return s.file.Close() }

@@ -1,0 +1,89 @@
+package vfs
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+// lockedByte lies far past the lock file's text, which others must be able to read.
+const lockedByte = 1 << 30
+
+// IsFull reports whether err means that the disk or the quota has no room.
+func IsFull(err error) bool {
+	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL) ||
+		errors.Is(err, windows.ERROR_DISK_QUOTA_EXCEEDED)
+}
+
+// openFile goes through os.Root, whose files may be renamed and removed while open.
+func openFile(path string, flag int) (*os.File, error) {
+	root, err := os.OpenRoot(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return root.OpenFile(filepath.Base(path), flag, 0o666)
+}
+
+// Rename goes through os.Root, which can replace a file that is open.
+func (disk) Rename(from, to string) error {
+	if filepath.Dir(from) != filepath.Dir(to) {
+		return os.Rename(from, to)
+	}
+	root, err := os.OpenRoot(filepath.Dir(from))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return root.Rename(filepath.Base(from), filepath.Base(to))
+}
+
+// journalledDir has nothing to sync: NTFS journals names, and flushing any file
+// flushes the journal.
+type journalledDir struct{}
+
+func (journalledDir) Sync() error  { return nil }
+func (journalledDir) Close() error { return nil }
+
+func (disk) OpenDir(path string) (Dir, error) {
+	_, err := os.Stat(path)
+	return journalledDir{}, err
+}
+
+// Map fails for a range past the end of the file; callers then use ReadAt.
+func (f file) Map(n int, writable bool) (Mapping, error) {
+	if writable {
+		return nil, errors.ErrUnsupported
+	}
+	handle, err := windows.CreateFileMapping(windows.Handle(f.Fd()), nil, windows.PAGE_READONLY, 0, 0, nil)
+	if err != nil {
+		return nil, pathError("CreateFileMapping", f.File, err)
+	}
+	defer windows.CloseHandle(handle) //nolint:errcheck // the view keeps the mapping alive
+	address, err := windows.MapViewOfFile(handle, windows.FILE_MAP_READ, 0, 0, uintptr(n))
+	if err != nil {
+		return nil, pathError("MapViewOfFile", f.File, err)
+	}
+	return &memory{unsafe.Slice(*(**byte)(unsafe.Pointer(&address)), n)}, nil
+}
+
+func (m *memory) Close() error {
+	return windows.UnmapViewOfFile(uintptr(unsafe.Pointer(unsafe.SliceData(m.data))))
+}
+
+func lock(f *os.File) error {
+	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
+	err := windows.LockFileEx(windows.Handle(f.Fd()), flags, 0, 1, 0, &windows.Overlapped{Offset: lockedByte})
+	if errors.Is(err, windows.ERROR_LOCK_VIOLATION) {
+		return ErrLocked
+	}
+	return err
+}
+
+func locked(f *os.File) (bool, error) {
+	_, err := f.ReadAt(make([]byte, 1), lockedByte)
+	return errors.Is(err, windows.ERROR_LOCK_VIOLATION), nil
+}

@@ -1,0 +1,249 @@
+package log
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/snappy"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+)
+
+// Codec is how the records of a batch are compressed, by Kafka's numbers.
+type Codec uint8
+
+// The codecs.
+const (
+	Uncompressed Codec = iota
+	Gzip
+	Snappy
+	LZ4
+	Zstd
+)
+
+const maxExpanded = MaxBatchSize - HeaderSize
+
+var errExpands = fmt.Errorf("the batch expands past the ceiling of %d bytes; its producer must write smaller batches", MaxBatchSize)
+
+// coder holds the state that is dear to make for each batch.
+type coder struct {
+	in      bytes.Reader
+	out     bytes.Buffer
+	gzipIn  gzip.Reader
+	gzipOut *gzip.Writer
+	lz4In   *lz4.Reader
+	lz4Out  *lz4.Writer
+	zstdIn  *zstd.Decoder
+	zstdOut *zstd.Encoder
+}
+
+var coders = sync.Pool{New: func() any { return new(coder) }}
+
+// compress replaces the records of b as its attributes say.
+func compress(b Batch) (Batch, error) {
+	if b.codec() == Uncompressed {
+		return b, nil
+	}
+	c := coders.Get().(*coder)
+	defer coders.Put(c)
+	c.out.Reset()
+	w, err := c.writer(b.codec())
+	if err != nil {
+		return nil, err
+	}
+	if _, err = w.Write(b[HeaderSize:]); err == nil {
+		err = w.Close()
+	}
+	return append(b[:HeaderSize], c.out.Bytes()...), err
+}
+
+func (c *coder) writer(codec Codec) (w io.WriteCloser, err error) {
+	switch codec {
+	case Gzip:
+		if c.gzipOut == nil {
+			c.gzipOut = gzip.NewWriter(nil)
+		}
+		c.gzipOut.Reset(&c.out)
+		return c.gzipOut, nil
+	case Snappy:
+		return xerialWriter{&c.out}, nil
+	case LZ4:
+		if c.lz4Out == nil {
+			c.lz4Out = lz4.NewWriter(nil)
+		}
+		c.lz4Out.Reset(&c.out)
+		return c.lz4Out, c.lz4Out.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false))
+	case Zstd:
+		if c.zstdOut == nil {
+			c.zstdOut, err = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<20))
+			if err != nil {
+				return nil, err
+			}
+		}
+		c.zstdOut.Reset(&c.out)
+		return c.zstdOut, nil
+	default:
+		return nil, fmt.Errorf("unknown codec %d", codec)
+	}
+}
+
+// expand appends what src holds to dst. Memory grows with the bytes that really
+// come out, not with what src claims.
+func expand(codec Codec, dst, src []byte) ([]byte, error) {
+	c := coders.Get().(*coder)
+	defer coders.Put(c)
+	c.in.Reset(src)
+	defer c.in.Reset(nil)
+	switch codec {
+	case Gzip:
+		if err := c.gzipIn.Reset(&c.in); err != nil {
+			return nil, err
+		}
+		return drain(dst, &c.gzipIn, len(src))
+	case Snappy:
+		return expandSnappy(dst, src)
+	case LZ4:
+		if c.lz4In == nil {
+			c.lz4In = lz4.NewReader(nil)
+		}
+		c.lz4In.Reset(&c.in)
+		return drain(dst, c.lz4In, len(src))
+	case Zstd:
+		return c.expandZstd(dst, src)
+	default:
+		return nil, fmt.Errorf("unknown codec %d", codec)
+	}
+}
+
+func drain(dst []byte, r io.Reader, step int) ([]byte, error) {
+	for start := len(dst); ; {
+		if len(dst) == cap(dst) {
+			done := len(dst) - start
+			dst = slices.Grow(dst, min(max(done, 2*step, 512), maxExpanded+1-done))
+		}
+		n, err := r.Read(dst[len(dst):cap(dst)])
+		switch dst = dst[:len(dst)+n]; {
+		case len(dst)-start > maxExpanded:
+			return nil, errExpands
+		case err == io.EOF: //nolint:errorlint // a wrapped EOF is a stream cut short
+			return dst, nil
+		case err != nil:
+			return nil, err
+		}
+	}
+}
+
+func (c *coder) expandZstd(dst, src []byte) (_ []byte, err error) {
+	if err := checkZstdSizes(src); err != nil {
+		return nil, err
+	}
+	if c.zstdIn == nil {
+		c.zstdIn, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxExpanded))
+		if err != nil {
+			return nil, err
+		}
+	}
+	out, err := c.zstdIn.DecodeAll(src, dst[len(dst):])
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		return nil, errExpands
+	}
+	if len(dst) == 0 {
+		return out, err
+	}
+	return append(dst, out...), err
+}
+
+// checkZstdSizes walks the frames of src, and refuses one that states a size
+// that its blocks cannot fill: the decoder would allocate that much at once.
+func checkZstdSizes(src []byte) error {
+	const blockHeader, maxBlock, repeated, checksum = 3, 128 << 10, 1, 4
+	for len(src) > 0 {
+		var frame zstd.Header
+		if err := frame.Decode(src); err != nil {
+			return err
+		}
+		at, most := int64(frame.HeaderSize)+int64(frame.SkippableSize), uint64(0)
+		for last := frame.Skippable; !last; most += maxBlock {
+			if at+blockHeader > int64(len(src)) {
+				return io.ErrUnexpectedEOF
+			}
+			block := int64(src[at]) | int64(src[at+1])<<8 | int64(src[at+2])<<16
+			size := block >> 3
+			if block>>1&3 == repeated {
+				size = 1
+			}
+			at, last = at+blockHeader+size, block&1 != 0
+		}
+		if frame.HasCheckSum {
+			at += checksum
+		}
+		if frame.FrameContentSize > most || at > int64(len(src)) {
+			return errors.New("a zstd frame states an impossible size")
+		}
+		src = src[at:]
+	}
+	return nil
+}
+
+// Kafka frames Snappy as the xerial library does: this header, then blocks that
+// each follow their length.
+const (
+	xerialHeader = "\x82SNAPPY\x00" + "\x00\x00\x00\x01" + "\x00\x00\x00\x01"
+	xerialMagic  = 8
+	xerialBlock  = 32 << 10
+)
+
+// xerialWriter takes a whole stream in one Write.
+type xerialWriter struct{ out *bytes.Buffer }
+
+func (w xerialWriter) Write(p []byte) (int, error) {
+	w.out.WriteString(xerialHeader)
+	for block := range slices.Chunk(p, xerialBlock) {
+		room := 4 + snappy.MaxEncodedLen(len(block))
+		w.out.Grow(room)
+		buf := w.out.AvailableBuffer()[:room]
+		size := len(snappy.Encode(buf[4:], block))
+		be.PutUint32(buf, uint32(size))
+		w.out.Write(buf[:4+size])
+	}
+	return len(p), nil
+}
+
+func (xerialWriter) Close() error { return nil }
+
+func expandSnappy(dst, src []byte) (_ []byte, err error) {
+	limit := len(dst) + maxExpanded
+	if len(src) < len(xerialHeader) || string(src[:xerialMagic]) != xerialHeader[:xerialMagic] {
+		return expandSnappyBlock(dst, src, limit) // as librdkafka writes it
+	}
+	for src = src[len(xerialHeader):]; len(src) > 0 && err == nil; {
+		if len(src) < 4 || int64(be.Uint32(src)) > int64(len(src)-4) {
+			return nil, io.ErrUnexpectedEOF
+		}
+		end := 4 + int(be.Uint32(src))
+		dst, err = expandSnappyBlock(dst, src[4:end], limit)
+		src = src[end:]
+	}
+	return dst, err
+}
+
+func expandSnappyBlock(dst, block []byte, limit int) ([]byte, error) {
+	const maxRatio = 22 // three bytes copy at most 64
+	size, err := snappy.DecodedLen(block)
+	switch {
+	case err != nil:
+		return nil, err
+	case size/maxRatio > len(block):
+		return nil, snappy.ErrCorrupt
+	case size > limit-len(dst):
+		return nil, errExpands
+	}
+	dst = slices.Grow(dst, size)
+	_, err = snappy.Decode(dst[len(dst):len(dst)+size], block)
+	return dst[:len(dst)+size], err
+}

@@ -1,0 +1,174 @@
+package log
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+)
+
+var errRecord = errors.New("a record is malformed")
+
+// Decoder reads the records of one batch after another. Keys and values point
+// into the batch or, if that is compressed, into memory of the Decoder's, which
+// it never writes again unless told to by Recycle.
+//
+// Its errors mean that the batch is malformed although its CRC may match.
+type Decoder struct {
+	rest []byte // the records not yet read
+	left int
+
+	baseOffset, span, lastDelta int64
+	baseTime                    int64
+	appendTime                  bool
+
+	ms   int64 // the last time decoded, kept because neighbours mostly share it
+	time time.Time
+
+	recycling bool
+	expanded  []byte
+	headers   []Header
+	names     map[string]string
+}
+
+// Recycle lets the Decoder overwrite the records that it has returned. Call it
+// only between batches.
+func (d *Decoder) Recycle() {
+	d.recycling, d.expanded, d.headers = true, d.expanded[:0], d.headers[:0]
+}
+
+// Expanded is the memory that decompressed records take until Recycle.
+func (d *Decoder) Expanded() int { return len(d.expanded) }
+
+// Reset starts on b, which must be whole. A control batch shows no records.
+func (d *Decoder) Reset(b Batch) error {
+	d.rest, d.left = b[HeaderSize:], 0
+	if b.attributes()&controlBit != 0 {
+		return nil
+	}
+	if b.codec() != Uncompressed {
+		if !d.recycling {
+			d.expanded = nil
+		}
+		expanded, err := expand(b.codec(), d.expanded, d.rest)
+		if err != nil {
+			return err
+		}
+		d.rest, d.expanded = expanded[len(d.expanded):], expanded
+	}
+	if b.count() < 0 || b.count() == 0 && len(d.rest) > 0 {
+		return errors.New("the record count is wrong")
+	}
+	d.left, d.baseOffset, d.span, d.lastDelta = b.count(), b.BaseOffset(), b.span(), -1
+	d.baseTime, d.appendTime = b.baseTime(), b.HasAppendTime()
+	if d.appendTime {
+		d.baseTime = b.MaxTime()
+	}
+	return nil
+}
+
+// Discard gives up the rest of the batch.
+func (d *Decoder) Discard() { d.rest, d.left = nil, 0 }
+
+// More reports whether the batch has another record.
+func (d *Decoder) More() bool { return d.left > 0 }
+
+// Next decodes the next record into r.
+func (d *Decoder) Next(r *Record) error {
+	size, at := varint(d.rest, 0)
+	if size < 1 || size > int64(len(d.rest)-at) {
+		return d.fail()
+	}
+	b := d.rest[:at+int(size)]
+	timeDelta, at := varint(b, at+1)
+	offsetDelta, at := varint(b, at)
+	r.Key, at = field(b, at)
+	r.Value, at = field(b, at)
+	count, at := varint(b, at)
+	if r.Headers = nil; count != 0 {
+		r.Headers, at = d.decodeHeaders(b, at, count)
+	}
+	d.rest = d.rest[len(b):]
+	d.left--
+	if at != len(b) || offsetDelta <= d.lastDelta || offsetDelta >= d.span || d.left == 0 && len(d.rest) > 0 {
+		return d.fail()
+	}
+	if d.appendTime {
+		timeDelta = 0
+	}
+	if ms := d.baseTime + timeDelta; ms != d.ms || d.time.IsZero() {
+		d.ms, d.time = ms, Time(ms)
+	}
+	r.Offset, r.Time, d.lastDelta = d.baseOffset+offsetDelta, d.time, offsetDelta
+	return nil
+}
+
+func (d *Decoder) fail() error {
+	d.Discard()
+	return errRecord
+}
+
+func (d *Decoder) decodeHeaders(b []byte, at int, count int64) ([]Header, int) {
+	if count < 0 {
+		return nil, len(b) + 1
+	}
+	if spare := cap(d.headers) - len(d.headers); !d.recycling && int64(spare) < count {
+		d.headers = make([]Header, 0, min(2*cap(d.headers)+1, 256))
+	}
+	first := len(d.headers)
+	for range count {
+		var key, value []byte
+		key, at = field(b, at)
+		value, at = field(b, at)
+		if key == nil || at > len(b) {
+			return nil, len(b) + 1
+		}
+		d.headers = append(d.headers, Header{Key: d.intern(key), Value: value})
+	}
+	return d.headers[first:len(d.headers):len(d.headers)], at
+}
+
+// intern spares an allocation for each header, since logs use few names.
+func (d *Decoder) intern(key []byte) string {
+	name, ok := d.names[string(key)]
+	if ok {
+		return name
+	}
+	if d.names == nil || len(d.names) >= 1024 {
+		d.names = map[string]string{}
+	}
+	if name = string(key); len(name) <= 256 {
+		d.names[name] = name
+	}
+	return name
+}
+
+// varint and field read at b[at] and return where they ended. Bad input makes
+// that len(b)+1, which later calls pass on, so one check serves a whole record.
+func varint(b []byte, at int) (int64, int) {
+	if at+1 < len(b) {
+		if u := int64(b[at]); u < 0x80 {
+			return u>>1 ^ -(u & 1), at + 1
+		} else if high := int64(b[at+1]); high < 0x80 {
+			u = u&0x7f | high<<7
+			return u>>1 ^ -(u & 1), at + 2
+		}
+	}
+	if at < len(b) {
+		if v, n := binary.Varint(b[at:]); n > 0 {
+			return v, at + n
+		}
+	}
+	return 0, len(b) + 1
+}
+
+func field(b []byte, at int) ([]byte, int) {
+	n, at := varint(b, at)
+	switch {
+	case n == -1:
+		return nil, at
+	case n < 0 || n > int64(len(b)-at):
+		return nil, len(b) + 1
+	}
+	end := at + int(n)
+	return b[at:end:end], end
+}

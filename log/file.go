@@ -1,0 +1,226 @@
+package log
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"math/bits"
+	"os"
+	"sync"
+
+	"github.com/seglog/seglog/internal/vfs"
+)
+
+// Position is a boundary between batches: a byte of the file, and the offset
+// that comes next there.
+type Position struct{ Byte, Offset int64 }
+
+// File reads a .log file. It is safe for concurrent use, and the bytes that it
+// returns are always copies.
+type File struct {
+	path    string
+	file    vfs.File
+	patchAt int64
+	patch   []byte
+
+	mapped struct {
+		sync.RWMutex // held to copy out of the mapping, and to replace it
+		vfs.Mapping
+		size int64
+	}
+}
+
+// Open opens a file for reading. A missing file is ErrCorrupt, since callers
+// open only what the log should have.
+func Open(path string) (*File, error) {
+	file, err := vfs.Open(path, os.O_RDONLY)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, &CorruptError{Path: path, Offset: -1, Reason: "the segment is missing"}
+	} else if err != nil {
+		return nil, err
+	}
+	return &File{path: path, file: file}, nil
+}
+
+// Patch makes the file read as if patch had been written at a byte. It must come
+// before any read.
+func (f *File) Patch(at int64, patch []byte) { f.patchAt, f.patch = at, patch }
+
+// Map serves reads of the first size bytes from memory, if the system allows.
+func (f *File) Map(size int64) { f.remap(size, false) }
+
+func (f *File) remap(size int64, writable bool) (ok bool) {
+	var mapping vfs.Mapping
+	if size > 0 && bits.UintSize == 64 { // 32 bits of addresses are too few to spend on logs
+		mapping, _ = f.file.Map(int(size), writable) // system calls do the same work
+	}
+	if mapping == nil {
+		size = 0
+	}
+	f.mapped.Lock()
+	old := f.mapped.Mapping
+	f.mapped.Mapping, f.mapped.size = mapping, size
+	f.mapped.Unlock()
+	if old != nil {
+		_ = old.Close() // fails only for a range that was never mapped
+	}
+	return mapping != nil
+}
+
+// Size is the length of the file, with any space reserved at its end.
+func (f *File) Size() (int64, error) { return f.file.Size() }
+
+// Close releases the file.
+func (f *File) Close() error {
+	f.remap(0, false)
+	return f.file.Close()
+}
+
+// ReadAt reads raw bytes, as io.ReaderAt does.
+func (f *File) ReadAt(p []byte, at int64) (int, error) {
+	if f.patch != nil && at+int64(len(p)) > f.patchAt {
+		return f.readPatched(p, at)
+	}
+	if f.readMapped(p, at) {
+		return len(p), nil
+	}
+	// After a fault, this also finds out whether the file is short or the disk failed.
+	return f.file.ReadAt(p, at)
+}
+
+func (f *File) readMapped(p []byte, at int64) bool {
+	f.mapped.RLock()
+	defer f.mapped.RUnlock()
+	if len(p) == 0 || at+int64(len(p)) > f.mapped.size {
+		return false
+	}
+	_, err := f.mapped.ReadAt(p, at)
+	return err == nil
+}
+
+func (f *File) readPatched(p []byte, at int64) (n int, err error) {
+	if at < f.patchAt {
+		if n, err = f.file.ReadAt(p[:f.patchAt-at], at); err != nil {
+			return n, err
+		}
+	}
+	n += copy(p[n:], f.patch[min(at+int64(n)-f.patchAt, int64(len(f.patch))):])
+	if n < len(p) {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+// readUpTo is ReadAt for which the end of the file is no error.
+func (f *File) readUpTo(p []byte, at int64) ([]byte, error) {
+	n, err := f.ReadAt(p, at)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	return p[:n], nil
+}
+
+// Read returns whole batches that lie between at and the byte end, each with a
+// matching CRC: as many as fit the capacity of buf, and at least one. If the
+// first is damaged the error is a *CorruptError. Base offsets lie outside the
+// CRC, so the caller must check them.
+func (f *File) Read(buf []byte, at Position, end int64) ([]byte, error) {
+	if cap(buf) < HeaderSize {
+		buf = make([]byte, HeaderSize)
+	}
+	data, err := f.readUpTo(buf[:min(int64(cap(buf)), end-at.Byte)], at.Byte)
+	if err != nil {
+		return nil, err
+	}
+	first := Batch(data)
+	if !first.sane() || first.Size() > end-at.Byte {
+		return nil, f.badHeader(at, first, end)
+	}
+	if first.Size() > int64(len(data)) {
+		if data, err = f.readLarge(at, first); err != nil {
+			return nil, err
+		}
+	}
+	valid := 0
+	for b := Batch(data); b.sane() && b.Size() <= int64(len(b)) && b[:b.Size()].checksum() == b.crc(); b = data[valid:] {
+		valid += int(b.Size())
+	}
+	if valid == 0 {
+		return nil, f.Corrupt(at, badCRC)
+	}
+	return data[:valid], nil
+}
+
+const badCRC = "the CRC does not match"
+
+// readLarge reads a batch that did not fit the caller's buffer. A damaged length
+// must not cost a large allocation, so a long batch first proves itself in pieces.
+func (f *File) readLarge(at Position, header Batch) ([]byte, error) {
+	const trusted = 1 << 20
+	if header.Size() > trusted {
+		sum := crc32.New(castagnoli)
+		if _, err := io.Copy(sum, io.NewSectionReader(f, at.Byte+attributesAt, header.Size()-attributesAt)); err != nil {
+			return nil, err
+		}
+		if sum.Sum32() != header.crc() {
+			return nil, f.Corrupt(at, badCRC)
+		}
+	}
+	data, err := f.readUpTo(make([]byte, header.Size()), at.Byte)
+	if err == nil && int64(len(data)) < header.Size() {
+		return nil, f.Corrupt(at, "the file ends inside a batch")
+	}
+	return data, err
+}
+
+func (f *File) badHeader(at Position, b Batch, end int64) error {
+	err := f.Corrupt(at, "the batch header is damaged")
+	switch {
+	case b.legacy():
+		err.Reason, err.Legacy = fmt.Sprintf("the magic byte is %d, not %d", b[magicAt], magic), true
+	case len(b) < HeaderSize:
+		err.Reason = "the file ends where a batch should be"
+	case b.Size() < HeaderSize || b.Size() > min(end-at.Byte, MaxBatchSize):
+		err.Reason = fmt.Sprintf("a batch cannot be %d bytes long here", b.Size())
+	}
+	return err
+}
+
+// Corrupt is the error for damage at a place in this file.
+func (f *File) Corrupt(at Position, reason string) *CorruptError {
+	return &CorruptError{Path: f.path, Position: at.Byte, Offset: at.Offset, Reason: reason}
+}
+
+// Header returns the header at a byte, unchecked, or nil if none can be there.
+func (f *File) Header(at int64) (Batch, error) {
+	data, err := f.readUpTo(make([]byte, HeaderSize), at)
+	if !Batch(data).sane() {
+		return nil, err
+	}
+	return data, nil
+}
+
+// DataEnd returns where the bytes from a byte onward end, less trailing zeros.
+func (f *File) DataEnd(from int64) (int64, error) {
+	end, err := f.Size()
+	if err != nil || end <= from {
+		return from, err
+	}
+	buf := make([]byte, min(end-from, 64<<10))
+	for end > from {
+		start := max(from, end-int64(len(buf)))
+		data, err := f.readUpTo(buf[:end-start], start)
+		if err != nil {
+			return 0, err
+		}
+		for i := len(data); i > 0; i-- {
+			if data[i-1] != 0 {
+				return start + int64(i), nil
+			}
+		}
+		end = start
+	}
+	return from, nil
+}

@@ -1,0 +1,227 @@
+package log
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/seglog/seglog/internal/vfs"
+)
+
+// ErrUnknownOutcome means that a write may or may not be on the disk.
+var ErrUnknownOutcome = errors.New("outcome unknown")
+
+// Mode is how a Writer gets bytes into its file.
+type Mode uint8
+
+const (
+	// Plain uses pwrite.
+	Plain Mode = iota
+	// Synced uses pwrite over blocks already written with zeros, so that a sync
+	// after each write has no metadata to commit.
+	Synced
+	// Mapped copies into a mapping over reserved blocks. Where the system cannot
+	// promise that, it becomes Plain.
+	Mapped
+)
+
+const (
+	minStep        = 64 << 10 // so that a quiet log stays small
+	maxZeroedStep  = 1 << 20
+	maxReserveStep = 8 << 20
+)
+
+var zeros [minStep]byte
+
+// Writer appends to a .log file. Reads and Sync may run beside any method but
+// Close; the others need one caller at a time.
+type Writer struct {
+	File
+	mode     Mode
+	size     int64
+	reserved int64 // the file's length, if that is above size
+	growAt   int64 // the size at which to reserve more
+	step     int64
+
+	helper      sync.WaitGroup // prepares pages ahead of a mapped writer
+	writtenBack int64          // the helper's own
+
+	dirty   atomic.Bool
+	syncing struct {
+		sync.Mutex // the kernel reports a lost write to only one of two concurrent syncs
+		err        error
+	}
+}
+
+// Create makes a new, empty file. The caller syncs the directory. Reservations
+// grow with the file, starting as if it already held pace bytes.
+func Create(path string, mode Mode, pace int64) (*Writer, error) {
+	file, err := vfs.Open(path, os.O_RDWR|os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return nil, err
+	}
+	return &Writer{File: File{path: path, file: file}, mode: mode, step: pace}, nil
+}
+
+// Reopen opens a file for appending at the byte size, and durably cuts off what
+// lies beyond. The bytes from synced onward are written again, as from reads
+// them, because the page cache may hold what the disk lacks.
+func Reopen(from *File, mode Mode, synced, size int64) (*Writer, error) {
+	file, err := vfs.Open(from.path, os.O_RDWR)
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{File: File{path: from.path, file: file}, mode: mode, size: size, writtenBack: size}
+	if _, err = io.Copy(io.NewOffsetWriter(file, synced), vfs.Section(from, synced, size-synced)); err == nil {
+		err = w.Trim()
+	}
+	if err == nil {
+		// Also when nothing changed here: an earlier cut may be only in the cache.
+		w.dirty.Store(true)
+		err = w.Sync()
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	if mode != Mapped {
+		w.Map(size)
+	}
+	return w, nil
+}
+
+// Append writes batches at the end, and never reserves space past the byte
+// limit. If it fails it wrote nothing, unless the error is ErrUnknownOutcome.
+func (w *Writer) Append(batches []byte, limit int64) error {
+	end := w.size + int64(len(batches))
+	if end > w.growAt {
+		w.grow(end, max(end, limit))
+	}
+	var err error
+	if w.mode == Mapped && end <= w.reserved {
+		if _, err = w.mapped.WriteAt(batches, w.size); err != nil {
+			return errors.Join(ErrUnknownOutcome, err) // earlier batches may be gone too
+		}
+	} else if _, err = w.file.WriteAt(batches, w.size); err != nil {
+		return w.undo(err)
+	}
+	w.size = end
+	if !w.dirty.Load() {
+		w.dirty.Store(true)
+	}
+	return nil
+}
+
+// undo removes what a failed write left, durably, since that may be whole batches.
+func (w *Writer) undo(cause error) error {
+	err := w.Trim()
+	if err == nil {
+		err = w.Sync()
+	}
+	if err != nil {
+		return errors.Join(ErrUnknownOutcome, cause, err)
+	}
+	return cause
+}
+
+// grow prepares the file beyond end. Preparing is only for speed: where it
+// fails, as on a disk that is nearly full, pwrite has the last word.
+func (w *Writer) grow(end, limit int64) {
+	w.step = max(w.step, w.size, minStep)
+	if w.mapped.size < end {
+		w.helper.Wait()
+		if !w.remap(limit, w.mode == Mapped) && w.mode == Mapped {
+			w.mode = Plain
+		}
+	}
+	switch w.mode {
+	case Mapped:
+		w.reserve(end, min(limit, w.mapped.size))
+	case Synced:
+		w.zero(end, limit)
+	case Plain:
+		w.growAt = limit
+	}
+}
+
+// reserve stays a step ahead of the writer, and has the helper fault the new
+// pages in and send those behind to the disk, so that a sync finds little to do.
+func (w *Writer) reserve(end, limit int64) {
+	step := min(w.step, maxReserveStep)
+	from, to := max(w.reserved, w.size), min(end-end%step+2*step, limit)
+	if to <= from {
+		w.growAt = from
+		return
+	}
+	if err := w.file.Reserve(from, to-from); err != nil {
+		if errors.Is(err, errors.ErrUnsupported) {
+			w.mode = Plain
+		} else {
+			_ = w.Trim() // gives back what was reserved before the disk filled
+		}
+		w.growAt, w.step = end+minStep, 0
+		return
+	}
+	w.reserved, w.growAt = to, max(to-step, end)
+	if to == limit {
+		w.growAt = limit
+	}
+	w.helper.Wait()
+	mapping, behind := w.mapped.Mapping, w.size-w.size%maxReserveStep
+	w.helper.Go(func() {
+		mapping.Prefault(from, to-from)
+		if behind > w.writtenBack {
+			w.file.WriteBack(w.writtenBack, behind-w.writtenBack)
+			w.writtenBack = behind
+		}
+	})
+}
+
+// zero writes zeros ahead of small writes. For large ones that would cost more
+// than the metadata it saves.
+func (w *Writer) zero(end, limit int64) {
+	w.growAt = end
+	if end-w.size > minStep {
+		return
+	}
+	for to := min(end+min(w.step, maxZeroedStep), limit); w.growAt < to; {
+		n, err := w.file.WriteAt(zeros[:min(to-w.growAt, minStep)], w.growAt)
+		if w.growAt += int64(n); err != nil {
+			break
+		}
+	}
+	w.reserved = w.growAt
+}
+
+// Reserved is the length of the file, if that is more than it holds.
+func (w *Writer) Reserved() int64 { return w.reserved }
+
+// Trim gives back the reserved space. Sync makes that durable.
+func (w *Writer) Trim() error {
+	w.helper.Wait()
+	w.remap(0, false)
+	w.reserved, w.growAt = 0, 0
+	if length, err := w.file.Size(); err != nil || length == w.size {
+		return err
+	}
+	defer w.dirty.Store(true)
+	return w.file.Truncate(w.size)
+}
+
+// Sync makes durable all that Append has returned for. After one failure it
+// fails for ever, because the kernel may have dropped the pages it could not write.
+func (w *Writer) Sync() error {
+	w.syncing.Lock()
+	defer w.syncing.Unlock()
+	if w.syncing.err == nil && w.dirty.Swap(false) {
+		w.syncing.err = w.file.Sync()
+	}
+	return w.syncing.err
+}
+
+// Close releases the file without syncing it.
+func (w *Writer) Close() error {
+	w.helper.Wait()
+	return w.File.Close()
+}

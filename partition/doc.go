@@ -1,0 +1,14 @@
+// Package partition is a durable, append-only log of records in one directory.
+// It is seglog's front door: Open a directory, Append, and read with Get,
+// Records, Follow or a Reader. The files are Kafka's.
+//
+// With the zero Options, a record survives power loss once Append returns. An
+// append that fails wrote nothing, unless its error is ErrUnknownOutcome. Every
+// read is checked, and damage is ErrCorrupt, never wrong data or a silent gap.
+// Nothing is dropped until you call Retain, schedule it with retention.Run, or
+// set a disk budget.
+//
+// Every method of a Partition is safe for concurrent use, and may be called from
+// inside a Records or Follow loop. One Partition at a time writes a directory;
+// any number, in any process, may open it with Options.ReadOnly.
+package partition

@@ -1,0 +1,121 @@
+package partition
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/seglog/seglog/internal/settings"
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/log"
+)
+
+// Errors of reading, for errors.Is.
+var (
+	// ErrOutOfRange is an offset below the start or beyond the end: see RangeError.
+	ErrOutOfRange = errors.New("offset out of range")
+	// ErrNotFound is an offset that has no record, or a cursor that does not exist.
+	ErrNotFound = errors.New("not found")
+	// ErrTruncated means that records already read were removed: see TruncatedError.
+	ErrTruncated = errors.New("log truncated")
+	// ErrCorrupt is damage to stored data: see CorruptError.
+	ErrCorrupt = log.ErrCorrupt
+	// ErrUnavailable means that the data cannot be reached now. Try again.
+	ErrUnavailable = errors.New("data unavailable; try again")
+)
+
+// Errors of writing, for errors.Is.
+var (
+	// ErrConflict is an AppendAt whose offset was not the next: see ConflictError.
+	ErrConflict = errors.New("offset conflict")
+	// ErrTooLarge is a batch over a limit: see TooLargeError.
+	ErrTooLarge = log.ErrTooLarge
+	// ErrTimestamp is a record whose time was refused: see TimestampError.
+	ErrTimestamp = log.ErrTimestamp
+	// ErrFull means that the disk or the disk budget has no room. Writes resume
+	// once there is some.
+	ErrFull = errors.New("no room")
+	// ErrUnknownOutcome means that the change may or may not have reached the
+	// disk. Reopen the partition to find out.
+	ErrUnknownOutcome = log.ErrUnknownOutcome
+	// ErrFailed refuses a write because the outcome of an earlier one is unknown.
+	ErrFailed = errors.New("the partition takes no writes until it is reopened")
+)
+
+// Errors of any call, for errors.Is.
+var (
+	// ErrLocked means that the directory has a writer: see LockedError.
+	ErrLocked = errors.New("directory in use")
+	// ErrReadOnly refuses a change through a partition opened with Options.ReadOnly.
+	ErrReadOnly = errors.New("the partition is open read-only; open it without Options.ReadOnly to change it")
+	// ErrClosed refuses any call after Close.
+	ErrClosed = errors.New("the partition is closed; open it again")
+	// ErrSetting is an unknown setting or a bad value: see SettingError.
+	ErrSetting = settings.ErrInvalid
+)
+
+type (
+	// CorruptError gives the file, the byte and the offset of damage.
+	CorruptError = log.CorruptError
+	// TooLargeError gives the size of a batch and the limit that it passed.
+	TooLargeError = log.TooLargeError
+	// TimestampError gives the record, its time, and the bound that it passed.
+	TimestampError = log.TimestampError
+	// SettingError gives the name, the value, and what is wrong with them.
+	SettingError = settings.Error
+)
+
+// RangeError gives the offsets that the log held. It matches ErrOutOfRange.
+type RangeError struct{ Offset, Start, End int64 }
+
+func (e *RangeError) Error() string {
+	return fmt.Sprintf("%v: %d, and the log starts at %d and ends before %d", ErrOutOfRange, e.Offset, e.Start, e.End)
+}
+
+func (e *RangeError) Unwrap() error { return ErrOutOfRange }
+
+// TruncatedError matches ErrTruncated. The reader had reached Offset; of what it
+// read, only the records below Cut are still in the log.
+type TruncatedError struct{ Offset, Cut int64 }
+
+func (e *TruncatedError) Error() string {
+	return fmt.Sprintf("%v from offset %d, and the reader had reached %d; discard what it read from there, and read again",
+		ErrTruncated, e.Cut, e.Offset)
+}
+
+func (e *TruncatedError) Unwrap() error { return ErrTruncated }
+
+// ConflictError gives the offset that was next. It matches ErrConflict.
+type ConflictError struct{ Offset, Next int64 }
+
+func (e *ConflictError) Error() string {
+	return fmt.Sprintf("%v: asked to append at %d, but %d is next; read up to it and decide again", ErrConflict, e.Offset, e.Next)
+}
+
+func (e *ConflictError) Unwrap() error { return ErrConflict }
+
+// LockedError says who holds a directory. It matches ErrLocked.
+type LockedError struct {
+	// PID is zero if it is not known.
+	PID    int
+	Holder string
+}
+
+func (e *LockedError) Error() string {
+	return fmt.Sprintf("%v by %s; stop it, or open read-only", ErrLocked, e.Holder)
+}
+
+func (e *LockedError) Unwrap() error { return ErrLocked }
+
+// opError adds the operation and the directory to an error, and ErrFull if that
+// is what it comes to.
+func opError(op, dir string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case vfs.IsFull(err) && !errors.Is(err, ErrFull) && !errors.Is(err, ErrUnknownOutcome) && !errors.Is(err, ErrFailed):
+		return fmt.Errorf("%s %s: %w; free some and try again: %w", op, dir, ErrFull, err)
+	}
+	return fmt.Errorf("%s %s: %w", op, dir, err)
+}
+
+func (p *Partition) opError(op string, err error) error { return opError(op, p.dir.Path, err) }

@@ -1,0 +1,231 @@
+package partition
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/seglog/seglog/internal/sidefile"
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/segment"
+)
+
+// Repair gives up what is damaged in dir, so that the rest can be used. Every
+// readable record stays at its own offset, and lost offsets become a gap and are
+// not given out again. The damaged bytes move to files that end in ".damaged",
+// and the report says exactly what was lost. Repair needs the writer's lock, and
+// room for a copy of one segment. If it is interrupted, run it again.
+//
+// A side file that cannot be read is made anew: see docs/operating.md for what
+// each one forgets.
+func Repair(ctx context.Context, dir string) (Report, error) {
+	var report Report
+	p, err := newPartition(dir, Options{MustExist: true, Guest: true})
+	if err == nil {
+		err = p.claim()
+	}
+	if err != nil {
+		return report, opError("repair", dir, err)
+	}
+	if err := errors.Join(p.repair(ctx, &report), p.release(p.lock.release)); err != nil {
+		return report, opError("repair", dir, err)
+	}
+	// Opening builds the indexes and seals of the segments that changed.
+	if p, err = Open(dir, Options{MustExist: true, Guest: true}); err == nil {
+		err = p.Close()
+	}
+	return report, err
+}
+
+func (p *Partition) repair(ctx context.Context, report *Report) error {
+	if err := p.repairSideFiles(report); err != nil {
+		return err
+	}
+	if err := p.fillMissingSegments(); err != nil {
+		return err
+	}
+	err := p.openWriter(func(s *survey) error {
+		for _, err := range s.badSeals {
+			_ = report.note(err) // which is damage
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for i := 0; i < len(p.view.Load().segments); i++ {
+		if err := p.repairSegment(ctx, p.view.Load().segments[i], report); err != nil {
+			return err
+		}
+	}
+	return p.finishLocked()
+}
+
+func (p *Partition) repairSegment(ctx context.Context, seg *segment.Segment, report *Report) error {
+	found, err := seg.Verify(ctx)
+	if err != nil {
+		return err
+	}
+	report.add(found, p.view.Load().start)
+	if len(found.Damage) == 0 {
+		return nil
+	}
+	// Only a finished segment can change its length without the checkpoint knowing.
+	if !seg.Finished() {
+		if err := p.Roll(); err != nil {
+			return err
+		}
+	}
+	// The files set aside come first, as the lasting record of what was given up.
+	reported := report.Damage[len(report.Damage)-len(found.Damage):]
+	for i, d := range found.Damage {
+		if reported[i].SavedAs, err = p.setDamageAside(d); err != nil {
+			return err
+		}
+	}
+	if err := p.syncer.dir.Sync(); err != nil {
+		return err
+	}
+	c := p.syncer.file.checkpoint
+	c.DenseFrom = max(c.DenseFrom, found.Damage[len(found.Damage)-1].To.Offset)
+	if err := p.commitRepair(c); err != nil {
+		return err
+	}
+	if err := seg.Excise(found.Damage); err != nil {
+		return err
+	}
+	if err := p.syncer.dir.Sync(); err != nil {
+		return err
+	}
+	c.nextGeneration(Latest) // no offset changed its record, but other processes must look again
+	return p.commitRepair(c)
+}
+
+func (p *Partition) commitRepair(c checkpoint) error {
+	p.syncer.mu.Lock()
+	defer p.syncer.mu.Unlock()
+	return p.syncer.file.commit(c)
+}
+
+func (p *Partition) setDamageAside(d segment.Damage) (string, error) {
+	file, err := vfs.Open(d.Cause.Path, os.O_RDONLY)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return p.setAside(d.From.Offset, damagedKind, io.NewSectionReader(file, d.From.Byte, d.To.Byte-d.From.Byte))
+}
+
+// fillMissingSegments gives each missing segment an empty .log, which is then
+// damaged like any other that is too short.
+func (p *Partition) fillMissingSegments() error {
+	s, err := p.readSideFiles()
+	if err != nil {
+		return err
+	}
+	if err := p.readSettings(false); err != nil {
+		return err
+	}
+	p.identify(s)
+	if err = p.surveySegments(s, nil); err == nil && s.foreign {
+		err = p.checkForeign(s)
+	}
+	for _, seg := range s.segments() {
+		if err == nil && !s.listing.hasFile(seg.Base(), segment.Log) {
+			err = p.createLog(seg.Base())
+		}
+	}
+	return errors.Join(err, closeSegments(s.segments(), nil))
+}
+
+// repairSideFiles leaves every side file readable.
+func (p *Partition) repairSideFiles(report *Report) error {
+	l, err := list(p.dir.Path)
+	if err != nil || !l.isOurs() {
+		return err
+	}
+	p.tallyAsides(l)
+	for _, name := range l.cursors() {
+		_, _, err := readCursor(p.path(name))
+		if err := p.giveUp(name, err, report); err != nil {
+			return err
+		}
+	}
+	if err := p.repairCheckpoint(l, report); err != nil {
+		return err
+	}
+	c, _, err := readCheckpoint(p.path(checkpointName))
+	if err != nil {
+		return err
+	}
+	s := survey{stored: c}
+	if err := p.giveUp(intentName, s.readIntent(p.path(intentName)), report); err != nil {
+		return err
+	}
+	cause := p.readSettings(c.HasSettings)
+	if err := p.giveUp(settingsName, cause, report); err != nil {
+		return err
+	}
+	if cause != nil {
+		// The owner's limits are forgotten, so no guest may run retention until it is back.
+		if err := settingsKind.CreateSlots(p.path(settingsName), storedSettings{policy: true}.encode()); err != nil {
+			return err
+		}
+	}
+	return p.syncer.dir.Sync()
+}
+
+// giveUp sets a side file aside, if cause is damage to it. Any other error it returns.
+func (p *Partition) giveUp(name string, cause error, report *Report) error {
+	if err := report.note(cause); cause == nil || err != nil {
+		return err
+	}
+	data, err := vfs.ReadFile(p.path(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if report.Damage[len(report.Damage)-1].SavedAs, err = p.setAside(0, segment.FileKind("."+name)+damagedKind, bytes.NewReader(data)); err != nil {
+		return err
+	}
+	if name == checkpointName {
+		return nil // it is replaced: a directory without one might pass for Kafka's
+	}
+	return vfs.Remove(p.path(name))
+}
+
+// repairCheckpoint makes a lost checkpoint again from the segments.
+func (p *Partition) repairCheckpoint(l listing, report *Report) error {
+	path := p.path(checkpointName)
+	_, _, cause := readCheckpoint(path)
+	if errors.Is(cause, fs.ErrNotExist) {
+		cause = sidefile.Corrupt(path, "it is missing")
+	}
+	if err := p.giveUp(checkpointName, cause, report); cause == nil || err != nil {
+		return err
+	}
+	if len(l.logs()) == 0 {
+		return errors.Join(cause, errors.New("there is no .log to repair it from; restore the directory, or empty it"))
+	}
+	c, err := p.foreignCheckpoint(l)
+	if err != nil {
+		return err
+	}
+	// The seals know who the partition is, and whether it had gaps. Without any, it may have.
+	seals := l.segments[segment.Seal]
+	if i := slices.IndexFunc(seals, func(base int64) bool { return p.dir.Identify(base) == nil }); i >= 0 {
+		c.ID, c.DenseFrom = p.dir.ID, 0
+		for _, base := range seals[i:] {
+			if seg, err := p.dir.Sealed(base); err == nil && seg.Info().Gaps {
+				c.DenseFrom = c.Mark.Offset
+			}
+		}
+	}
+	c.DenseFrom = min(c.DenseFrom, c.Mark.Offset)
+	return p.createCheckpoint(c)
+}

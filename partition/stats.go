@@ -1,0 +1,88 @@
+package partition
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/retention"
+)
+
+// Segment describes one segment: BaseOffset, NextOffset, Bytes, MaxTime and WrittenAt.
+type Segment struct {
+	retention.Segment
+	// Active is true of the last segment, which takes the appends.
+	Active bool
+}
+
+// Segments lists the segments, oldest first.
+func (p *Partition) Segments() []Segment {
+	v := p.latestView()
+	list := make([]Segment, len(v.segments))
+	for i, s := range v.segments {
+		info := s.Info()
+		if info.Size == 0 {
+			info.WrittenAt = log.NoTime
+		}
+		list[i] = Segment{Segment: describe(info), Active: s == v.active()}
+	}
+	return list
+}
+
+// Stats is the partition in numbers. The counters start at zero with each Open.
+type Stats struct {
+	StartOffset, EndOffset, SyncedOffset int64
+	// Segments counts the active one too, and Bytes is all their .log data.
+	Segments int
+	Bytes    int64
+
+	// Appends counts batches.
+	Appends, AppendedRecords, AppendedBytes int64
+	// Syncs counts those of the active segment, which took SyncTime together.
+	Syncs    int64
+	SyncTime time.Duration
+	Rolls    int64
+	// DroppedSegments and DroppedBytes count what Retain and DeleteBefore removed.
+	DroppedSegments, DroppedBytes int64
+
+	// Failed means that writes get ErrFailed.
+	Failed bool
+}
+
+// Stats returns the partition's numbers. It waits for no write.
+func (p *Partition) Stats() Stats {
+	v, c := p.latestView(), &p.counters
+	stats := Stats{
+		StartOffset: v.start, SyncedOffset: p.synced.Load(), EndOffset: v.end(), Segments: len(v.segments),
+		Appends: c.appends.Load(), AppendedRecords: c.records.Load(), AppendedBytes: c.bytes.Load(),
+		Syncs: c.syncs.Load(), SyncTime: time.Duration(c.syncTime.Load()), Rolls: c.rolls.Load(),
+		DroppedSegments: c.droppedSegments.Load(), DroppedBytes: c.droppedBytes.Load(),
+		Failed: p.failure.Load() != nil,
+	}
+	for _, s := range v.segments {
+		stats.Bytes += s.End().Byte
+	}
+	return stats
+}
+
+type counters struct {
+	appends, records, bytes       atomic.Int64
+	syncs, syncTime, rolls        atomic.Int64
+	droppedSegments, droppedBytes atomic.Int64
+}
+
+func (c *counters) appended(batches int, records int64, bytes int) {
+	c.appends.Add(int64(batches))
+	c.records.Add(records)
+	c.bytes.Add(int64(bytes))
+}
+
+func (c *counters) synced(took time.Duration) {
+	c.syncs.Add(1)
+	c.syncTime.Add(int64(took))
+}
+
+func (c *counters) dropped(bytes int64) {
+	c.droppedSegments.Add(1)
+	c.droppedBytes.Add(bytes)
+}

@@ -1,0 +1,38 @@
+package retention
+
+// Reason is why a segment goes. All joins the reasons of its policies with " and ".
+type Reason string
+
+// The reasons.
+const (
+	ByAge    Reason = "age"
+	BySize   Reason = "size"
+	ByOffset Reason = "offset"
+	ByBudget Reason = "disk budget"
+	// ByPolicy is for a policy from outside this package.
+	ByPolicy Reason = "policy"
+)
+
+// Drop is a segment that a pass dropped, or in a dry run would drop.
+type Drop struct {
+	Segment
+	Reason Reason
+}
+
+// Result is what a pass did.
+type Result struct {
+	// Dropped is oldest first.
+	Dropped []Drop
+	// Bytes is the size of their .log files together.
+	Bytes int64
+}
+
+// Decide returns what a pass over l under p would do.
+func Decide(p Policy, l Log) Result {
+	var result Result
+	for i, why := range reasons(p, l) {
+		result.Dropped = append(result.Dropped, Drop{l.Sealed[i], why})
+		result.Bytes += l.Sealed[i].Bytes
+	}
+	return result
+}

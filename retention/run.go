@@ -1,0 +1,57 @@
+package retention
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// DefaultInterval is the default of log.retention.check.interval.ms.
+const DefaultInterval = 5 * time.Minute
+
+// Target is something that can make a pass over itself, such as a partition.
+type Target interface {
+	Retain(context.Context) (Result, error)
+}
+
+// Run makes a pass over the targets now and at each interval, until ctx ends. A
+// target's error goes to onError, which may be nil, and stops no other target.
+//
+// If every is not positive, the interval is the shortest that a target's
+// RetentionInterval method gives after each round, or else DefaultInterval. A
+// partition gives its log.retention.check.interval.ms.
+func Run(ctx context.Context, every time.Duration, onError func(error), targets ...Target) {
+	for {
+		began := time.Now()
+		for _, target := range targets {
+			if ctx.Err() != nil {
+				return
+			}
+			if _, err := target.Retain(ctx); err != nil && onError != nil && !errors.Is(err, ctx.Err()) {
+				onError(err)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval(every, targets) - time.Since(began)):
+		}
+	}
+}
+
+func interval(every time.Duration, targets []Target) time.Duration {
+	if every > 0 {
+		return every
+	}
+	var wanted []time.Duration
+	for _, target := range targets {
+		if t, ok := target.(interface{ RetentionInterval() time.Duration }); ok && t.RetentionInterval() > 0 {
+			wanted = append(wanted, t.RetentionInterval())
+		}
+	}
+	if len(wanted) == 0 {
+		return DefaultInterval
+	}
+	return slices.Min(wanted)
+}

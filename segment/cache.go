@@ -1,0 +1,124 @@
+package segment
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"syscall"
+)
+
+// maxOpen is how many finished segments the process keeps open. Each takes a
+// descriptor and three mappings or, read-only, three descriptors.
+const maxOpen = 64
+
+var cache openSegments
+
+// openSegments closes the files of finished segments that have not been read lately.
+// It never waits for a segment's lock, so it may be called with one held.
+type openSegments struct {
+	mu    sync.Mutex
+	queue []*Segment // oldest first
+}
+
+func (c *openSegments) admit(s *Segment) {
+	c.mu.Lock()
+	c.queue = append(c.queue, s)
+	c.mu.Unlock()
+	c.shrink(maxOpen)
+}
+
+func (c *openSegments) forget(s *Segment) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if i := slices.Index(c.queue, s); i >= 0 {
+		c.queue = slices.Delete(c.queue, i, i+1)
+	}
+}
+
+// shrink gives a segment that was used a second chance, and spares one that is in use.
+func (c *openSegments) shrink(limit int) {
+	var idle []*files
+	c.mu.Lock()
+	for tries := 2 * len(c.queue); len(c.queue) > limit && tries > 0; tries-- {
+		s := c.queue[0]
+		c.queue = slices.Delete(c.queue, 0, 1)
+		if s.used.Swap(false) || !s.mu.TryLock() {
+			c.queue = append(c.queue, s)
+			continue
+		}
+		idle, s.files = append(idle, s.files), nil
+		s.mu.Unlock()
+	}
+	c.mu.Unlock()
+	for _, f := range idle {
+		_ = f.close() // all that was written to them is synced
+	}
+}
+
+// withRoom runs open, and again with the cache emptied if descriptors ran out.
+func (c *openSegments) withRoom(open func() error) error {
+	err := open()
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		c.shrink(0)
+		return open()
+	}
+	return err
+}
+
+// acquire returns the open files, which stay open until release.
+func (s *Segment) acquire() (*files, error) {
+	for {
+		s.mu.RLock()
+		if s.files != nil {
+			if !s.used.Load() {
+				s.used.Store(true)
+			}
+			return s.files, nil
+		}
+		s.mu.RUnlock()
+		if err := s.load(); err != nil {
+			return nil, err
+		}
+		_, _ = s.save() // rebuilt indexes serve from memory if they cannot be saved
+	}
+}
+
+func (s *Segment) release() { s.mu.RUnlock() }
+
+func (s *Segment) load() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return ErrClosed
+	}
+	if s.files != nil {
+		return nil
+	}
+	err := cache.withRoom(func() (err error) {
+		s.files, err = s.open()
+		return err
+	})
+	if err == nil {
+		cache.admit(s)
+	}
+	return err
+}
+
+// Load opens a finished segment now, and so rebuilds its indexes if they need it.
+func (s *Segment) Load() error {
+	_, err := s.acquire()
+	if err == nil {
+		s.release()
+	}
+	return err
+}
+
+// evict closes the files until the next read.
+func (s *Segment) evict() error {
+	s.mu.Lock()
+	f := s.files
+	s.files = nil
+	cache.forget(s)
+	s.mu.Unlock()
+	return f.close()
+}

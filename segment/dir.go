@@ -1,0 +1,65 @@
+package segment
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/log"
+)
+
+// Dir is what the segments of one partition share.
+type Dir struct {
+	Path string
+	// ID is the partition's identity. A seal that carries another is ignored.
+	ID [16]byte
+	// ReadOnly segments write nothing and map nothing.
+	ReadOnly bool
+	Mode     log.Mode
+	// IndexInterval spaces the entries of indexes that a scan builds.
+	IndexInterval int64
+}
+
+// FileKind is the suffix of one of a segment's files.
+type FileKind string
+
+// The files of a segment.
+const (
+	Log         FileKind = ".log"
+	OffsetIndex FileKind = ".index"
+	TimeIndex   FileKind = ".timeindex"
+	Seal        FileKind = ".seal"
+	// CutCopy is the part of a sealed .log that a truncation keeps, not yet in place.
+	CutCopy FileKind = ".cut"
+)
+
+const digits = 20
+
+// File is the path of a file of the segment that starts at base.
+func (d *Dir) File(base int64, kind FileKind) string {
+	return filepath.Join(d.Path, fmt.Sprintf("%0*d%s", digits, base, kind))
+}
+
+// ParseName splits a file name that starts with a base offset.
+func ParseName(name string) (base int64, kind FileKind, ok bool) {
+	if len(name) <= digits {
+		return 0, "", false
+	}
+	n, err := strconv.ParseUint(name[:digits], 10, 63)
+	return int64(n), FileKind(name[digits:]), err == nil
+}
+
+// Remove unlinks the files of the segment at base, which must be closed. The
+// .log goes first, as it holds the space.
+func (d *Dir) Remove(base int64) error {
+	if err := vfs.Remove(d.File(base, Log)); err != nil {
+		return err
+	}
+	return d.removeDerived(base)
+}
+
+func (d *Dir) removeDerived(base int64) error {
+	return errors.Join(vfs.Remove(d.File(base, Seal)), vfs.Remove(d.File(base, OffsetIndex)), vfs.Remove(d.File(base, TimeIndex)))
+}

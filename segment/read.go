@@ -1,0 +1,184 @@
+package segment
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/seglog/seglog/index"
+	"github.com/seglog/seglog/log"
+)
+
+// Seek, given to Read as the position, has it look the offset up.
+var Seek = log.Position{Byte: -1}
+
+// Read returns checked batches, starting with the first that reaches offset, and
+// the position after them. It reads from at, which is Seek or what the last Read
+// returned. The batches are in buf unless the first is too large for it. There
+// are none at the end of the segment.
+func (s *Segment) Read(buf []byte, at log.Position, offset int64) ([]byte, log.Position, error) {
+	return s.read(buf, at, offset, false)
+}
+
+// Get is Read from Seek that reads no further than it must for one offset.
+func (s *Segment) Get(buf []byte, offset int64) ([]byte, log.Position, error) {
+	return s.read(buf, Seek, offset, true)
+}
+
+func (s *Segment) read(buf []byte, at log.Position, offset int64, one bool) ([]byte, log.Position, error) {
+	f, err := s.acquire()
+	if err != nil {
+		return nil, at, err
+	}
+	defer s.release()
+	r := s.newReader(f)
+	if at != Seek {
+		return r.read(buf, at, index.None, offset)
+	}
+	entry, until, err := r.locate(offset)
+	if err != nil {
+		return nil, at, err
+	}
+	if one && until-entry.Position < int64(cap(buf)) {
+		buf = buf[: 0 : until-entry.Position]
+	}
+	batches, next, err := r.read(buf, log.Position{Byte: entry.Position, Offset: s.base}, entry, offset)
+	if errors.Is(err, log.ErrCorrupt) {
+		// The damage may lie before the offset, and need not hide it.
+		if at, err = r.seekPastDamage(offset); err == nil {
+			return r.read(buf, at, index.None, offset)
+		}
+	}
+	return batches, next, err
+}
+
+// reader reads the part of a .log that was there when the reader was made.
+type reader struct {
+	*files
+	base int64
+	end  log.Position
+	// gaps means that the index vouches for the base offset of each batch after a gap.
+	gaps bool
+	// denseFrom is for a scan, which has no index to ask: it believes any gap
+	// that ends at or below this offset.
+	denseFrom int64
+}
+
+func (s *Segment) newReader(f *files) reader {
+	end := s.End()
+	return reader{files: f, base: s.base, end: end, gaps: s.gaps.Load()}
+}
+
+// locate returns the batch to read from for an offset, and a byte that the batch
+// with the offset likely ends at or before.
+func (r *reader) locate(offset int64) (from index.Entry, until int64, err error) {
+	before, after, err := r.offsets.AroundOffset(offset)
+	if before == index.None {
+		before.Position = 0
+	}
+	if err != nil || after == index.None || after.Position >= r.end.Byte {
+		return before, r.end.Byte, err
+	}
+	header, err := r.log.Header(after.Position)
+	if header != nil && header.BaseOffset() <= offset && header.NextOffset() == after.LastOffset+1 {
+		return after, after.Position + header.Size(), nil
+	}
+	return before, after.Position, err
+}
+
+// read is Read from a known position, or from the batch that entry locates.
+func (r *reader) read(buf []byte, at log.Position, entry index.Entry, offset int64) ([]byte, log.Position, error) {
+	for at.Byte < r.end.Byte {
+		data, err := r.log.Read(buf, at, r.end.Byte)
+		if err != nil {
+			return nil, at, err
+		}
+		from, to := 0, 0
+		for to < len(data) {
+			b, _ := log.First(data[to:])
+			if r.gaps || entry.LastOffset >= 0 || b.BaseOffset() != at.Offset {
+				if err := r.checkOffset(b, at, entry); err != nil && from == to {
+					return nil, at, err
+				} else if err != nil {
+					break // the next read reports it
+				}
+				entry = index.None
+			}
+			at = log.Position{Byte: at.Byte + int64(len(b)), Offset: b.NextOffset()}
+			if to += len(b); at.Offset <= offset {
+				from = to
+			}
+		}
+		if from < to {
+			return data[from:to], at, nil
+		}
+	}
+	if at.Offset < r.end.Offset && !r.gaps {
+		return nil, at, r.missing(at)
+	}
+	return nil, log.Position{Byte: at.Byte, Offset: max(at.Offset, r.end.Offset)}, nil
+}
+
+// checkOffset checks the base offset of b, which its CRC does not cover, against
+// the index entry for it or else against the batch before.
+func (r *reader) checkOffset(b log.Batch, at log.Position, entry index.Entry) (err error) {
+	if entry.LastOffset < 0 && r.gaps {
+		if _, entry, err = r.offsets.AroundPosition(at.Byte); err != nil {
+			return err
+		}
+	}
+	want := at.Offset
+	if entry.LastOffset >= 0 && entry.Position == at.Byte {
+		want = entry.LastOffset + 1 - (b.NextOffset() - b.BaseOffset())
+	}
+	if b.BaseOffset() != want {
+		return r.log.Corrupt(at, fmt.Sprintf("the batch says it starts at offset %d, not %d", b.BaseOffset(), want))
+	}
+	return nil
+}
+
+func (r *reader) missing(at log.Position) *log.CorruptError {
+	return r.log.Corrupt(at, fmt.Sprintf("offsets %d to %d are missing", at.Offset, r.end.Offset-1))
+}
+
+// seekPastDamage returns where the first batch that reaches offset starts, or
+// the damage that covers the offset.
+func (r *reader) seekPastDamage(offset int64) (log.Position, error) {
+	from, err := r.anchorBefore(offset)
+	if err != nil {
+		return from, err
+	}
+	for p, err := range r.walk(from) {
+		switch {
+		case err != nil:
+			return from, err
+		case p.end.Offset <= offset:
+		case p.damage != nil:
+			return from, p.damage
+		default:
+			return log.Position{Byte: p.at.Byte, Offset: p.batch.BaseOffset()}, nil
+		}
+	}
+	return r.end, nil
+}
+
+// Search returns an offset of the segment before which no record has a time of
+// ms or later, and which lies close before the first that has.
+func (s *Segment) Search(ms int64) (int64, error) {
+	f, err := s.acquire()
+	if err != nil {
+		return 0, err
+	}
+	defer s.release()
+	// A time entry is made with each offset entry, if the peak rose. So up to the
+	// offset entry before the first peak that reaches ms, all times are below ms.
+	bound := s.next.Load()
+	peak, err := f.times.Reaching(ms)
+	if err != nil {
+		return 0, err
+	}
+	if peak != index.NoPeak {
+		bound = min(bound, peak.LastOffset)
+	}
+	before, _, err := f.offsets.AroundOffset(bound)
+	return max(s.base, before.LastOffset+1), err
+}

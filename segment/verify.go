@@ -1,0 +1,107 @@
+package segment
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/log"
+)
+
+// Damage is a stretch of a .log that cannot be read. It has no bytes where whole
+// batches are missing, and no offsets where it is only in the way.
+type Damage struct {
+	From, To log.Position
+	Cause    *log.CorruptError
+}
+
+// Findings is what Verify found.
+type Findings struct {
+	Batches, Records int64
+	Damage           []Damage
+	// Stale says why the stored indexes are of no use, if so.
+	Stale error
+}
+
+// Verify reads and decodes every batch.
+func (s *Segment) Verify(ctx context.Context) (found Findings, err error) {
+	f, err := s.acquire()
+	if missing, ok := errors.AsType[*log.CorruptError](err); ok {
+		return Findings{Damage: []Damage{{From: log.Position{Offset: s.base}, To: s.End(), Cause: missing}}}, nil
+	} else if err != nil {
+		return found, err
+	}
+	defer s.release()
+	found.Stale = s.stale
+	r, decoder := s.newReader(f), new(log.Decoder)
+	for p, err := range r.walk(log.Position{Offset: s.base}) {
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return found, err
+		}
+		if p.damage == nil {
+			records, err := count(decoder, p.batch)
+			if err == nil {
+				found.Batches, found.Records = found.Batches+1, found.Records+records
+				continue
+			}
+			p.damage = s.Corrupt(log.Position{Byte: p.at.Byte, Offset: p.batch.BaseOffset()}, err)
+		}
+		if last := len(found.Damage) - 1; last >= 0 && found.Damage[last].To == p.at {
+			found.Damage[last].To = p.end
+		} else {
+			found.Damage = append(found.Damage, Damage{From: p.at, To: p.end, Cause: p.damage})
+		}
+	}
+	if !s.Finished() {
+		return found, nil
+	}
+	// Readers stop at the sealed size, but Kafka would not.
+	size, err := f.log.Size()
+	if size > r.end.Byte && s.seal.Load().saved {
+		found.Damage = append(found.Damage, Damage{
+			From: r.end, To: log.Position{Byte: size, Offset: r.end.Offset}, Cause: f.log.Corrupt(r.end, "the file is longer than its seal says"),
+		})
+	}
+	return found, err
+}
+
+func count(decoder *log.Decoder, b log.Batch) (records int64, err error) {
+	decoder.Recycle()
+	var record log.Record
+	for err = decoder.Reset(b); err == nil && decoder.More(); records++ {
+		err = decoder.Next(&record)
+	}
+	return records, err
+}
+
+// Excise closes a finished segment, and replaces its .log with one that lacks
+// the damaged stretches. The indexes and the seal go, to be rebuilt. The caller
+// syncs the directory.
+func (s *Segment) Excise(damage []Damage) error {
+	if err := s.Close(); err != nil {
+		return err
+	}
+	path := s.path(Log)
+	file, err := log.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	var kept []io.Reader
+	from := int64(0)
+	for _, d := range damage {
+		kept, from = append(kept, vfs.Section(file, from, d.From.Byte-from)), d.To.Byte
+	}
+	kept = append(kept, vfs.Section(file, from, s.size.Load()-from))
+	temp := path + vfs.TempSuffix
+	if err := vfs.WriteFile(temp, io.MultiReader(kept...)); err != nil {
+		return err
+	}
+	s.stamp(temp)
+	// The old seal must never be found beside the new file.
+	if err := errors.Join(s.dir.removeDerived(s.base), vfs.SyncDir(s.dir.Path)); err != nil {
+		return err
+	}
+	return vfs.At(path).Rename(temp, path)
+}
