@@ -1,10 +1,15 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/seglog/seglog/partition"
 )
@@ -15,25 +20,55 @@ func BenchmarkAppend(b *testing.B) {
 	pwrite := unsynced
 	pwrite.NoMappedWrites = true
 	for _, n := range []int{1, 100} {
-		b.Run(fmt.Sprintf("batch=%d/floor-write", n), func(b *testing.B) {
-			f, data := rawFile(b), noise(batchSize+(n-1)*(batchSize-61))
-			for b.Loop() {
-				_, err := f.Write(data)
-				check(b, err)
-			}
-			reportRate(b, b.N*n)
-		})
-		b.Run(fmt.Sprintf("batch=%d/mapped", n), func(b *testing.B) { benchmarkAppend(b, unsynced, n) })
-		b.Run(fmt.Sprintf("batch=%d/pwrite", n), func(b *testing.B) { benchmarkAppend(b, pwrite, n) })
+		b.Run(fmt.Sprintf("batch=%d/floor-write", n), func(b *testing.B) { bursts(b, n, fileSink(b, n)) })
+		b.Run(fmt.Sprintf("batch=%d/mapped", n), func(b *testing.B) { bursts(b, n, partitionSink(b, n, unsynced)) })
+		b.Run(fmt.Sprintf("batch=%d/pwrite", n), func(b *testing.B) { bursts(b, n, partitionSink(b, n, pwrite)) })
 	}
 }
 
-func benchmarkAppend(b *testing.B, opts partition.Options, n int) {
-	p, batch := open(b, b.TempDir(), opts), records(n)
+// sink starts a log in dir.
+type sink func(dir string) (appendBatch, closeLog func() error)
+
+func fileSink(b *testing.B, n int) sink {
+	data := noise(batchSize + (n-1)*(batchSize-61))
+	return func(dir string) (func() error, func() error) {
+		f, err := os.Create(filepath.Join(dir, "floor"))
+		require.NoError(b, err)
+		return func() error { _, err := f.Write(data); return err }, f.Close
+	}
+}
+
+func partitionSink(b *testing.B, n int, opts partition.Options) sink {
+	batch := records(n)
+	return func(dir string) (func() error, func() error) {
+		p, err := partition.Open(dir, opts)
+		require.NoError(b, err)
+		return func() error { _, err := p.Append(batch...); return err }, p.Close
+	}
+}
+
+// bursts times appends of n records into logs of four segments, each deleted
+// before the next starts. The first is not timed: a virtual machine can take
+// longer to find a page it has not used lately than any log takes to fill it.
+func bursts(b *testing.B, n int, start sink) {
+	dir := filepath.Join(b.TempDir(), "burst")
+	burst := func(batches int, timed bool) {
+		require.NoError(b, os.Mkdir(dir, 0o700))
+		appendBatch, closeLog := start(dir)
+		if timed {
+			b.StartTimer()
+		}
+		for range batches {
+			check(b, appendBatch())
+		}
+		b.StopTimer()
+		require.NoError(b, errors.Join(closeLog(), os.RemoveAll(dir)))
+	}
+	burst(stored/n, false)
+	b.ResetTimer()
 	b.ReportAllocs()
-	for b.Loop() {
-		_, err := p.Append(batch...)
-		check(b, err)
+	for left := b.N; left > 0; left -= stored / n {
+		burst(min(left, stored/n), true)
 	}
 	reportRate(b, b.N*n)
 }

@@ -1,7 +1,6 @@
 package log
 
 import (
-	"encoding/binary"
 	"errors"
 	"math"
 	"math/bits"
@@ -42,10 +41,13 @@ func (e *Encoding) Encode(buf []byte, records []Record) (Batch, error) {
 		maxTime = max(maxTime, ms)
 
 		size := recordSize(r, ms-baseTime, int64(i))
-		if total := int64(len(b)) + varintSize(size) + size; total > MaxBatchSize || total > e.MaxSize && e.Codec == Uncompressed {
+		total := int64(len(b)) + varintSize(size) + size
+		if total > MaxBatchSize || total > e.MaxSize && e.Codec == Uncompressed {
 			return nil, e.tooLargeError(records, baseTime)
 		}
-		b = appendRecord(b, r, size, ms-baseTime, int64(i))
+		at := len(b)
+		b = slices.Grow(b, int(total)-at)[:total]
+		putRecord(b[at:], r, size, ms-baseTime, int64(i))
 	}
 
 	attributes := uint16(e.Codec)
@@ -63,9 +65,11 @@ func (e *Encoding) Encode(buf []byte, records []Record) (Batch, error) {
 	be.PutUint64(b[countAt-8:], math.MaxUint64)
 	be.PutUint32(b[countAt:], uint32(len(records)))
 
-	b, err := compress(b)
-	if err != nil {
-		return nil, err
+	if e.Codec != Uncompressed {
+		var err error
+		if b, err = compress(b); err != nil {
+			return nil, err
+		}
 	}
 	if limit := min(e.MaxSize, MaxBatchSize); int64(len(b)) > limit {
 		return nil, &TooLargeError{Size: int64(len(b)), Limit: limit}
@@ -124,29 +128,40 @@ func fieldSize(n int) int64 { return varintSize(int64(n)) + int64(n) }
 
 func varintSize(v int64) int64 {
 	zigzag := uint64(v<<1) ^ uint64(v>>63)
-	return int64(uint(bits.Len64(zigzag|1)+6) / 7)
+	return int64(uint(bits.Len64(zigzag|1)*9+64) / 64) // bits / 7, rounded up
 }
 
-func appendRecord(b []byte, r *Record, size, timeDelta, offsetDelta int64) []byte {
-	b = binary.AppendVarint(b, size)
-	b = append(b, 0) // attributes
-	b = binary.AppendVarint(b, timeDelta)
-	b = binary.AppendVarint(b, offsetDelta)
-	b = appendField(b, r.Key)
-	b = appendField(b, r.Value)
-	b = binary.AppendVarint(b, int64(len(r.Headers)))
+func putRecord(b []byte, r *Record, size, timeDelta, offsetDelta int64) {
+	at := putVarint(b, 0, size)
+	b[at] = 0 // attributes
+	at = putVarint(b, at+1, timeDelta)
+	at = putVarint(b, at, offsetDelta)
+	at = putField(b, at, r.Key)
+	at = putField(b, at, r.Value)
+	at = putVarint(b, at, int64(len(r.Headers)))
 	for _, h := range r.Headers {
-		b = append(binary.AppendVarint(b, int64(len(h.Key))), h.Key...)
-		b = appendField(b, h.Value)
+		at = putVarint(b, at, int64(len(h.Key)))
+		at = putField(b, at+copy(b[at:], h.Key), h.Value)
 	}
-	return b
 }
 
-func appendField(b, field []byte) []byte {
+// putField and putVarint write at b[at] and return where they ended.
+func putField(b []byte, at int, field []byte) int {
 	if field == nil {
-		return append(b, 1) // -1
+		b[at] = 1 // -1
+		return at + 1
 	}
-	return append(binary.AppendVarint(b, int64(len(field))), field...)
+	at = putVarint(b, at, int64(len(field)))
+	return at + copy(b[at:], field)
+}
+
+func putVarint(b []byte, at int, v int64) int {
+	u := uint64(v<<1 ^ v>>63)
+	for ; u >= 0x80; u, at = u>>7, at+1 {
+		b[at] = byte(u) | 0x80
+	}
+	b[at] = byte(u)
+	return at + 1
 }
 
 // Before returns a new batch with only the offsets of b below end, which must

@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/seglog/seglog/internal/vfs"
 )
@@ -31,6 +32,7 @@ const (
 	minStep        = 64 << 10 // so that a quiet log stays small
 	maxZeroedStep  = 1 << 20
 	maxReserveStep = 8 << 20
+	hugePage       = 2 << 20
 )
 
 var zeros [minStep]byte
@@ -44,9 +46,11 @@ type Writer struct {
 	reserved int64 // the file's length, if that is above size
 	growAt   int64 // the size at which to reserve more
 	step     int64
+	grewAt   time.Time
 
-	helper      sync.WaitGroup // prepares pages ahead of a mapped writer
-	writtenBack int64          // the helper's own
+	helpers     sync.WaitGroup // work ahead of a mapped writer and behind it
+	writingBack atomic.Bool
+	writtenBack int64
 
 	dirty   atomic.Bool
 	syncing struct {
@@ -55,8 +59,8 @@ type Writer struct {
 	}
 }
 
-// Create makes a new, empty file. The caller syncs the directory. Reservations
-// grow with the file, starting as if it already held pace bytes.
+// Create makes a new, empty file. The caller syncs the directory. pace is the
+// Pace of the file before it, or 0.
 func Create(path string, mode Mode, pace int64) (*Writer, error) {
 	file, err := vfs.Open(path, os.O_RDWR|os.O_CREATE|os.O_EXCL)
 	if err != nil {
@@ -128,9 +132,18 @@ func (w *Writer) undo(cause error) error {
 // grow prepares the file beyond end. Preparing is only for speed: where it
 // fails, as on a disk that is nearly full, pwrite has the last word.
 func (w *Writer) grow(end, limit int64) {
-	w.step = max(w.step, w.size, minStep)
+	// The step follows the rate of writing. A slow log then reserves little, and
+	// has no huge page that every sync would write whole.
+	switch now := time.Now(); {
+	case w.grewAt.IsZero():
+		w.step, w.grewAt = max(w.step, minStep), now
+	case now.Sub(w.grewAt) < time.Second:
+		w.step, w.grewAt = min(2*w.step, maxReserveStep), now
+	default:
+		w.step, w.grewAt = max(w.step/4, minStep), now
+	}
 	if w.mapped.size < end {
-		w.helper.Wait()
+		w.helpers.Wait()
 		if !w.remap(limit, w.mode == Mapped) && w.mode == Mapped {
 			w.mode = Plain
 		}
@@ -145,38 +158,53 @@ func (w *Writer) grow(end, limit int64) {
 	}
 }
 
-// reserve stays a step ahead of the writer, and has the helper fault the new
-// pages in and send those behind to the disk, so that a sync finds little to do.
+// reserve stays a step ahead of the writer.
 func (w *Writer) reserve(end, limit int64) {
-	step := min(w.step, maxReserveStep)
-	from, to := max(w.reserved, w.size), min(end-end%step+2*step, limit)
-	if to <= from {
-		w.growAt = from
-		return
-	}
-	if err := w.file.Reserve(from, to-from); err != nil {
-		if errors.Is(err, errors.ErrUnsupported) {
-			w.mode = Plain
-		} else {
-			_ = w.Trim() // gives back what was reserved before the disk filled
+	from, to := max(w.reserved, w.size), min(end-end%w.step+2*w.step, limit)
+	if to > from {
+		if err := w.file.Reserve(from, to-from); err != nil {
+			if errors.Is(err, errors.ErrUnsupported) {
+				w.mode = Plain
+			} else {
+				_ = w.Trim() // gives back what was reserved before the disk filled
+			}
+			w.growAt, w.step = end+minStep, minStep/2
+			return
 		}
-		w.growAt, w.step = end+minStep, 0
-		return
+		w.reserved = to
+		w.prefault(from, to-from)
 	}
-	w.reserved, w.growAt = to, max(to-step, end)
-	if to == limit {
+	if w.growAt = w.reserved - w.step; w.reserved >= limit {
 		w.growAt = limit
 	}
-	w.helper.Wait()
-	mapping, behind := w.mapped.Mapping, w.size-w.size%maxReserveStep
-	w.helper.Go(func() {
-		mapping.Prefault(from, to-from)
-		if behind > w.writtenBack {
-			w.file.WriteBack(w.writtenBack, behind-w.writtenBack)
-			w.writtenBack = behind
-		}
+	w.writeBack(w.size - w.size%hugePage)
+}
+
+func (w *Writer) prefault(off, n int64) {
+	mapping := w.mapped.Mapping
+	if w.step >= hugePage {
+		mapping.Advise(vfs.HugePages, off, n) // before the writer can touch the range
+	}
+	w.helpers.Go(func() { mapping.Advise(vfs.WillWrite, off, n) })
+}
+
+// writeBack starts the pages that the writer is done with on their way to the
+// disk, so that a sync finds little to do.
+func (w *Writer) writeBack(end int64) {
+	if end <= w.writtenBack || w.writingBack.Swap(true) {
+		return
+	}
+	mapping, off := w.mapped.Mapping, w.writtenBack
+	w.writtenBack = end
+	w.helpers.Go(func() {
+		defer w.writingBack.Store(false)
+		mapping.Advise(vfs.Written, off, end-off)
+		w.file.WriteBack(off, end-off)
 	})
 }
+
+// Pace is how much the Writer last reserved at once.
+func (w *Writer) Pace() int64 { return w.step }
 
 // zero writes zeros ahead of small writes. For large ones that would cost more
 // than the metadata it saves.
@@ -199,7 +227,7 @@ func (w *Writer) Reserved() int64 { return w.reserved }
 
 // Trim gives back the reserved space. Sync makes that durable.
 func (w *Writer) Trim() error {
-	w.helper.Wait()
+	w.helpers.Wait()
 	w.remap(0, false)
 	w.reserved, w.growAt = 0, 0
 	if length, err := w.file.Size(); err != nil || length == w.size {
@@ -222,6 +250,6 @@ func (w *Writer) Sync() error {
 
 // Close releases the file without syncing it.
 func (w *Writer) Close() error {
-	w.helper.Wait()
+	w.helpers.Wait()
 	return w.File.Close()
 }

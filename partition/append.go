@@ -47,6 +47,7 @@ type request struct {
 	batch log.Batch
 	at    condition
 	now   int64
+	clock stopwatch
 
 	first int64
 	err   error
@@ -81,7 +82,7 @@ func (p *Partition) append(at condition, records []Record) (int64, error) {
 		r = &request{turn: make(chan bool, 1)}
 	}
 	if err == nil {
-		r.at, r.now = at, p.now()
+		r.at, r.now = at, r.clock.now(p)
 		err = r.encode(p.settings.current(), records)
 	}
 	for again := err == nil; again; {
@@ -199,7 +200,7 @@ func (p *Partition) admitLocked(r *request, c *config) error {
 	}
 	var err error
 	if !t.active.Fits(1, size, end.Offset+r.span(), &c.limits) {
-		err = p.rollLocked(end.Byte)
+		err = p.rollLocked(t.active.Pace())
 	} else if t.isOld(r.now, c) {
 		err = p.rollLocked(0)
 	}

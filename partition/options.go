@@ -58,9 +58,6 @@ type Options struct {
 
 // check fills in the defaults and returns the settings that the options give.
 func (o *Options) check() (settings.Level, error) {
-	if o.Clock == nil {
-		o.Clock = time.Now
-	}
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}

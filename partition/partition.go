@@ -92,5 +92,3 @@ func (p *Partition) warn(what string, err error) {
 }
 
 func (p *Partition) path(name string) string { return filepath.Join(p.dir.Path, name) }
-
-func (p *Partition) now() int64 { return p.opts.Clock().UnixMilli() }

@@ -42,7 +42,7 @@ func (p *Partition) RetainDryRun(ctx context.Context) (retention.Result, error) 
 	if err != nil {
 		return retention.Result{}, p.opError("retain", err)
 	}
-	now := p.opts.Clock()
+	now := p.clock()
 	p.tail.mu.Lock()
 	v := p.view.Load()
 	sealed := len(v.segments) - 1
@@ -70,7 +70,7 @@ func (p *Partition) retain(ctx context.Context, need int64) (retention.Result, e
 	if _, err := p.policy(); err != nil {
 		return retention.Result{}, err
 	}
-	now := p.opts.Clock()
+	now := p.clock()
 	rollErr := p.rollIf(func() bool { return p.tail.isOld(now.UnixMilli(), p.settings.current()) })
 	v := p.view.Load()
 	if err := p.flush(sealRolled); err != nil {

@@ -27,7 +27,7 @@ func (p *Partition) rollIf(due func() bool) error {
 }
 
 // rollLocked makes a new segment active, and leaves every sync to the next flush.
-// pace is the size of the old one if it filled up. After a failure the old one is
+// pace is the old one's if it filled up. After a failure the old one is
 // still active.
 func (p *Partition) rollLocked(pace int64) error {
 	t := &p.tail

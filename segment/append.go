@@ -17,7 +17,7 @@ type Limits struct {
 	IndexInterval int64 // index.interval.bytes
 }
 
-// Create makes an empty segment. pace is the size of the one before, if that
+// Create makes an empty segment. pace is the Pace of the one before, if that
 // filled up. If Create fails there is no .log; if not, the caller syncs the directory.
 func (d *Dir) Create(base, pace int64) (*Segment, error) {
 	s := d.newSegment(base)
@@ -90,6 +90,9 @@ func (s *Segment) publish(end log.Position) {
 	s.size.Store(end.Byte)
 	s.next.Store(end.Offset)
 }
+
+// Pace tells the next segment how fast this one was growing.
+func (s *Segment) Pace() int64 { return s.writer.Pace() }
 
 // Sync makes durable all that Append has returned for.
 func (s *Segment) Sync() error { return s.writer.Sync() }

@@ -45,14 +45,10 @@ func (f file) call(op string, syscall func(fd int) error) error {
 	}
 }
 
-// Prefault asks for huge pages where the range is large enough to hold one:
-// that is one fault for 2 MiB in place of 512.
-func (m *memory) Prefault(off, n int64) {
-	const hugePage = 2 << 20
-	end := min(off+n, int64(len(m.data)))
-	off -= off % int64(os.Getpagesize())
-	if n >= hugePage {
-		_ = unix.Madvise(m.data[off:], unix.MADV_HUGEPAGE)
+var madvice = [...]int{HugePages: unix.MADV_HUGEPAGE, WillWrite: unix.MADV_POPULATE_WRITE, Written: unix.MADV_DONTNEED}
+
+func (m *memory) Advise(advice Advice, off, n int64) {
+	if end := min(off+n, int64(len(m.data))); off < end {
+		_ = unix.Madvise(m.data[off-off%int64(os.Getpagesize()):end], madvice[advice])
 	}
-	_ = unix.Madvise(m.data[off:end], unix.MADV_POPULATE_WRITE)
 }

@@ -76,9 +76,22 @@ type Mapping interface {
 	io.Closer
 	// Bytes is the memory itself, for reading under Guard.
 	Bytes() []byte
-	// Prefault makes a range ready for writing. It is a hint.
-	Prefault(off, n int64)
+	// Advise says what will happen to a range. It is a hint and promises nothing.
+	Advise(advice Advice, off, n int64)
 }
+
+// Advice is a hint about a range of a mapping.
+type Advice int
+
+const (
+	// HugePages asks for one fault in 2 MiB, in place of 512.
+	HugePages Advice = iota
+	// WillWrite takes the faults now.
+	WillWrite
+	// Written drops the page tables, so that writing the pages to the disk need
+	// not interrupt every processor for each.
+	Written
+)
 
 var mounts sync.Map // root path to FS
 

@@ -1,0 +1,152 @@
+package partition_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/seglog/seglog/partition"
+)
+
+// model is what a partition should hold, as plain slices.
+type model struct {
+	records    []Record // from offset 0, but for those that Repair lost
+	batchEnds  []int64
+	start, end int64
+	synced     int64 // what must survive a power cut
+	marked     int64 // below which damage must not pass for a torn tail
+	cursors    map[string]int64
+	overrides  map[string]string
+	backups    map[string]*model
+}
+
+func newModel() *model {
+	return &model{batchEnds: []int64{0}, cursors: map[string]int64{}, overrides: map[string]string{}, backups: map[string]*model{}}
+}
+
+func (m *model) clone() *model {
+	c := *m
+	c.records, c.batchEnds = slices.Clone(m.records), slices.Clone(m.batchEnds)
+	c.cursors, c.overrides, c.backups = maps.Clone(m.cursors), maps.Clone(m.overrides), maps.Clone(m.backups)
+	return &c
+}
+
+func (m *model) append(batch []Record) {
+	for _, r := range batch {
+		r.Offset = m.end
+		m.records, m.end = append(m.records, r), m.end+1
+	}
+	m.batchEnds = append(m.batchEnds, m.end)
+}
+
+func (m *model) truncate(offset int64) {
+	m.records = slices.DeleteFunc(m.records, func(r Record) bool { return r.Offset >= offset })
+	m.batchEnds = append(slices.DeleteFunc(m.batchEnds, func(end int64) bool { return end >= offset }), offset)
+	m.end, m.synced, m.marked = offset, min(m.synced, offset), min(m.marked, offset)
+	for name, at := range m.cursors {
+		m.cursors[name] = min(at, offset)
+	}
+}
+
+func (m *model) between(from, to int64) []Record {
+	return slices.DeleteFunc(slices.Clone(m.records), func(r Record) bool { return r.Offset < from || r.Offset >= to })
+}
+
+// holds checks p against the model, in which the log may end at any batch from lowestEnd on.
+func (m *model) holds(p *partition.Partition, lowestEnd int64) error {
+	start, end := p.StartOffset(), p.EndOffset()
+	if start != m.start || end < lowestEnd || !slices.Contains(m.batchEnds, end) {
+		return fmt.Errorf("the log is [%d, %d); want it from %d to one of %v, and at least %d", start, end, m.start, m.batchEnds, lowestEnd)
+	}
+	got, err := collect(p, partition.Earliest)
+	if want := m.between(start, end); err != nil || !slices.EqualFunc(got, want, sameRecord) {
+		return errors.Join(err, fmt.Errorf("the %d records of [%d, %d) are not the %d appended", len(got), start, end, len(want)))
+	}
+	cursors, err := p.Cursors()
+	offsets := map[string]int64{}
+	for _, c := range cursors {
+		offsets[c.Name] = c.Offset
+	}
+	if err != nil || !maps.Equal(offsets, m.cursors) {
+		return errors.Join(err, fmt.Errorf("the cursors are %v; want %v", offsets, m.cursors))
+	}
+	overrides := map[string]string{}
+	for _, s := range p.Settings() {
+		if s.Source == partition.SourceOverride {
+			overrides[s.Name] = s.Value
+		}
+	}
+	if !maps.Equal(overrides, m.overrides) {
+		return fmt.Errorf("the overrides are %v; want %v", overrides, m.overrides)
+	}
+	return nil
+}
+
+// answers checks a look-up by offset and one by time against a linear scan.
+func (m *model) answers(p *partition.Partition, offset int64, at time.Time) error {
+	got, err := p.Get(context.Background(), offset)
+	switch want := m.between(offset, offset+1); {
+	case offset < m.start || offset >= m.end:
+		err = expect(err, partition.ErrOutOfRange)
+	case len(want) == 0:
+		err = expect(err, partition.ErrNotFound)
+	case err == nil && !sameRecord(got, want[0]):
+		err = errors.New("another record")
+	}
+	if err != nil {
+		return fmt.Errorf("Get(%d): %w", offset, err)
+	}
+	want, live := m.end, m.between(m.start, m.end)
+	if i := slices.IndexFunc(live, func(r Record) bool { return !r.Time.Before(at) }); i >= 0 {
+		want = live[i].Offset
+	}
+	if found, err := p.OffsetAt(context.Background(), at); err != nil || found != want {
+		return errors.Join(err, fmt.Errorf("OffsetAt(%v) is %d; want %d", at, found, want))
+	}
+	return nil
+}
+
+func expect(err, want error) error {
+	if errors.Is(err, want) {
+		return nil
+	}
+	return errors.Join(fmt.Errorf("want %w", want), err)
+}
+
+// TestModel runs random steps on real files, with a read-only partition looking on.
+func TestModel(t *testing.T) {
+	inEachMode(t, func(t *testing.T, opts Options) {
+		t.Parallel()
+		rapid.Check(t, func(rt *rapid.T) {
+			w := newWorkload(t.TempDir(), opts, func(n int) int { return rapid.IntRange(0, n-1).Draw(rt, "choice") })
+			require.NoError(rt, w.open())
+			defer func() { _ = w.p.Close() }()
+			watcher, err := partition.Open(w.dir, Options{ReadOnly: true})
+			require.NoError(rt, err)
+			defer watcher.Close()
+
+			actions := map[string]func(*rapid.T){"": func(rt *rapid.T) {
+				offset, at := int64(w.choose(int(w.model.end)+3)-1), w.someTime()
+				for _, p := range []*partition.Partition{w.p, watcher} {
+					require.NoError(rt, w.model.holds(p, w.model.end))
+					require.NoError(rt, w.model.answers(p, offset, at))
+				}
+			}}
+			for i, s := range steps {
+				actions[fmt.Sprint(i, " ", s.name)] = func(rt *rapid.T) { require.NoError(rt, s.run(w)) }
+			}
+			rt.Repeat(actions)
+
+			_, err = partition.Verify(context.Background(), w.dir)
+			require.NoError(rt, err)
+			require.NoError(rt, w.model.backupsHold(w.root, false))
+		})
+	})
+}
