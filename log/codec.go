@@ -130,7 +130,7 @@ func drain(dst []byte, r io.Reader, step int) ([]byte, error) {
 		switch dst = dst[:len(dst)+n]; {
 		case len(dst)-start > maxExpanded:
 			return nil, errExpands
-		case err == io.EOF: //nolint:errorlint // a wrapped EOF is a stream cut short
+		case err == io.EOF:
 			return dst, nil
 		case err != nil:
 			return nil, err

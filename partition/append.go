@@ -161,10 +161,10 @@ func (p *Partition) writeLocked(requests []*request) int {
 		}
 		r.batch.SetBaseOffset(next)
 		if n == 1 {
-			data = append(t.run[:0], data...)
+			t.run = append(t.run[:0], data...)
 		}
 		if n > 0 {
-			t.run = append(data, r.batch...)
+			t.run = append(t.run, r.batch...)
 			data = t.run
 		}
 		next, n = r.batch.NextOffset(), n+1

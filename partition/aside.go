@@ -28,7 +28,7 @@ func (p *Partition) setAside(offset int64, kind segment.FileKind, contents io.Re
 	for n := 2; slices.ContainsFunc(p.budget.asides, func(a aside) bool { return a.path == path }); n++ {
 		path = p.dir.File(offset, segment.FileKind(fmt.Sprintf("-%d%s", n, kind)))
 	}
-	if err := vfs.WriteFile(path, contents); err != nil {
+	if err := vfs.ReplaceFile(path, contents); err != nil {
 		return "", err
 	}
 	p.tallyAside(path, offset)

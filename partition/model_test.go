@@ -25,16 +25,21 @@ type model struct {
 	cursors    map[string]int64
 	overrides  map[string]string
 	backups    map[string]*model
+	setAside   map[string][]byte // by Repair
 }
 
 func newModel() *model {
-	return &model{batchEnds: []int64{0}, cursors: map[string]int64{}, overrides: map[string]string{}, backups: map[string]*model{}}
+	return &model{
+		batchEnds: []int64{0}, cursors: map[string]int64{}, overrides: map[string]string{},
+		backups: map[string]*model{}, setAside: map[string][]byte{},
+	}
 }
 
 func (m *model) clone() *model {
 	c := *m
 	c.records, c.batchEnds = slices.Clone(m.records), slices.Clone(m.batchEnds)
 	c.cursors, c.overrides, c.backups = maps.Clone(m.cursors), maps.Clone(m.overrides), maps.Clone(m.backups)
+	c.setAside = maps.Clone(m.setAside)
 	return &c
 }
 
@@ -130,7 +135,7 @@ func TestModel(t *testing.T) {
 			defer func() { _ = w.p.Close() }()
 			watcher, err := partition.Open(w.dir, Options{ReadOnly: true})
 			require.NoError(rt, err)
-			defer watcher.Close()
+			defer func() { require.NoError(rt, watcher.Close()) }()
 
 			actions := map[string]func(*rapid.T){"": func(rt *rapid.T) {
 				offset, at := int64(w.choose(int(w.model.end)+3)-1), w.someTime()

@@ -19,7 +19,10 @@ type (
 
 // Earliest and Latest stand for the start and the end of the log wherever a
 // parameter is named from. Any other negative offset is out of range.
-const Earliest, Latest int64 = math.MinInt64, math.MaxInt64
+const (
+	Earliest int64 = math.MinInt64
+	Latest   int64 = math.MaxInt64
+)
 
 // Partition is an open log.
 type Partition struct {

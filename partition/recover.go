@@ -52,7 +52,7 @@ func (p *Partition) recover(s *survey) error {
 // disk, and not just in the cache.
 func (p *Partition) openCheckpoint(s *survey) (err error) {
 	f := &p.syncer.file
-	if f.slots, _, err = checkpointKind.OpenSlots(p.path(checkpointName)); err != nil {
+	if f.slots, err = checkpointKind.OpenSlots(p.path(checkpointName)); err != nil {
 		return err
 	}
 	switch f.checkpoint = s.stored; {
@@ -118,18 +118,17 @@ func (p *Partition) resumeLocked(s *survey) error {
 		if err := seg.Activate(synced); err != nil {
 			return err
 		}
+		_, err := seg.FlushIndexes(s.end()) // which may make new files
+		p.warn("a segment's indexes stay in memory", err)
 		synced = 0
 	}
 	if s.cutting {
 		if err := vfs.Remove(p.path(intentName)); err != nil {
 			return err
 		}
-		if err := p.syncer.dir.Sync(); err != nil {
-			return err
-		}
 	}
 	p.pointTailLocked(s)
-	return nil
+	return p.syncer.dir.Sync()
 }
 
 func (p *Partition) pointTailLocked(s *survey) {

@@ -57,8 +57,8 @@ func (p *Partition) repair(ctx context.Context, report *Report) error {
 	if err != nil {
 		return err
 	}
-	for i := 0; i < len(p.view.Load().segments); i++ {
-		if err := p.repairSegment(ctx, p.view.Load().segments[i], report); err != nil {
+	for _, seg := range p.view.Load().segments {
+		if err := p.repairSegment(ctx, seg, report); err != nil {
 			return err
 		}
 	}

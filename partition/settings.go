@@ -87,7 +87,7 @@ func (p *Partition) commitSlots(kind sidefile.Kind, name string, payload []byte)
 }
 
 func (p *Partition) withSlots(kind sidefile.Kind, name string, write func(*sidefile.Slots) error) error {
-	slots, _, err := kind.OpenSlots(p.path(name))
+	slots, err := kind.OpenSlots(p.path(name))
 	if err != nil {
 		return err
 	}

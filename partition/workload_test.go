@@ -282,9 +282,14 @@ func (w *workload) repair() error {
 	w.model.records = slices.DeleteFunc(w.model.records, func(r Record) bool {
 		return batch.BaseOffset() <= r.Offset && r.Offset < batch.NextOffset()
 	})
-	if _, err := partition.Repair(context.Background(), w.dir); err != nil {
+	report, err := partition.Repair(context.Background(), w.dir)
+	if err != nil {
 		return err
 	}
+	if len(report.Damage) != 1 {
+		return fmt.Errorf("one batch was damaged, and Repair reports %v", report.Damage)
+	}
+	w.model.setAside[filepath.Base(report.Damage[0].SavedAs)] = data[at:][:len(batch)]
 	return w.open()
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/seglog/seglog/log"
 )
 
-// Seek, given to Read as the position, has it look the offset up.
+// Seek is the position that has Read look the offset up.
 var Seek = log.Position{Byte: -1}
 
 // Read returns checked batches, starting with the first that reaches offset, and

@@ -69,9 +69,22 @@ func (k Kind) ReadSlots(path string) (State, error) {
 	return state, s.Close()
 }
 
-// OpenSlots opens the file for writing. Unless the state is settled, Store or
-// Commit must come before any Write, and before anything is done on its authority.
-func (k Kind) OpenSlots(path string) (*Slots, State, error) { return k.openSlots(path, os.O_RDWR) }
+// OpenSlots opens the file for writing, with its value on the disk in at least one slot.
+func (k Kind) OpenSlots(path string) (*Slots, error) {
+	s, state, err := k.openSlots(path, os.O_RDWR)
+	if err != nil || state.Settled {
+		return s, err
+	}
+	// The newer slot may be only in the cache, or the only one that is up to date.
+	// Writing the very same bytes again is safe in both cases.
+	if err = s.flush(); err == nil {
+		err = s.Sync()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
 
 func (k Kind) openSlots(path string, flag int) (*Slots, State, error) {
 	file, err := vfs.Open(path, flag)
@@ -95,9 +108,10 @@ func (s *Slots) read() (State, error) {
 		return State{}, err
 	}
 	var state State
-	damaged := int64(-1)
 	for slot := range int64(2) {
-		payload, err := s.kind.Unwrap(s.path, data[slot*slotSize:][:slotSize])
+		envelope := data[slot*slotSize:][:slotSize]
+		payload, err := s.kind.Unwrap(s.path, envelope)
+		envelope = envelope[:min(slotSize, headerSize+len(payload)+digestSize)]
 		var sequence uint64
 		if err == nil {
 			payload, err = Decode(s.path, payload, &sequence)
@@ -106,19 +120,16 @@ func (s *Slots) read() (State, error) {
 		case errors.Is(err, errors.ErrUnsupported):
 			return State{}, err
 		case err != nil:
-			state.Damage, damaged = err, slot
+			state.Damage = err
 			continue
 		}
 		state.Settled = state.Payload != nil && bytes.Equal(state.Payload, payload)
 		if state.Payload == nil || sequence > s.sequence {
-			state.Payload, s.sequence, s.spare = payload, sequence, slot
+			state.Payload, s.sequence, s.spare, s.envelope = payload, sequence, slot, bytes.Clone(envelope)
 		}
 	}
 	if state.Payload == nil {
 		return State{}, state.Damage
-	}
-	if damaged >= 0 {
-		s.spare = damaged
 	}
 	return state, nil
 }
@@ -138,6 +149,10 @@ func (s *Slots) Write(payload []byte) error {
 	if err := s.wrap(payload); err != nil {
 		return err
 	}
+	return s.flush()
+}
+
+func (s *Slots) flush() error {
 	s.dirty = true
 	_, err := s.file.WriteAt(s.envelope, s.spare*slotSize)
 	return err

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // TempSuffix ends the name of a file that is not yet in place.
@@ -47,22 +48,27 @@ func SyncDir(dir string) error {
 }
 
 // MakeDir makes sure that dir exists durably, creating its parents if need be.
+// It syncs the name of the last one that it finds too, as whoever made that may
+// have died first.
 func MakeDir(dir string) error {
 	parent := filepath.Dir(dir)
-	err := At(dir).Mkdir(dir)
-	if errors.Is(err, fs.ErrNotExist) && parent != dir {
-		if err = MakeDir(parent); err == nil {
-			err = At(dir).Mkdir(dir)
+	exists, err := Exists(dir)
+	if err != nil || parent == dir || At(parent) != At(dir) {
+		return err
+	}
+	if !exists {
+		if err := MakeDir(parent); err != nil {
+			return err
+		}
+		if err := At(dir).Mkdir(dir); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
 		}
 	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
+	err = SyncDir(parent)
+	if errors.Is(err, fs.ErrPermission) || exists && (errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS)) {
+		return nil // a parent that is not ours to sync, as above a mount point
 	}
-	// Whoever made a directory inside one that we may not read has to sync it.
-	if err := SyncDir(parent); !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	return nil
+	return err
 }
 
 // ReadFile returns the contents of path.

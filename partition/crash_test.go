@@ -1,0 +1,414 @@
+package partition_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/internal/vfs/sim"
+	"github.com/seglog/seglog/partition"
+)
+
+var crashStates = flag.Int("crash-states", 12_000, "how many crash states TestCrash checks")
+
+// TestCrash runs seeded workloads on the simulated disk, cuts the power before
+// every operation, and checks what is left against what had been acknowledged.
+func TestCrash(t *testing.T) {
+	t.Parallel()
+	states, crashedIn := 0, map[string]int{}
+	for seed := uint64(0); states < *crashStates; seed++ {
+		synctest.Test(t, func(t *testing.T) {
+			c := &crashRun{seed: seed, crashedIn: crashedIn}
+			require.NoError(t, c.run(), "seed %d", seed)
+			states += c.states
+		})
+	}
+	t.Logf("%d crash states, by step: %v", states, crashedIn)
+	for _, s := range append(crashSteps, step{name: "create"}, step{name: "adopt"}, step{name: "recovery"}) {
+		require.Positive(t, crashedIn[s.name], "crashes in %s", s.name)
+	}
+}
+
+// TestEverySyncIsNeeded shows that the harness bites, and that no sync is wasted:
+// with any one of them taken out, some crash breaks a promise.
+func TestEverySyncIsNeeded(t *testing.T) {
+	t.Parallel()
+	const seeds = 400
+	users := map[string][]uint64{} // of each sync, the seeds that reach it
+	for seed := range uint64(seeds) {
+		synctest.Test(t, func(t *testing.T) {
+			c := &crashRun{seed: seed, dry: true, syncs: map[string]bool{}}
+			require.NoError(t, c.run())
+			for site := range c.syncs {
+				users[site] = append(users[site], seed)
+			}
+		})
+	}
+	require.Greater(t, len(users), 20)
+	for _, site := range slices.Sorted(maps.Keys(users)) {
+		var broken error
+		tries := 0
+		for ; tries < len(users[site]) && broken == nil; tries++ {
+			synctest.Test(t, func(*testing.T) { broken = (&crashRun{seed: users[site][tries], without: site}).run() })
+		}
+		if broken == nil {
+			t.Errorf("nothing breaks without the sync at %s", site)
+		} else {
+			t.Logf("without %s, try %d: %.150v", site, tries, broken)
+		}
+	}
+}
+
+// syncSite names the calling sync by its call chain, from the Partition method that wants it.
+func syncSite() string {
+	callers := make([]uintptr, 40)
+	var chain []string
+	for frames := runtime.CallersFrames(callers[:runtime.Callers(0, callers)]); ; {
+		frame, more := frames.Next()
+		if !more || strings.HasSuffix(frame.File, "workload_test.go") {
+			return "" // the test's own
+		}
+		if strings.Contains(frame.Function, "seglog/") && !strings.Contains(frame.File, "/sim/") && !strings.HasSuffix(frame.File, "_test.go") {
+			chain = append(chain, fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line))
+		}
+		if strings.Contains(frame.Function, "partition.(*Partition)") {
+			return strings.Join(chain, " < ")
+		}
+	}
+}
+
+var crashSteps = slices.Clip(append(slices.Clone(steps), step{"wait", func(w *workload) error {
+	time.Sleep(w.opts.SyncInterval + time.Second) // on synctest's clock
+	w.model.synced, w.model.marked = w.model.end, w.model.end
+	return nil
+}}))
+
+// crashRun is one workload, and the crashes that could have ended it.
+type crashRun struct {
+	seed    uint64
+	without string // a syncSite to skip
+	dry     bool   // check nothing
+
+	opts      Options
+	chance    *rand.Rand
+	mu        sync.Mutex
+	syncs     map[string]bool
+	states    int
+	crashedIn map[string]int
+}
+
+// moment is the disk at one instant, with what may be expected of it: the log as
+// it was before the step under way, or as it is after.
+type moment struct {
+	disk          *sim.Disk
+	step          string
+	op            sim.Op
+	before, after *model
+	acked         int64
+	inRecovery    bool // from an earlier crash in the step
+}
+
+func seededWorkload(disk *sim.Disk, seed uint64) *workload {
+	opts := modes[[]string{"synced", "mapped", "synced", "mapped", "pwrite"}[seed%5]]
+	return newWorkload(disk.Path(), opts, rand.New(rand.NewPCG(seed, 0)).IntN)
+}
+
+func (c *crashRun) run() (err error) {
+	disk := sim.New()
+	defer disk.Mount()()
+	w := seededWorkload(disk, c.seed)
+	c.opts, c.chance = w.opts, rand.New(rand.NewPCG(c.seed, 1))
+	next := step{"create", (*workload).open}
+	if c.seed%4 == 3 {
+		if next, err = w.imitateKafka(disk); err != nil {
+			return err
+		}
+	}
+	defer func() {
+		if w.p != nil {
+			_ = w.p.Close() // all that matters has been checked
+		}
+	}()
+	for range 30 {
+		before := w.model.clone()
+		w.acked.Store(0)
+		moments, err := c.watch(disk, &w.acked, func() error { return next.run(w) })
+		if err != nil {
+			return fmt.Errorf("%s: %w", next.name, err)
+		}
+		w.model.synced = max(w.model.synced, w.p.SyncedOffset())
+		after := w.model.clone()
+		if next.name == "adopt unsynced" {
+			moments = nil // Kafka had promised nothing yet
+		}
+		for _, m := range moments {
+			m.step, m.before, m.after = next.name, before, after
+			if err := c.check(m); err != nil {
+				return err
+			}
+		}
+		if !c.dry {
+			if err := c.check(moment{disk: disk.Kill(), step: "the end of " + next.name, before: after, after: after}); err != nil {
+				return err
+			}
+		}
+		next = crashSteps[w.choose(len(crashSteps))]
+	}
+	return nil
+}
+
+// watch returns a moment for each operation of do that changes the disk.
+func (c *crashRun) watch(disk *sim.Disk, acked interface{ Load() int64 }, do func() error) (moments []moment, err error) {
+	disk.SetHook(func(op sim.Op) error {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if op.Changes() && !c.dry && acked != nil {
+			moments = append(moments, moment{acked: acked.Load(), disk: disk.Kill(), op: op})
+		}
+		if (op.Kind != sim.Sync && op.Kind != sim.SyncDir) || c.without == "" && c.syncs == nil {
+			return nil
+		}
+		if site := syncSite(); site != "" && site == c.without {
+			return sim.ErrSkip
+		} else if site != "" && c.syncs != nil {
+			c.syncs[site] = true
+		}
+		return nil
+	})
+	err = do()
+	synctest.Wait()
+	disk.SetHook(nil)
+	return moments, err
+}
+
+// check tries a power cut at a moment and, now and then, a kill or rot on top.
+func (c *crashRun) check(m moment) error {
+	if c.states++; c.crashedIn != nil {
+		c.crashedIn[map[bool]string{false: m.step, true: "recovery"}[m.inRecovery]]++
+	}
+	lowest := max(m.before.synced, m.acked)
+	err := c.recovers(m, m.disk.Crash(c.chance), lowest, lowest, !m.inRecovery && c.chance.IntN(40) == 0)
+	switch extra := c.chance.IntN(40); {
+	case err != nil || m.inRecovery:
+	case extra == 0 || m.op.Kind == sim.SyncDir && extra < 4:
+		err = c.recovers(m, m.disk.Kill(), max(m.before.end, m.acked), lowest, true)
+	case extra < 12 || m.op == sim.Op{}:
+		err = c.survivesRot(m, lowest)
+	}
+	if err != nil {
+		return fmt.Errorf("in %s, before %v: %w", m.step, m.op, err)
+	}
+	return nil
+}
+
+// allows returns the model that p agrees with.
+func (m moment) allows(p *partition.Partition, lowest int64) (*model, error) {
+	errAfter := m.after.holds(p, min(lowest, m.after.end))
+	if errAfter == nil {
+		return m.after, nil
+	}
+	if errBefore := m.before.holds(p, lowest); errBefore != nil {
+		return nil, fmt.Errorf("not as before the step (%w), nor as after it (%w)", errBefore, errAfter)
+	}
+	return m.before, nil
+}
+
+type constant int64
+
+func (c constant) Load() int64 { return int64(c) }
+
+// recovers checks a disk that must hold the log up to lowest, and up to durable if
+// the power fails during recovery.
+func (c *crashRun) recovers(m moment, disk *sim.Disk, lowest, durable int64, crashRecovery bool) error {
+	defer disk.Mount()()
+	dir := disk.Path("data", "log-0")
+	if err := c.readsUnrecovered(m, disk, dir, lowest); err != nil {
+		return fmt.Errorf("read-only: %w", err)
+	}
+	var p *partition.Partition
+	var watched interface{ Load() int64 }
+	if crashRecovery {
+		watched = constant(durable)
+	}
+	moments, err := c.watch(disk, watched, func() (err error) {
+		if m.step == "repair" {
+			if _, err := partition.Repair(context.Background(), dir); err != nil {
+				return err
+			}
+		}
+		p, err = partition.Open(dir, c.opts)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	err = errors.Join(c.carriesOn(m, disk, p, lowest), p.Close())
+	if u := disk.Usage(); err == nil && u.Files+u.Mappings > 0 {
+		err = fmt.Errorf("left open: %+v", u)
+	}
+	for _, again := range moments {
+		if again.step, again.before, again.after, again.inRecovery = m.step, m.before, m.after, true; err == nil {
+			err = c.check(again)
+		}
+	}
+	return err
+}
+
+func (c *crashRun) readsUnrecovered(m moment, disk *sim.Disk, dir string, lowest int64) error {
+	if err := m.after.backupsHold(disk.Path(), m.step == "backup"); err != nil {
+		return err
+	}
+	p, err := partition.Open(dir, Options{ReadOnly: true})
+	if m.step == "create" && errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	state, err := m.allows(p, lowest)
+	if err == nil && p.EndOffset() < state.end {
+		state = m.before // what the step changed may lie beyond the end
+	}
+	if err = errors.Join(err, p.Close()); m.step == "repair" && errors.Is(err, partition.ErrCorrupt) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for name, kept := range state.setAside {
+		if got, err := vfs.ReadFile(filepath.Join(dir, name)); err != nil || !bytes.Equal(got, kept) {
+			return errors.Join(err, fmt.Errorf("%s does not hold the bytes that Repair gave up", name))
+		}
+	}
+	// What a crash takes from the indexes and seals, the next open has to scan for.
+	if m.inRecovery || slices.Contains([]string{"adopt", "truncate", "repair"}, m.step) {
+		return nil
+	}
+	report, _ := partition.Verify(context.Background(), dir)
+	for _, d := range report.Damage {
+		if !strings.HasPrefix(filepath.Base(d.Path), "seglog.") { // one of two slots may be torn
+			return fmt.Errorf("damage: %v", d)
+		}
+	}
+	return nil
+}
+
+// carriesOn checks that what recovery shows is durable, and that the log goes on from there.
+func (c *crashRun) carriesOn(m moment, disk *sim.Disk, p *partition.Partition, lowest int64) error {
+	state, err := m.allows(p, lowest)
+	if err != nil {
+		return err
+	}
+	state = state.clone()
+	state.truncate(p.EndOffset())
+	if err := errors.Join(state.answers(p, c.chance.Int64N(state.end+1), epoch.Add(time.Duration(c.chance.IntN(30))*time.Hour)), sizesMatch(p, disk)); err != nil {
+		return err
+	}
+	if c.chance.IntN(2) == 0 {
+		record := Record{Time: epoch.Add(1000 * day), Value: []byte("after the crash")}
+		if state.overrides["message.timestamp.type"] == "" {
+			err = errors.Join(p.AppendAt(state.end, record), p.Sync())
+			state.append([]Record{record})
+		}
+	}
+	image := disk.Crash(c.chance)
+	defer image.Mount()()
+	again, openErr := partition.Open(image.Path("data", "log-0"), Options{ReadOnly: true})
+	if openErr == nil {
+		openErr = errors.Join(state.holds(again, state.end), again.Close())
+	}
+	if err = errors.Join(err, openErr); err != nil {
+		return fmt.Errorf("after recovery and a second crash: %w", err)
+	}
+	return nil
+}
+
+// sizesMatch checks that a partition that has just opened reports the .log files that there are.
+func sizesMatch(p *partition.Partition, disk *sim.Disk) error {
+	dir, reported, found := disk.Path("data", "log-0"), map[string]int64{}, map[string]int64{}
+	for _, s := range p.Segments() {
+		reported[file(dir, s.BaseOffset, ".log")] = s.Bytes
+	}
+	all, err := vfs.List(dir)
+	for _, name := range all {
+		if info, _ := vfs.Stat(filepath.Join(dir, name)); strings.HasSuffix(name, ".log") {
+			found[filepath.Join(dir, name)] = info.Size
+		}
+	}
+	if !maps.Equal(reported, found) {
+		return fmt.Errorf("the segments are reported as %v, but the files are %v", reported, found)
+	}
+	return err
+}
+
+// survivesRot follows a power cut with a flipped bit: in one slot of a side file,
+// which changes nothing or is ErrCorrupt, or in a marked batch, which is ErrCorrupt.
+func (c *crashRun) survivesRot(m moment, lowest int64) error {
+	if m.step == "create" || m.step == "adopt" || m.step == "repair" {
+		return nil
+	}
+	disk := m.disk.Crash(c.chance)
+	defer disk.Mount()()
+	dir, inBatch := disk.Path("data", "log-0"), c.chance.IntN(3) == 0
+	if last := min(m.before.marked, m.after.marked) - 1; !inBatch {
+		disk.Rot(filepath.Join(dir, []string{"seglog.checkpoint", "seglog.settings"}[c.chance.IntN(2)]), 20+4096*c.chance.Int64N(2), 1)
+	} else if path, at, batch, _ := findBatch(dir, last); batch == nil || last < m.after.start || m.step == "truncate" {
+		return nil
+	} else {
+		disk.Rot(path, at+batch.Size()-1, 1)
+	}
+	p, err := partition.Open(dir, c.opts)
+	if err == nil {
+		_, err = m.allows(p, lowest)
+		err = errors.Join(err, p.Close())
+	}
+	if inBatch || err != nil {
+		err = expect(err, partition.ErrCorrupt)
+	}
+	if err != nil {
+		return fmt.Errorf("with rot: %w", err)
+	}
+	return nil
+}
+
+// imitateKafka leaves only .log files in the workload's directory, with reserved
+// space at their ends, and returns the step that adopts them.
+func (w *workload) imitateKafka(disk *sim.Disk) (step, error) {
+	err := w.open()
+	for i := 0; i < 8 && err == nil; i++ {
+		err = w.append()
+	}
+	if err = errors.Join(err, w.p.Close()); err != nil {
+		return step{}, err
+	}
+	adopt := step{[]string{"adopt", "adopt unsynced"}[w.choose(2)], (*workload).open}
+	all, err := vfs.List(w.dir)
+	for _, name := range all {
+		path := filepath.Join(w.dir, name)
+		data, readErr := vfs.ReadFile(path)
+		err = errors.Join(err, readErr, vfs.Remove(path), vfs.SyncDir(w.dir))
+		if strings.HasSuffix(name, ".log") {
+			if adopt.name != "adopt" {
+				disk.SetHook(func(op sim.Op) error { return map[sim.Kind]error{sim.Sync: sim.ErrSkip}[op.Kind] })
+			}
+			err = errors.Join(err, vfs.WriteFile(path, bytes.NewReader(append(data, make([]byte, 100)...))), vfs.SyncDir(w.dir))
+			disk.SetHook(nil)
+		}
+	}
+	w.model.synced = w.model.end
+	return adopt, err
+}
