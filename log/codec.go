@@ -38,7 +38,6 @@ type coder struct {
 	gzipOut *gzip.Writer
 	lz4In   *lz4.Reader
 	lz4Out  *lz4.Writer
-	zstdIn  *zstd.Decoder
 	zstdOut *zstd.Encoder
 }
 
@@ -114,7 +113,7 @@ func expand(codec Codec, dst, src []byte) ([]byte, error) {
 		c.lz4In.Reset(&c.in)
 		return drain(dst, c.lz4In, len(src))
 	case Zstd:
-		return c.expandZstd(dst, src)
+		return expandZstd(dst, src)
 	default:
 		return nil, fmt.Errorf("unknown codec %d", codec)
 	}
@@ -138,17 +137,15 @@ func drain(dst []byte, r io.Reader, step int) ([]byte, error) {
 	}
 }
 
-func (c *coder) expandZstd(dst, src []byte) (_ []byte, err error) {
-	if err := checkZstdSizes(src); err != nil {
+// zstdIn is made at start-up because it holds a channel, which if made inside a
+// synctest bubble would be fatal to use outside it.
+var zstdIn, errZstd = zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxExpanded))
+
+func expandZstd(dst, src []byte) ([]byte, error) {
+	if err := errors.Join(errZstd, checkZstdSizes(src)); err != nil {
 		return nil, err
 	}
-	if c.zstdIn == nil {
-		c.zstdIn, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxExpanded))
-		if err != nil {
-			return nil, err
-		}
-	}
-	out, err := c.zstdIn.DecodeAll(src, dst[len(dst):])
+	out, err := zstdIn.DecodeAll(src, dst[len(dst):])
 	if errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 		return nil, errExpands
 	}

@@ -97,12 +97,16 @@ func (p *Partition) checkNoBroker(l listing) error {
 	if isBrokers, _ := vfs.Exists(filepath.Join(parent, "meta.properties")); !isBrokers && (l.isOurs() || len(l.logs()) == 0) {
 		return nil
 	}
-	path := filepath.Join(parent, ".lock")
-	running, err := vfs.At(path).Locked(path)
+	running, err := p.brokerRuns()
 	if running {
-		return &LockedError{Holder: "a Kafka broker, which holds " + path}
+		return &LockedError{Holder: "a Kafka broker, which holds the lock of " + parent}
 	}
 	return err
+}
+
+func (p *Partition) brokerRuns() (bool, error) {
+	path := filepath.Join(filepath.Dir(p.dir.Path), ".lock")
+	return vfs.At(path).Locked(path)
 }
 
 // checkForeign completes the made-up checkpoint from the surveyed segments.

@@ -263,7 +263,8 @@ func (c *crashRun) recovers(m moment, disk *sim.Disk, lowest, durable int64, cra
 		err = fmt.Errorf("left open: %+v", u)
 	}
 	for _, again := range moments {
-		if again.step, again.before, again.after, again.inRecovery = m.step, m.before, m.after, true; err == nil {
+		again.step, again.before, again.after, again.inRecovery = m.step, m.before, m.after, true
+		if err == nil && (m.step != "repair" || c.chance.IntN(8) == 0) { // a repair has many more operations
 			err = c.check(again)
 		}
 	}

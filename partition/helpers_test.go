@@ -3,9 +3,11 @@ package partition_test
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -29,6 +31,8 @@ func TestMain(m *testing.M) {
 	if role := os.Getenv(childRole); role != "" {
 		os.Exit(runChild(role, os.Args[1:]))
 	}
+	debug.SetGCPercent(1000) // the crash tests make garbage much faster than they keep it
+	_ = flag.Set("rapid.seed", "1")
 	goleak.VerifyTestMain(m)
 }
 

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/seglog/seglog/log"
-	"github.com/seglog/seglog/segment"
 )
 
 // Records yields the records from an offset to the end of the log as it is now.
@@ -63,7 +62,7 @@ func (p *Partition) iterate(ctx context.Context, from int64, follow bool) iter.S
 }
 
 // Get returns the record at offset, which belongs to the caller. An offset in a
-// gap, as compaction by Kafka leaves, is ErrNotFound.
+// gap is ErrNotFound: Repair leaves gaps, as do Kafka's compaction and transactions.
 func (p *Partition) Get(ctx context.Context, offset int64) (Record, error) {
 	g := getters.Get().(*getter)
 	defer g.release()
@@ -75,7 +74,7 @@ func (p *Partition) Get(ctx context.Context, offset int64) (Record, error) {
 		if err != nil {
 			return Record{}, p.readError(ctx, err)
 		}
-		record, found, err := g.get(v.segments[v.find(offset)], offset)
+		record, found, err := g.get(p, v, offset)
 		switch stands, err := p.stands(v, err); {
 		case !stands:
 		case err != nil:
@@ -101,12 +100,16 @@ func (g *getter) release() {
 	getters.Put(g)
 }
 
-func (g *getter) get(seg *segment.Segment, offset int64) (record Record, found bool, err error) {
+func (g *getter) get(p *Partition, v *view, offset int64) (record Record, found bool, err error) {
+	seg := v.segments[v.find(offset)]
 	batches, next, err := seg.Get(g.buf, offset)
 	if len(batches) == 0 {
 		return record, false, err
 	}
 	batch, _ := log.First(batches)
+	if hidden, err := new(transactions).hides(p, v, batch); hidden || err != nil {
+		return record, false, err
+	}
 	g.decoder.Recycle()
 	for err = g.decoder.Reset(batch); err == nil && g.decoder.More(); {
 		if err = g.decoder.Next(&record); err == nil && record.Offset >= offset {

@@ -64,8 +64,9 @@ type Reader struct {
 	segment  *segment.Segment
 	at       log.Position // after batches
 
-	buf     []byte
-	records []Record
+	transactions transactions
+	buf          []byte
+	records      []Record
 }
 
 const minChunk, maxChunk = 8 << 10, 256 << 10
@@ -133,6 +134,9 @@ func (r *Reader) Commit(name string) error {
 // the log that is io.EOF, and a later Read returns what was appended since. When
 // ctx ends, the error is the context's own.
 func (r *Reader) Read(ctx context.Context) ([]Record, error) {
+	if err := r.p.refresh(false); err != nil {
+		return nil, r.p.readError(ctx, err)
+	}
 	var records []Record
 	if r.opts.ReuseBuffers {
 		records = r.records[:0]
@@ -172,6 +176,7 @@ func (r *Reader) read(ctx context.Context, records []Record) ([]Record, error) {
 			err = r.fetch()
 		case r.opts.Follow:
 			r.p.await(ctx, r.view, r.offset)
+			err = r.p.refresh(false)
 		default:
 			err = io.EOF
 		}
@@ -183,7 +188,7 @@ func (r *Reader) read(ctx context.Context, records []Record) ([]Record, error) {
 
 // check moves the reader to the latest view, and returns where to stop.
 func (r *Reader) check(ctx context.Context) (end int64, err error) {
-	v, err := r.p.readView(ctx)
+	v, err := r.p.openView(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -230,6 +235,7 @@ func (r *Reader) jump(to int64) {
 func (r *Reader) seek(offset int64) {
 	r.offset, r.held, r.batchEnd, r.batches, r.segment = offset, false, 0, nil, nil
 	r.decoder.Discard()
+	r.transactions = transactions{}
 }
 
 // decode appends the records that were read ahead and lie below end, within the bounds.
@@ -280,8 +286,19 @@ func (r *Reader) nextBatch(end int64, idle bool) (bool, error) {
 			return false, nil
 		}
 	}
+	hidden, err := r.transactions.hides(r.p, r.view, batch)
+	if err != nil {
+		r.seek(r.offset)
+		if stands, err := r.p.stands(r.view, err); stands {
+			return false, err
+		}
+		return false, nil
+	}
 	r.batch = log.Position{Byte: r.at.Byte - int64(len(r.batches)), Offset: batch.BaseOffset()}
 	r.batches, r.batchEnd = rest, batch.NextOffset()
+	if hidden {
+		return true, nil
+	}
 	if err := r.decoder.Reset(batch); err != nil {
 		return false, r.malformed(err)
 	}

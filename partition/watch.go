@@ -32,10 +32,15 @@ func (p *Partition) latestView() *view {
 
 // readView returns the view for a read to start from.
 func (p *Partition) readView(ctx context.Context) (*view, error) {
-	if err := ctx.Err(); err != nil {
+	if err := p.refresh(false); err != nil {
 		return nil, err
 	}
-	if err := p.refresh(false); err != nil {
+	return p.openView(ctx)
+}
+
+// openView is readView that does not look at the directory.
+func (p *Partition) openView(ctx context.Context) (*view, error) {
+	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	if v := p.view.Load(); !v.closed {

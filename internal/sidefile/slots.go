@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"github.com/seglog/seglog/internal/vfs"
 )
@@ -102,11 +103,17 @@ func (k Kind) openSlots(path string, flag int) (*Slots, State, error) {
 	return s, state, nil
 }
 
+// buffers serve readers in other processes, which look often.
+var buffers = sync.Pool{New: func() any { return new([SlotsSize]byte) }}
+
 func (s *Slots) read() (State, error) {
-	data := make([]byte, SlotsSize)
-	if _, err := s.file.ReadAt(data, 0); err != nil && !errors.Is(err, io.EOF) {
+	data := buffers.Get().(*[SlotsSize]byte)
+	defer buffers.Put(data)
+	n, err := s.file.ReadAt(data[:], 0)
+	if err != nil && !errors.Is(err, io.EOF) {
 		return State{}, err
 	}
+	clear(data[n:])
 	var state State
 	for slot := range int64(2) {
 		envelope := data[slot*slotSize:][:slotSize]
@@ -125,7 +132,7 @@ func (s *Slots) read() (State, error) {
 		}
 		state.Settled = state.Payload != nil && bytes.Equal(state.Payload, payload)
 		if state.Payload == nil || sequence > s.sequence {
-			state.Payload, s.sequence, s.spare, s.envelope = payload, sequence, slot, bytes.Clone(envelope)
+			state.Payload, s.sequence, s.spare, s.envelope = bytes.Clone(payload), sequence, slot, bytes.Clone(envelope)
 		}
 	}
 	if state.Payload == nil {
