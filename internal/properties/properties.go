@@ -1,0 +1,138 @@
+// Package properties reads a file like Kafka's server.properties: Java's format,
+// but refusing what Java would silently take for something else.
+package properties
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/seglog/seglog/internal/settings"
+	"github.com/seglog/seglog/internal/text"
+)
+
+// File is what a properties file means to seglog.
+type File struct {
+	// Settings has the names and the values as they were written.
+	Settings map[string]string
+	// Partitions is num.partitions, or 0.
+	Partitions int
+	// Ignored is the keys that do not apply, in the order of the file.
+	Ignored []string
+}
+
+const partitionsKey = "num.partitions"
+
+var (
+	lineEnd  = regexp.MustCompile(`\r\n|\r|\n`)
+	keyValue = regexp.MustCompile(`^((?:[^\\=:\s\pZ]|\\.)*)[\s\pZ]*[=:]?(.*)$`)
+	escape   = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`)
+)
+
+// Parse reads a file whole, and reports every fault in it with its line. Its
+// settings must not disagree with those beside it, which are of the same level.
+func Parse(data []byte, beside []settings.Property) (File, error) {
+	decoded, err := text.Decode(bytes.NewReader(data))
+	if err == nil {
+		data, err = io.ReadAll(decoded)
+	}
+	if err == nil && bytes.IndexByte(data, 0) >= 0 {
+		err = errors.New("it holds zero bytes, so it is binary, or UTF-16 with no byte-order mark; save it as UTF-8")
+	}
+	if err != nil {
+		return File{}, err
+	}
+	file, level := File{Settings: map[string]string{}}, slices.Clone(beside)
+	for _, p := range split(string(data)) {
+		var fault error
+		switch {
+		case p.Name == partitionsKey:
+			fault = file.setPartitions(p.Value)
+		case applies(p.Name):
+			level, file.Settings[p.Name] = append(level, p), p.Value
+		default:
+			if fault = checkIgnored(p); !slices.Contains(file.Ignored, p.Name) {
+				file.Ignored = append(file.Ignored, p.Name)
+			}
+		}
+		if fault != nil {
+			err = errors.Join(err, &settings.Error{Name: p.Origin, Value: p.Value, Reason: fault.Error()})
+		}
+	}
+	_, faults := settings.Parse(level)
+	return file, errors.Join(err, faults)
+}
+
+func applies(name string) bool {
+	_, _, err := settings.Lookup(name)
+	return err == nil || name == partitionsKey
+}
+
+func (f *File) setPartitions(value string) error {
+	n, err := strconv.Atoi(value)
+	switch {
+	case err != nil || n < 1:
+		return errors.New("write a whole number, 1 or more")
+	case f.Partitions != 0 && f.Partitions != n:
+		return fmt.Errorf("an earlier line says %d; give only one", f.Partitions)
+	}
+	f.Partitions = n
+	return nil
+}
+
+// checkIgnored refuses a line that was likely meant to set something.
+func checkIgnored(p settings.Property) error {
+	bare := strings.TrimFunc(strings.ToLower(p.Name), func(r rune) bool { return !unicode.IsLetter(r) })
+	if meant := strings.NewReplacer("_", ".", "-", ".").Replace(strings.TrimPrefix(bare, "kafka_")); applies(meant) && p.Name[0] != ';' {
+		return fmt.Errorf("there is no such setting; write %s, or start the line with # to leave it out", meant)
+	}
+	for _, word := range strings.Fields(p.Value) {
+		if name, _, ok := strings.Cut(word, "="); ok && applies(name) && p.Name != ";" {
+			return fmt.Errorf("%s is part of this value, and sets nothing; start a line with it, and look for a stray \\ above", name)
+		}
+	}
+	return nil
+}
+
+// split returns the keys and values, each with its line as its Origin.
+func split(content string) (list []settings.Property) {
+	lines := lineEnd.Split(content, -1)
+	for i := 0; i < len(lines); i++ {
+		first, line := i+1, trimLeft(lines[i])
+		if line == "" || line[0] == '#' || line[0] == '!' {
+			continue
+		}
+		for (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1 {
+			if line = line[:len(line)-1]; i+1 < len(lines) {
+				i++
+				line += trimLeft(lines[i])
+			}
+		}
+		parts := keyValue.FindStringSubmatch(line)
+		name := unescape(parts[1])
+		list = append(list, settings.Property{
+			Name: name, Value: strings.TrimSpace(unescape(parts[2])), Origin: fmt.Sprintf("on line %d, %s", first, name),
+		})
+	}
+	return list
+}
+
+// trimLeft also drops the byte-order mark that joining two files leaves.
+func trimLeft(line string) string {
+	return strings.TrimLeftFunc(line, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' })
+}
+
+func unescape(s string) string {
+	return escape.ReplaceAllStringFunc(s, func(e string) string {
+		if r, _, _, err := strconv.UnquoteChar(e, 0); err == nil && strings.ContainsRune("utnrf", rune(e[1])) {
+			return string(r)
+		}
+		return e[1:]
+	})
+}

@@ -1,0 +1,89 @@
+package topic
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/partition"
+)
+
+// GrowOptions configure Grow.
+type GrowOptions struct {
+	// MoveKeys accepts that some keys go to another partition from now on, where
+	// their new records can be read before their old ones.
+	MoveKeys bool
+}
+
+// Grow raises the number of partitions to n, while writers and readers run. Old
+// records stay where they are, and every group starts the new partitions at their
+// first record. After a crash the topic has all of them or none.
+//
+// It returns the share of keys that move, from 0 to 1. If the topic has taken keyed
+// records and opts.MoveKeys is not set, it changes nothing and returns ErrKeysMove.
+func (t *Topic) Grow(n int, opts GrowOptions) (moved float64, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := errors.Join(t.writableLocked(), checkCount(n)); err != nil {
+		return 0, opError("grow topic", t.name, err)
+	}
+	groups, err := t.Groups()
+	if err != nil {
+		return 0, err
+	}
+	err = t.dir.catalog.extend(t.name, n, func(e *entry) error {
+		if n <= e.Partitions {
+			return fmt.Errorf("it has %d partitions, and they can only be added; ask for more than %[1]d", e.Partitions)
+		}
+		if e.Keyed {
+			moved = shareMoved(e.Partitioner, e.Partitions, n)
+		}
+		if e.Keyed && !opts.MoveKeys {
+			return &KeysMoveError{From: e.Partitions, To: n, Share: moved}
+		}
+		return nil
+	}, func(from int) error {
+		return inParallel(from, n, func(i int) error { return t.addPartition(i, groups) })
+	})
+	if err == nil {
+		err = t.refreshLocked()
+	}
+	return moved, opError("grow topic", t.name, err)
+}
+
+// addPartition makes a partition that has the groups' cursors from the start, so
+// that neither auto.offset.reset nor retention.Consumed passes over its records.
+func (t *Topic) addPartition(n int, groups []string) error {
+	d, path := t.dir, t.dir.catalog.partitionPath(t.name, n)
+	err := d.createPartition(t.name, n)
+	if err == nil && d.opts.Guest {
+		err = inheritSettings(d.catalog.partitionPath(t.name, 0), path)
+	}
+	if err != nil || len(groups) == 0 {
+		return err
+	}
+	p, err := partition.Open(path, d.opts.forPartition(t.name, n))
+	if err != nil {
+		return err
+	}
+	for _, group := range groups {
+		err = errors.Join(err, p.CommitCursor(group, 0))
+	}
+	return errors.Join(err, p.Close())
+}
+
+// inheritSettings gives a partition that a guest made what the owner stored in
+// another. Without them, a guest would run retention there by the defaults.
+func inheritSettings(from, to string) error {
+	const name = "seglog.settings"
+	data, err := vfs.ReadFile(filepath.Join(from, name))
+	if err == nil {
+		err = vfs.ReplaceFile(filepath.Join(to, name), bytes.NewReader(data))
+	}
+	if err != nil {
+		return err
+	}
+	return vfs.SyncDir(to)
+}

@@ -1,0 +1,43 @@
+package topic
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// The longest name, a dash and the last partition's number fill a file name of 255 bytes.
+const maxName, maxPartitions = 249, 100_000
+
+var legalName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
+
+// checkName applies Kafka's rules, under which no name can hold a path.
+func checkName(name string) error {
+	if !legalName.MatchString(name) || len(name) > maxName || name == "." || name == ".." {
+		return fmt.Errorf(`%w; use 1 to %d of A-Z a-z 0-9 . _ -, and not "." or ".."`, ErrName, maxName)
+	}
+	return nil
+}
+
+// collide reports whether Kafka takes two names for one.
+func collide(a, b string) bool {
+	return strings.ReplaceAll(a, ".", "_") == strings.ReplaceAll(b, ".", "_")
+}
+
+func checkCount(n int) error {
+	if n < 1 || n > maxPartitions {
+		return fmt.Errorf("a topic cannot have %d partitions; choose from 1 to %d", n, maxPartitions)
+	}
+	return nil
+}
+
+func partitionName(topic string, n int) string { return topic + "-" + strconv.Itoa(n) }
+
+// parsePartitionName is the inverse of partitionName.
+func parsePartitionName(name string) (topic string, n int, ok bool) {
+	dash := strings.LastIndexByte(name, '-')
+	n, err := strconv.Atoi(name[dash+1:])
+	topic = name[:max(dash, 0)]
+	return topic, n, err == nil && n < maxPartitions && partitionName(topic, n) == name && checkName(topic) == nil
+}

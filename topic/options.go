@@ -1,0 +1,81 @@
+package topic
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+
+	"github.com/seglog/seglog/internal/properties"
+	"github.com/seglog/seglog/internal/settings"
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/partition"
+)
+
+// Options configure Open. The zero value is safe and durable.
+type Options struct {
+	// Defaults are the options of every partition. A topic's overrides beat them.
+	Defaults partition.Options
+	// Configure, if set, may change the options of one partition before it opens:
+	// to give a topic its own retention policy, say. It may be called concurrently,
+	// and must not call the Dir.
+	Configure func(topic string, n int, opts *partition.Options)
+	// Partitions is num.partitions, for a new topic that names no count. The default is 1.
+	Partitions int
+
+	// MustExist fails with fs.ErrNotExist where there is no directory.
+	MustExist bool
+	// ReadOnly writes nothing, takes no lock, and works beside a live writer, whose
+	// changes it follows. It implies MustExist and Guest.
+	ReadOnly bool
+	// Guest is for a tool that opens another program's directory. It opens only
+	// the topics it is asked for, with the settings that the owner stored.
+	Guest bool
+}
+
+// Load adds the settings in a file like Kafka's server.properties to
+// Defaults.Properties, and its num.partitions to Partitions. It returns the keys
+// that do not apply to seglog; those about flushing are among them, so no file can
+// weaken durability. A bad or ambiguous line is an error, and nothing is loaded.
+func (o *Options) Load(path string) (ignored []string, err error) {
+	data, err := vfs.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	file, err := properties.Parse(data, settings.Properties(o.Defaults.Properties))
+	if err == nil && o.Partitions != 0 && file.Partitions != 0 && o.Partitions != file.Partitions {
+		err = fmt.Errorf("num.partitions is %d, and Options.Partitions is %d; give only one", file.Partitions, o.Partitions)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	maps.Copy(file.Settings, o.Defaults.Properties)
+	o.Defaults.Properties, o.Partitions = file.Settings, cmp.Or(o.Partitions, file.Partitions)
+	return file.Ignored, nil
+}
+
+// check fills in the defaults.
+func (o *Options) check() error {
+	d := &o.Defaults
+	o.ReadOnly = o.ReadOnly || d.ReadOnly
+	o.Guest, o.MustExist = o.Guest || d.Guest || o.ReadOnly, o.MustExist || d.MustExist || o.ReadOnly
+	o.Partitions, d.Properties = cmp.Or(o.Partitions, 1), maps.Clone(d.Properties)
+	if d.Logger == nil {
+		d.Logger = slog.New(slog.DiscardHandler)
+	}
+	_, err := settings.Parse(settings.Properties(d.Properties))
+	return errors.Join(err, checkCount(o.Partitions))
+}
+
+// forPartition returns the options of a partition that exists.
+func (o *Options) forPartition(topic string, n int) partition.Options {
+	opts := o.Defaults
+	if o.Configure != nil {
+		opts.Properties = map[string]string{}
+		maps.Copy(opts.Properties, o.Defaults.Properties)
+		o.Configure(topic, n, &opts)
+	}
+	opts.MustExist, opts.ReadOnly, opts.Guest = true, o.ReadOnly, o.Guest
+	return opts
+}
