@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"math/bits"
 	"sync/atomic"
 	"time"
 
@@ -41,12 +42,22 @@ type Stats struct {
 	// Syncs counts those of the active segment, which took SyncTime together.
 	Syncs    int64
 	SyncTime time.Duration
-	Rolls    int64
+	// SyncMicros has the time of each sync, in microseconds, and GroupSizes the
+	// number of appends that came since the sync before, if any did.
+	SyncMicros, GroupSizes Histogram
+	Rolls                  int64
 	// DroppedSegments and DroppedBytes count what Retain and DeleteBefore removed.
 	DroppedSegments, DroppedBytes int64
 
 	// Failed means that writes get ErrFailed.
 	Failed bool
+}
+
+// Histogram counts values by powers of two.
+type Histogram struct {
+	// Counts[i] is how many were at most 1<<i, and above the bound before. The last has no bound.
+	Counts [26]int64
+	Sum    int64
 }
 
 // Stats returns the partition's numbers. It waits for no write.
@@ -56,6 +67,7 @@ func (p *Partition) Stats() Stats {
 		StartOffset: v.start, SyncedOffset: p.synced.Load(), EndOffset: v.end(), Segments: len(v.segments),
 		Appends: c.appends.Load(), AppendedRecords: c.records.Load(), AppendedBytes: c.bytes.Load(),
 		Syncs: c.syncs.Load(), SyncTime: time.Duration(c.syncTime.Load()), Rolls: c.rolls.Load(),
+		SyncMicros: c.syncMicros.load(), GroupSizes: c.groupSizes.load(),
 		DroppedSegments: c.droppedSegments.Load(), DroppedBytes: c.droppedBytes.Load(),
 		Failed: p.failure.Load() != nil,
 	}
@@ -69,6 +81,25 @@ type counters struct {
 	appends, records, bytes       atomic.Int64
 	syncs, syncTime, rolls        atomic.Int64
 	droppedSegments, droppedBytes atomic.Int64
+	syncMicros, groupSizes        histogram
+}
+
+type histogram struct {
+	counts [len(Histogram{}.Counts)]atomic.Int64
+	sum    atomic.Int64
+}
+
+func (h *histogram) add(value int64) {
+	h.counts[min(bits.Len64(uint64(max(value, 1)-1)), len(h.counts)-1)].Add(1)
+	h.sum.Add(value)
+}
+
+func (h *histogram) load() Histogram {
+	loaded := Histogram{Sum: h.sum.Load()}
+	for i := range h.counts {
+		loaded.Counts[i] = h.counts[i].Load()
+	}
+	return loaded
 }
 
 func (c *counters) appended(batches int, records int64, bytes int) {
@@ -77,9 +108,14 @@ func (c *counters) appended(batches int, records int64, bytes int) {
 	c.bytes.Add(int64(bytes))
 }
 
+// synced needs syncer.mu. It works the group out from the counters, so an append does nothing for it.
 func (c *counters) synced(took time.Duration) {
 	c.syncs.Add(1)
 	c.syncTime.Add(int64(took))
+	c.syncMicros.add(took.Microseconds())
+	if group := c.appends.Load() - c.groupSizes.sum.Load(); group > 0 {
+		c.groupSizes.add(group)
+	}
 }
 
 func (c *counters) dropped(bytes int64) {

@@ -1,0 +1,28 @@
+package partition_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/partition"
+)
+
+func TestHistogramsCountEachSync(t *testing.T) {
+	p := open(t, t.TempDir(), Options{SyncInterval: time.Hour})
+	for _, group := range []int{1, 2, 3, 4, 5, 0} {
+		fill(t, p, group)
+		require.NoError(t, p.Sync())
+	}
+	stats := p.Stats()
+	require.Equal(t, partition.Histogram{Counts: [26]int64{1, 1, 2, 1}, Sum: 15}, stats.GroupSizes)
+
+	var syncs, most int64
+	for i, n := range stats.SyncMicros.Counts {
+		syncs, most = syncs+n, most+n<<i
+	}
+	require.Equal(t, stats.Syncs, syncs)
+	require.InDelta(t, stats.SyncTime.Microseconds(), stats.SyncMicros.Sum, float64(syncs))
+	require.LessOrEqual(t, stats.SyncMicros.Sum, most)
+}
