@@ -20,6 +20,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"runtime/debug"
 	"sync"
@@ -78,6 +79,8 @@ func (t *table) Len() int64 { return t.count.Load() }
 func (t *table) Load(digest Digest, mapped bool) error {
 	if digest.Entries == 0 {
 		return nil
+	} else if digest.Entries < 0 || digest.Entries > math.MaxInt32/int64(t.width) {
+		return ErrMismatch
 	}
 	file, err := vfs.Open(t.path, os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -88,7 +91,7 @@ func (t *table) Load(digest Digest, mapped bool) error {
 	size := digest.Entries * int64(t.width)
 	t.hash.Reset()
 	n, err := io.Copy(&t.hash, io.LimitReader(io.NewSectionReader(file, 0, size), size))
-	if err == nil && (n != size || n < digest.Entries || t.hash.Sum64() != digest.Sum) {
+	if err == nil && (n != size || t.hash.Sum64() != digest.Sum) {
 		err = ErrMismatch
 	}
 	if err != nil {

@@ -14,7 +14,7 @@ type Times struct{ table }
 // time, in milliseconds, to Time.
 type Peak struct{ Time, LastOffset int64 }
 
-// NoPeak stands for the peak of a segment in which no record has a time.
+// NoPeak stands for the peak before the first.
 var NoPeak = Peak{Time: -1, LastOffset: -1}
 
 // NewTimes returns an empty index for the segment that starts at base. It
@@ -31,21 +31,16 @@ func (x *Times) Add(p Peak) {
 	x.add(entry[:])
 }
 
-// Reaching returns the first peak at or above a time, or NoPeak.
-func (x *Times) Reaching(ms int64) (Peak, error) {
-	_, _, at, found, err := x.search(peakTime, ms)
-	return x.peak(at, found), err
-}
+// Below returns the highest peak below a time, or NoPeak.
+func (x *Times) Below(ms int64) (Peak, error) { return x.before(peakTime, ms) }
 
 // Last returns the highest peak, or NoPeak.
-func (x *Times) Last() (Peak, error) {
-	i, last, _, _, err := x.search(peakOffset, math.MaxInt64)
-	return x.peak(last, i > 0), err
-}
+func (x *Times) Last() (Peak, error) { return x.before(peakOffset, math.MaxInt64) }
 
-func (x *Times) peak(entry row, ok bool) Peak {
-	if !ok {
-		return NoPeak
+func (x *Times) before(c column, target int64) (Peak, error) {
+	i, entry, _, _, err := x.search(c, target)
+	if i == 0 || err != nil {
+		return NoPeak, err
 	}
-	return Peak{peakTime.of(entry[:]), x.base + peakOffset.of(entry[:])}
+	return Peak{peakTime.of(entry[:]), x.base + peakOffset.of(entry[:])}, nil
 }

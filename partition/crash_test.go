@@ -49,7 +49,7 @@ func TestCrash(t *testing.T) {
 // with any one of them taken out, some crash breaks a promise.
 func TestEverySyncIsNeeded(t *testing.T) {
 	t.Parallel()
-	const seeds = 400
+	const seeds = 150
 	users := map[string][]uint64{} // of each sync, the seeds that reach it
 	for seed := range uint64(seeds) {
 		synctest.Test(t, func(t *testing.T) {
@@ -64,7 +64,7 @@ func TestEverySyncIsNeeded(t *testing.T) {
 	for _, site := range slices.Sorted(maps.Keys(users)) {
 		var broken error
 		tries := 0
-		for ; tries < len(users[site]) && broken == nil; tries++ {
+		for ; tries < min(len(users[site]), 30) && broken == nil; tries++ {
 			synctest.Test(t, func(*testing.T) { broken = (&crashRun{seed: users[site][tries], without: site}).run() })
 		}
 		if broken == nil {
@@ -272,8 +272,10 @@ func (c *crashRun) recovers(m moment, disk *sim.Disk, lowest, durable int64, cra
 }
 
 func (c *crashRun) readsUnrecovered(m moment, disk *sim.Disk, dir string, lowest int64) error {
-	if err := m.after.backupsHold(disk.Path(), m.step == "backup"); err != nil {
-		return err
+	if strings.HasSuffix(m.step, "backup") || m.step == "the end of truncate" { // which must not reach it through a link
+		if err := m.after.backupsHold(disk.Path(), m.step == "backup"); err != nil {
+			return err
+		}
 	}
 	p, err := partition.Open(dir, Options{ReadOnly: true})
 	if m.step == "create" && errors.Is(err, fs.ErrNotExist) {

@@ -177,12 +177,9 @@ func (p *Partition) search(ctx context.Context, v *view, t time.Time) (int64, er
 		if info.MaxTime < ms {
 			continue
 		}
-		from := info.Base
-		if ms != log.NoTime {
-			var err error
-			if from, err = seg.Search(ms); err != nil {
-				return 0, err
-			}
+		from, err := seg.Search(ms)
+		if err != nil {
+			return 0, err
 		}
 		r := p.newReader(v, min(max(from, v.start), end), ReaderOptions{ReuseBuffers: true})
 		r.limit = min(info.Next, end)

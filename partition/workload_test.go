@@ -249,7 +249,8 @@ func (m *model) backupsHold(root string, unfinished bool) error {
 			continue
 		}
 		if err == nil {
-			err = errors.Join(copied.holds(p, copied.end), p.Close())
+			_, damage := partition.Verify(context.Background(), filepath.Join(root, name))
+			err = errors.Join(copied.holds(p, copied.end), p.Close(), damage)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)

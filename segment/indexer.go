@@ -42,7 +42,7 @@ func (x *indexer) add(b log.Batch, at, interval int64) {
 	broken := b.BaseOffset() != x.end.Offset
 	x.gaps = x.gaps || broken
 	if at-x.lastEntry > interval || (broken || x.damaged) && x.isNew(at) {
-		x.addPeak() // first, so that a search never finds the offset entry without it
+		x.addPeak()
 		x.offsets.Add(index.Entry{LastOffset: last, Position: at})
 		x.lastEntry = at
 	}

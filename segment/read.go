@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/seglog/seglog/index"
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 )
 
@@ -25,6 +26,27 @@ func (s *Segment) Get(buf []byte, offset int64) ([]byte, log.Position, error) {
 }
 
 func (s *Segment) read(buf []byte, at log.Position, offset int64, one bool) ([]byte, log.Position, error) {
+	batches, next, err := s.readOnce(buf, at, offset, one)
+	if s.mendIndexes(err) {
+		batches, next, err = s.readOnce(buf, at, offset, one)
+	}
+	return batches, next, s.blameIndexes(err)
+}
+
+// mendIndexes reports whether err is a fault in a mapped index that opening the
+// segment again will cure. Reads of the .log never report a fault.
+func (s *Segment) mendIndexes(err error) bool {
+	return err != nil && errors.Is(err, vfs.ErrFault) && s.Finished() && s.evict() == nil
+}
+
+func (s *Segment) blameIndexes(err error) error {
+	if err != nil && errors.Is(err, vfs.ErrFault) {
+		return &log.CorruptError{Path: s.path(OffsetIndex), Offset: -1, Reason: err.Error() + "; opening the partition again rebuilds its indexes"}
+	}
+	return err
+}
+
+func (s *Segment) readOnce(buf []byte, at log.Position, offset int64, one bool) ([]byte, log.Position, error) {
 	f, err := s.acquire()
 	if err != nil {
 		return nil, at, err
@@ -159,26 +181,4 @@ func (r *reader) seekPastDamage(offset int64) (log.Position, error) {
 		}
 	}
 	return r.end, nil
-}
-
-// Search returns an offset of the segment before which no record has a time of
-// ms or later, and which lies close before the first that has.
-func (s *Segment) Search(ms int64) (int64, error) {
-	f, err := s.acquire()
-	if err != nil {
-		return 0, err
-	}
-	defer s.release()
-	// A time entry is made with each offset entry, if the peak rose. So up to the
-	// offset entry before the first peak that reaches ms, all times are below ms.
-	bound := s.next.Load()
-	peak, err := f.times.Reaching(ms)
-	if err != nil {
-		return 0, err
-	}
-	if peak != index.NoPeak {
-		bound = min(bound, peak.LastOffset)
-	}
-	before, _, err := f.offsets.AroundOffset(bound)
-	return max(s.base, before.LastOffset+1), err
 }
