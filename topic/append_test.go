@@ -162,6 +162,22 @@ func TestGrowBesideWriters(t *testing.T) {
 	writers.Wait()
 }
 
+func TestCreateLeavesAGrowingTopicAlone(t *testing.T) {
+	disk, d, tp := orders(t, 1)
+	var once sync.Once
+	disk.SetHook(func(op sim.Op) error {
+		if op.Kind == sim.Sync && strings.HasPrefix(op.Path, "data/orders-1/") {
+			once.Do(func() {
+				_, err := d.Create("orders", topic.Config{})
+				assert.ErrorIs(t, err, topic.ErrExists)
+			})
+		}
+		return nil
+	})
+	must(tp.Grow(2, topic.GrowOptions{}))(t)
+	require.Equal(t, []int64{0, 0}, ends(tp))
+}
+
 func TestAGuestGrowsWithTheOwnersSettings(t *testing.T) {
 	disk := sim.New().Use(t)
 	d := open(t, disk, topic.Options{Defaults: partition.Options{SegmentBytes: 999, Retention: retention.Forever()}})

@@ -149,7 +149,7 @@ func (c catalog) write(name string, e *entry) error {
 	e.stored, e.durable = true, true
 	payload, _ := json.Marshal(e) // cannot fail
 	if existed {
-		slots, _, err := entryKind.OpenSlots(path)
+		slots, err := entryKind.OpenSlots(path)
 		if err != nil {
 			return err
 		}

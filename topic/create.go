@@ -76,7 +76,9 @@ func (d *Dir) add(name string, e entry, n int, build func(n int) error) error {
 		return err
 	}
 	for _, other := range others {
-		if other != name && collide(name, other) {
+		if other == name {
+			return ErrExists // before any sweep, which would undo a Grow that is under way
+		} else if collide(name, other) {
 			return fmt.Errorf("topic %q %w, and Kafka does not tell . from _", other, ErrExists)
 		}
 	}
