@@ -49,28 +49,37 @@ func TestCrash(t *testing.T) {
 // with any one of them taken out, some crash breaks a promise.
 func TestEverySyncIsNeeded(t *testing.T) {
 	t.Parallel()
-	const seeds = 150
-	users := map[string][]uint64{} // of each sync, the seeds that reach it
-	for seed := range uint64(seeds) {
+	// Workloads alone are cheap, and reach most syncs. Crashes reach those of recovery.
+	const seeds, crashedSeeds, tries = 100, 3, 30
+	users := map[string][]uint64{} // of each sync, the seeds whose workloads reach it
+	for seed := range uint64(seeds + crashedSeeds) {
 		synctest.Test(t, func(t *testing.T) {
-			c := &crashRun{seed: seed, dry: true, syncs: map[string]bool{}}
+			c := &crashRun{seed: seed % seeds, dry: seed < seeds, syncs: map[string]bool{}}
 			require.NoError(t, c.run())
 			for site := range c.syncs {
-				users[site] = append(users[site], seed)
+				if c.dry {
+					users[site] = append(users[site], seed)
+				} else if users[site] == nil {
+					users[site] = []uint64{}
+				}
 			}
 		})
 	}
-	require.Greater(t, len(users), 20)
+	require.Greater(t, len(users), 40)
 	for _, site := range slices.Sorted(maps.Keys(users)) {
 		var broken error
-		tries := 0
-		for ; tries < min(len(users[site]), 30) && broken == nil; tries++ {
-			synctest.Test(t, func(*testing.T) { broken = (&crashRun{seed: users[site][tries], without: site}).run() })
+		try := 0
+		for ; try < tries && broken == nil; try++ {
+			c := &crashRun{seed: uint64(try), without: site, chanceSeed: uint64(try)}
+			if seeds := users[site]; len(seeds) > 0 {
+				c.seed, c.dry = seeds[try%len(seeds)], true
+			}
+			synctest.Test(t, func(*testing.T) { broken = c.run() })
 		}
 		if broken == nil {
 			t.Errorf("nothing breaks without the sync at %s", site)
 		} else {
-			t.Logf("without %s, try %d: %.150v", site, tries, broken)
+			t.Logf("without %s, try %d: %.150v", site, try, broken)
 		}
 	}
 }
@@ -101,9 +110,10 @@ var crashSteps = slices.Clip(append(slices.Clone(steps), step{"wait", func(w *wo
 
 // crashRun is one workload, and the crashes that could have ended it.
 type crashRun struct {
-	seed    uint64
-	without string // a syncSite to skip
-	dry     bool   // check nothing
+	seed, chanceSeed uint64 // of the workload, and of the crashes
+	without          string // a syncSite to skip
+	dry              bool   // check only the steps that skip it
+	skipped          bool
 
 	opts      Options
 	chance    *rand.Rand
@@ -133,7 +143,7 @@ func (c *crashRun) run() (err error) {
 	disk := sim.New()
 	defer disk.Mount()()
 	w := seededWorkload(disk, c.seed)
-	c.opts, c.chance = w.opts, rand.New(rand.NewPCG(c.seed, 1))
+	c.opts, c.chance = w.opts, rand.New(rand.NewPCG(c.seed, 1+c.chanceSeed))
 	next := step{"create", (*workload).open}
 	if c.seed%4 == 3 {
 		if next, err = w.imitateKafka(disk); err != nil {
@@ -148,14 +158,16 @@ func (c *crashRun) run() (err error) {
 	for range 30 {
 		before := w.model.clone()
 		w.acked.Store(0)
+		c.skipped = false
 		moments, err := c.watch(disk, &w.acked, func() error { return next.run(w) })
 		if err != nil {
 			return fmt.Errorf("%s: %w", next.name, err)
 		}
 		w.model.synced = max(w.model.synced, w.p.SyncedOffset())
 		after := w.model.clone()
-		if next.name == "adopt unsynced" {
-			moments = nil // Kafka had promised nothing yet
+		checked := !c.dry || c.skipped
+		if !checked || next.name == "adopt unsynced" { // until which, Kafka had promised nothing
+			moments = nil
 		}
 		for _, m := range moments {
 			m.step, m.before, m.after = next.name, before, after
@@ -163,7 +175,7 @@ func (c *crashRun) run() (err error) {
 				return err
 			}
 		}
-		if !c.dry {
+		if checked {
 			if err := c.check(moment{disk: disk.Kill(), step: "the end of " + next.name, before: after, after: after}); err != nil {
 				return err
 			}
@@ -178,13 +190,14 @@ func (c *crashRun) watch(disk *sim.Disk, acked interface{ Load() int64 }, do fun
 	disk.SetHook(func(op sim.Op) error {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if op.Changes() && !c.dry && acked != nil {
+		if op.Changes() && (!c.dry || c.without != "") && acked != nil {
 			moments = append(moments, moment{acked: acked.Load(), disk: disk.Kill(), op: op})
 		}
 		if (op.Kind != sim.Sync && op.Kind != sim.SyncDir) || c.without == "" && c.syncs == nil {
 			return nil
 		}
 		if site := syncSite(); site != "" && site == c.without {
+			c.skipped = true
 			return sim.ErrSkip
 		} else if site != "" && c.syncs != nil {
 			c.syncs[site] = true
@@ -241,6 +254,10 @@ func (c *crashRun) recovers(m moment, disk *sim.Disk, lowest, durable int64, cra
 	if err := c.readsUnrecovered(m, disk, dir, lowest); err != nil {
 		return fmt.Errorf("read-only: %w", err)
 	}
+	sealed, err := linkSealed(disk, dir)
+	if err != nil {
+		return err
+	}
 	var p *partition.Partition
 	var watched interface{ Load() int64 }
 	if crashRecovery {
@@ -258,7 +275,12 @@ func (c *crashRun) recovers(m moment, disk *sim.Disk, lowest, durable int64, cra
 	if err != nil {
 		return err
 	}
-	err = errors.Join(c.carriesOn(m, disk, p, lowest), p.Close())
+	for path, want := range sealed {
+		if got, _ := vfs.ReadFile(path); !bytes.Equal(got, want) {
+			err = fmt.Errorf("recovery changed the sealed %s in place", filepath.Base(path))
+		}
+	}
+	err = errors.Join(err, c.carriesOn(m, disk, p, lowest), p.Close())
 	if u := disk.Usage(); err == nil && u.Files+u.Mappings > 0 {
 		err = fmt.Errorf("left open: %+v", u)
 	}
@@ -269,6 +291,22 @@ func (c *crashRun) recovers(m moment, disk *sim.Disk, lowest, durable int64, cra
 		}
 	}
 	return err
+}
+
+// linkSealed links each sealed .log, as a backup would, while a truncation is
+// pending. It returns the contents of the links.
+func linkSealed(disk *sim.Disk, dir string) (links map[string][]byte, err error) {
+	all, _ := vfs.List(dir)
+	links = map[string][]byte{}
+	for _, name := range all {
+		base, sealed := strings.CutSuffix(name, ".seal")
+		if link := disk.Path(base); sealed && slices.Contains(all, "seglog.truncate") && disk.Link(filepath.Join(dir, base+".log"), link) == nil {
+			if links[link], err = vfs.ReadFile(link); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return links, nil
 }
 
 func (c *crashRun) readsUnrecovered(m moment, disk *sim.Disk, dir string, lowest int64) error {

@@ -304,6 +304,13 @@ func TestFailedSyncIsNeverRetried(t *testing.T) {
 }
 
 func TestShortWriteLeavesNoFragment(t *testing.T) {
+	require.Equal(t, map[int64]bool{1: true}, endsAfterAShortWrite(t, nil))
+	require.Contains(t, endsAfterAShortWrite(t, sim.ErrSkip), int64(3), "without the sync, failed appends come back")
+}
+
+// endsAfterAShortWrite returns where crashes leave the end of a log of one record.
+func endsAfterAShortWrite(t *testing.T, onSync error) map[int64]bool {
+	ends := map[int64]bool{}
 	synctest.Test(t, func(t *testing.T) {
 		disk := sim.New().Use(t)
 		p := open(t, disk.Path("log"), Options{})
@@ -317,19 +324,22 @@ func TestShortWriteLeavesNoFragment(t *testing.T) {
 			}()
 			synctest.Wait()
 		}
-		failEvery(disk, sim.Write, ".log", sim.ErrShort)
+		disk.SetHook(func(op sim.Op) error {
+			return map[sim.Op]error{{Kind: sim.Write, Path: file("log", 0, ".log")}: sim.ErrShort, {Kind: sim.Sync, Path: file("log", 0, ".log")}: onSync}[op]
+		})
 		release()
 		require.NoError(t, <-errs)
 		for range 4 {
 			require.ErrorIs(t, <-errs, partition.ErrFull)
 		}
 		for seed := range uint64(100) {
-			requireFilled(t, open(t, disk.Crash(rand.New(rand.NewPCG(seed, 0))).Use(t).Path("log"), Options{}), 0, 1)
+			ends[open(t, disk.Crash(rand.New(rand.NewPCG(seed, 0))).Use(t).Path("log"), Options{}).EndOffset()] = true
 		}
 		disk.SetHook(nil)
 		fill(t, p, 2)
 		requireFilled(t, reopen(t, p, disk.Path("log"), Options{}), 0, 3)
 	})
+	return ends
 }
 
 func TestCleanUpWorksOnAFullAndDamagedDisk(t *testing.T) {

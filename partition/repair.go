@@ -34,7 +34,7 @@ func Repair(ctx context.Context, dir string) (Report, error) {
 	if err := errors.Join(p.repair(ctx, &report), p.release(p.lock.release)); err != nil {
 		return report, opError("repair", dir, err)
 	}
-	// Opening builds the indexes and seals of the segments that changed.
+	// Opening syncs the directory, and builds the indexes and seals of the segments that changed.
 	if p, err = Open(dir, Options{MustExist: true, Guest: true}); err == nil {
 		err = p.Close()
 	}
@@ -87,6 +87,10 @@ func (p *Partition) repairSegment(ctx context.Context, seg *segment.Segment, rep
 			return err
 		}
 	}
+	install, err := seg.Excise(found.Damage)
+	if err != nil {
+		return err
+	}
 	if err := p.syncer.dir.Sync(); err != nil {
 		return err
 	}
@@ -95,10 +99,7 @@ func (p *Partition) repairSegment(ctx context.Context, seg *segment.Segment, rep
 	if err := p.commitRepair(c); err != nil {
 		return err
 	}
-	if err := seg.Excise(found.Damage); err != nil {
-		return err
-	}
-	if err := p.syncer.dir.Sync(); err != nil {
+	if err := install(); err != nil {
 		return err
 	}
 	c.nextGeneration(Latest) // no offset changed its record, but other processes must look again
@@ -170,13 +171,11 @@ func (p *Partition) repairSideFiles(report *Report) error {
 	if err := p.giveUp(settingsName, cause, report); err != nil {
 		return err
 	}
-	if cause != nil {
-		// The owner's limits are forgotten, so no guest may run retention until it is back.
-		if err := settingsKind.CreateSlots(p.path(settingsName), storedSettings{policy: true}.encode()); err != nil {
-			return err
-		}
+	if cause == nil {
+		return nil
 	}
-	return p.syncer.dir.Sync()
+	// The owner's limits are forgotten, so no guest may run retention until it is back.
+	return settingsKind.CreateSlots(p.path(settingsName), storedSettings{policy: true}.encode())
 }
 
 // giveUp sets a side file aside, if cause is damage to it. Any other error it returns.
@@ -193,8 +192,8 @@ func (p *Partition) giveUp(name string, cause error, report *Report) error {
 	if report.Damage[len(report.Damage)-1].SavedAs, err = p.setAside(0, segment.FileKind("."+name)+damagedKind, bytes.NewReader(data)); err != nil {
 		return err
 	}
-	if name == checkpointName {
-		return nil // it is replaced: a directory without one might pass for Kafka's
+	if name == checkpointName || name == settingsName {
+		return nil // it is replaced in one step, as its absence might pass for a new directory
 	}
 	return vfs.Remove(p.path(name))
 }

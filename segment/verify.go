@@ -75,17 +75,17 @@ func count(decoder *log.Decoder, b log.Batch) (records int64, err error) {
 	return records, err
 }
 
-// Excise closes a finished segment, and replaces its .log with one that lacks
-// the damaged stretches. The indexes and the seal go, to be rebuilt. The caller
-// syncs the directory.
-func (s *Segment) Excise(damage []Damage) error {
+// Excise closes a finished segment, copies its .log without the damaged stretches,
+// and removes the indexes and the seal. The caller syncs the directory, so that
+// the old seal is never found beside the new file, and then installs the copy.
+func (s *Segment) Excise(damage []Damage) (install func() error, err error) {
 	if err := s.Close(); err != nil {
-		return err
+		return nil, err
 	}
 	path := s.path(Log)
 	file, err := log.Open(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer file.Close()
 	var kept []io.Reader
@@ -96,12 +96,8 @@ func (s *Segment) Excise(damage []Damage) error {
 	kept = append(kept, vfs.Section(file, from, s.size.Load()-from))
 	temp := path + vfs.TempSuffix
 	if err := vfs.WriteFile(temp, io.MultiReader(kept...)); err != nil {
-		return err
+		return nil, err
 	}
 	s.stamp(temp)
-	// The old seal must never be found beside the new file.
-	if err := errors.Join(s.dir.removeDerived(s.base), vfs.SyncDir(s.dir.Path)); err != nil {
-		return err
-	}
-	return vfs.At(path).Rename(temp, path)
+	return func() error { return vfs.At(path).Rename(temp, path) }, s.dir.removeDerived(s.base)
 }
