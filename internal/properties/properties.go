@@ -30,9 +30,10 @@ type File struct {
 const partitionsKey = "num.partitions"
 
 var (
-	lineEnd  = regexp.MustCompile(`\r\n|\r|\n`)
-	keyValue = regexp.MustCompile(`^((?:[^\\=:\s\pZ]|\\.)*)[\s\pZ]*[=:]?(.*)$`)
-	escape   = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`)
+	lineEnd    = regexp.MustCompile(`\r\n|\r|\n`)
+	keyValue   = regexp.MustCompile(`^((?:[^\\=:\s\pZ]|\\.)*)[\s\pZ]*[=:]?(.*)$`)
+	assignment = regexp.MustCompile(`([a-z.]{1,60}) *=`)
+	escape     = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`)
 )
 
 // Parse reads a file whole, and reports every fault in it with its line. Its
@@ -88,13 +89,18 @@ func (f *File) setPartitions(value string) error {
 
 // checkIgnored refuses a line that was likely meant to set something.
 func checkIgnored(p settings.Property) error {
+	if strings.HasPrefix(p.Name, ";") || strings.HasPrefix(p.Name, "//") {
+		return nil // a comment in another format
+	}
 	bare := strings.TrimFunc(strings.ToLower(p.Name), func(r rune) bool { return !unicode.IsLetter(r) })
-	if meant := strings.NewReplacer("_", ".", "-", ".").Replace(strings.TrimPrefix(bare, "kafka_")); applies(meant) && p.Name[0] != ';' {
+	if meant := strings.NewReplacer("_", ".", "-", ".").Replace(strings.TrimPrefix(bare, "kafka_")); applies(meant) {
 		return fmt.Errorf("there is no such setting; write %s, or start the line with # to leave it out", meant)
 	}
-	for _, word := range strings.Fields(p.Value) {
-		if name, _, ok := strings.Cut(word, "="); ok && applies(name) && p.Name != ";" {
-			return fmt.Errorf("%s is part of this value, and sets nothing; start a line with it, and look for a stray \\ above", name)
+	for _, parts := range assignment.FindAllStringSubmatch(p.Value, -1) {
+		for name := parts[1]; name != ""; name = name[1:] { // a path may run into it
+			if applies(name) {
+				return fmt.Errorf(`%s is part of this value, and sets nothing; start a line with it, with no \ at the end of the line above`, name)
+			}
 		}
 	}
 	return nil
@@ -117,7 +123,7 @@ func split(content string) (list []settings.Property) {
 		parts := keyValue.FindStringSubmatch(line)
 		name := unescape(parts[1])
 		list = append(list, settings.Property{
-			Name: name, Value: strings.TrimSpace(unescape(parts[2])), Origin: fmt.Sprintf("on line %d, %s", first, name),
+			Name: name, Value: strings.TrimSpace(unescape(parts[2])), Origin: fmt.Sprintf("(line %d) %s", first, name),
 		})
 	}
 	return list

@@ -1,0 +1,185 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seglog/seglog/internal/properties"
+	"github.com/seglog/seglog/internal/settings"
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/topic"
+)
+
+func configsCommand(a *app) *cobra.Command {
+	return parent("configs", "Show and change a topic's settings",
+		leaf("describe TOPIC", "Show every setting, with its value and its source", 1, 1, a.describeConfigs),
+		alterConfigsCommand(a),
+		leaf("check FILE", "Show what a server.properties file sets, and which keys do not apply", 1, 1, a.checkConfigs),
+	)
+}
+
+// overrides is the settings given by a flag, and in a file.
+type overrides struct {
+	pairs []string
+	file  option[string]
+}
+
+func (o *overrides) add(c *cobra.Command, flag string) {
+	c.Flags().StringSliceVar(&o.pairs, flag, nil, "a setting, as `NAME=VALUE`; repeat the flag, or separate with commas")
+	o.file.add(c, flag+"-file", "FILE", func(path string) (string, error) { return path, nil }, "settings in a file like Kafka's server.properties")
+}
+
+// read returns them as one level, in which no two disagree.
+func (o *overrides) read() (file properties.File, err error) {
+	var flags []settings.Property
+	for _, pair := range o.pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return file, fmt.Errorf("%q is not NAME=VALUE; a comma starts another setting", pair)
+		}
+		flags = append(flags, settings.Property{Name: strings.TrimSpace(name), Value: value})
+	}
+	var data []byte
+	if o.file.given {
+		if data, err = os.ReadFile(o.file.value); err != nil {
+			return file, err
+		}
+	}
+	if file, err = properties.Parse(data, flags); err != nil {
+		return file, err
+	}
+	for _, p := range flags {
+		file.Settings[p.Name] = p.Value
+	}
+	return file, nil
+}
+
+func (a *app) noteIgnored(keys []string) {
+	if len(keys) > 0 {
+		a.note("these keys do not apply to seglog: %s", strings.Join(keys, ", "))
+	}
+}
+
+type settingRow struct {
+	Name   string           `json:"name"`
+	Value  string           `json:"value"`
+	Source partition.Source `json:"source"`
+}
+
+func (a *app) describeConfigs(_ context.Context, args []string) error {
+	return a.withTopic(reading, args[0], func(t *topic.Topic) error {
+		var rows []settingRow
+		all, stored := t.Partitions(), t.Describe().Overrides
+		first := all[0].Settings()
+		for _, s := range first {
+			row := settingRow{s.Name, s.Value, s.Source}
+			if value, ok := stored[s.Name]; ok { // which the writer may have yet to apply
+				row.Value, row.Source = value, partition.SourceOverride
+			}
+			rows = append(rows, row)
+		}
+		show(a, rows, "NAME\tVALUE\tSOURCE", func(r settingRow) []string { return []string{r.Name, r.Value, string(r.Source)} })
+		for n, p := range all {
+			for i, s := range p.Settings() {
+				if s.Value != first[i].Value {
+					a.note("partition %d differs: %s=%s (%s)", n, s.Name, s.Value, s.Source)
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func alterConfigsCommand(a *app) *cobra.Command {
+	var given overrides
+	var unset []string
+	c := leaf("alter TOPIC", "Set and remove overrides, also beside a running service", 1, 1, func(ctx context.Context, args []string) error {
+		file, err := given.read()
+		if err != nil {
+			return err
+		} else if a.dir == "" {
+			return errNoDir
+		}
+		if file.Partitions != 0 {
+			file.Ignored = append(file.Ignored, "num.partitions")
+		}
+		a.noteIgnored(file.Ignored)
+		if err := topic.Alter(a.dir, args[0], file.Settings, unset...); err != nil {
+			return err
+		}
+		return a.applyOverrides(ctx, args[0], unset)
+	})
+	given.add(c, "add-config")
+	c.Flags().StringSliceVar(&unset, "delete-config", nil, "the `NAME` of an override to remove; repeat the flag, or separate with commas")
+	c.MarkFlagsOneRequired("add-config", "add-config-file", "delete-config")
+	return c
+}
+
+// applyOverrides sees stored overrides into the partitions: by opening the topic
+// or, if it has a writer, by waiting for that to do it.
+func (a *app) applyOverrides(ctx context.Context, name string, unset []string) error {
+	err := a.withTopic(writing, name, func(*topic.Topic) error { return nil })
+	if err == nil {
+		a.note("altered topic %s", name)
+		return nil
+	}
+	locked, ok := errors.AsType[*partition.LockedError](err)
+	if !ok {
+		return fmt.Errorf("the change is stored, and applies once the topic opens: %w", err)
+	}
+	return a.withTopic(reading, name, func(t *topic.Topic) error {
+		const patience, pause = 2 * time.Second, 20 * time.Millisecond
+		for began := time.Now(); !isApplied(t, unset); time.Sleep(pause) {
+			if ctx.Err() != nil || time.Since(began) > patience {
+				a.note("altered topic %s; %s has yet to apply the change", name, locked.Holder)
+				return nil
+			}
+		}
+		a.note("altered topic %s; %s applied the change", name, locked.Holder)
+		return nil
+	})
+}
+
+func isApplied(t *topic.Topic, unset []string) bool {
+	stored := t.Describe().Overrides
+	for _, p := range t.Partitions() {
+		for key, s := range p.Settings() {
+			want, set := stored[s.Name]
+			removed := slices.ContainsFunc(unset, func(name string) bool { k, _, _ := settings.Lookup(name); return int(k) == key })
+			if has := s.Source == partition.SourceOverride; set && (!has || s.Value != want) || removed && has {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (a *app) checkConfigs(_ context.Context, args []string) error {
+	file, err := (&overrides{file: option[string]{value: args[0], given: true}}).read()
+	if err != nil {
+		return err
+	}
+	level, err := settings.Parse(settings.Properties(file.Settings))
+	values := level.Strings()
+	if file.Partitions != 0 {
+		values["num.partitions"] = number(file.Partitions)
+	}
+	if a.json {
+		showJSON(a, struct {
+			Settings map[string]string `json:"settings"`
+			Ignored  []string          `json:"ignored"`
+		}{values, append([]string{}, file.Ignored...)})
+		return err
+	}
+	show(a, slices.Sorted(maps.Keys(values)), "NAME\tVALUE", func(name string) []string { return []string{name, values[name]} })
+	a.noteIgnored(file.Ignored)
+	return err
+}

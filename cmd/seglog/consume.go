@@ -1,0 +1,218 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/topic"
+)
+
+// consumer prints records.
+type consumer struct {
+	*app
+	fromBeginning, follow  bool
+	offset                 option[int64]
+	since                  option[time.Time]
+	partition, maxMessages option[int]
+	group, separator       string
+
+	printing sync.Mutex // held to write to out
+	printed  atomic.Int64
+}
+
+// errEnough ends the reading of every partition at --max-messages.
+var errEnough = errors.New("enough records")
+
+func consumeCommand(a *app) *cobra.Command {
+	r := &consumer{app: a}
+	c := leaf("consume TOPIC", "Print records, to the end or without end", 1, 1, func(ctx context.Context, args []string) error {
+		need := reading
+		if r.separator = parseSeparator(r.separator); r.group != "" {
+			need = writing
+		}
+		return a.withTopic(need, args[0], func(t *topic.Topic) error { return r.run(ctx, t) })
+	})
+	flags := c.Flags()
+	flags.BoolVar(&r.fromBeginning, "from-beginning", false, "start at the earliest record; the default, unless following")
+	r.offset.add(c, "offset", "OFFSET", parseOffset, "start at this offset of --partition, or at earliest or latest")
+	r.since.add(c, "since", "TIME", a.parseMoment, "start at the first record dated this long ago (2h), or at this date (2025-03-31 14:30)")
+	r.partition.add(c, "partition", "N", atLeast(0), "read only this partition")
+	flags.StringVar(&r.group, "group", "", "start at the position of the group with this `NAME`, and commit what is printed; needs the writer's lock")
+	flags.BoolVarP(&r.follow, "follow", "f", false, "wait at the end for more")
+	r.maxMessages.add(c, "max-messages", "N", atLeast(1), "stop after this many records")
+	flags.StringVar(&r.separator, "key-separator", "", "print each key and this `TEXT` before the value; \\t is a tab")
+	c.MarkFlagsMutuallyExclusive("from-beginning", "offset", "since")
+	c.MarkFlagsMutuallyExclusive("group", "offset")
+	c.MarkFlagsMutuallyExclusive("group", "since")
+	return c
+}
+
+func (c *consumer) run(ctx context.Context, t *topic.Topic) error {
+	if _, err := t.Partition(c.partition.value); err != nil {
+		return err
+	}
+	all := t.Partitions()
+	if at := c.offset.value; c.offset.given && at != partition.Earliest && at != partition.Latest && !c.partition.given && len(all) > 1 {
+		return fmt.Errorf("each of the %d partitions has its own offsets; name one with --partition", len(all))
+	}
+	var streams []stream
+	for n, p := range all {
+		if !c.partition.given || n == c.partition.value {
+			from, err := c.start(ctx, p)
+			if err != nil {
+				return err
+			}
+			streams = append(streams, stream{n, p, from, p.EndOffset()})
+		}
+	}
+	if !c.terminal.out && !c.follow {
+		defer c.progress(func() string { return "read " + counted(c.printed.Load(), "record") })()
+	}
+	var err error
+	if c.follow {
+		err = c.followAll(ctx, t, streams)
+	} else {
+		for i := 0; i < len(streams) && err == nil; i++ {
+			err = c.drain(ctx, streams[i])
+		}
+	}
+	if errors.Is(err, errEnough) {
+		return nil
+	} else if c.group != "" && errors.Is(err, partition.ErrOutOfRange) {
+		return fmt.Errorf("%w\nretention overtook the group; go on from the start with --from-beginning, or use groups reset", err)
+	}
+	return err
+}
+
+// stream is a partition to read.
+type stream struct {
+	number    int
+	p         *partition.Partition
+	from, end int64
+}
+
+func (c *consumer) start(ctx context.Context, p *partition.Partition) (int64, error) {
+	switch {
+	case c.group != "":
+		if offset, err := p.Cursor(c.group); !errors.Is(err, partition.ErrNotFound) {
+			return offset, err
+		}
+		start := p.StartOffset()
+		return start, p.CommitCursor(c.group, start)
+	case c.since.given:
+		return p.OffsetAt(ctx, c.since.value)
+	case c.offset.given && c.offset.value != partition.Latest:
+		return c.offset.value, nil
+	case c.offset.given || c.follow && !c.fromBeginning:
+		return p.EndOffset(), nil
+	}
+	return partition.Earliest, nil
+}
+
+// followAll reads the streams at once, and partitions that the topic gains, until
+// one fails. An interrupt is how it is meant to end.
+func (c *consumer) followAll(interrupt context.Context, t *topic.Topic, streams []stream) error {
+	ctx, stop := context.WithCancelCause(interrupt)
+	defer stop(nil)
+	var readers sync.WaitGroup
+	for started := 0; ctx.Err() == nil; {
+		for n, p := range t.Partitions() {
+			if n >= len(streams) && !c.partition.given {
+				streams = append(streams, stream{number: n, p: p, from: partition.Earliest})
+			}
+		}
+		for ; started < len(streams); started++ {
+			s := streams[started]
+			s.end = partition.Latest
+			readers.Go(func() { stop(c.drain(ctx, s)) })
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+	if readers.Wait(); interrupt.Err() != nil {
+		return nil
+	}
+	return context.Cause(ctx)
+}
+
+func (c *consumer) drain(ctx context.Context, s stream) error {
+	opts := partition.ReaderOptions{Follow: c.follow, ReuseBuffers: true, MaxRecords: 8192}
+	if c.group != "" && c.fromBeginning {
+		opts.AutoOffsetReset = partition.ResetEarliest
+	}
+	reader, err := s.p.NewReader(s.from, opts)
+	for err == nil {
+		var records []topic.Record
+		records, err = reader.Read(ctx)
+		for _, missed := range reader.Missed() {
+			c.note("partition %d: retention dropped offsets %d to %d before the group read them", s.number, missed.From, missed.To-1)
+			if err := s.p.CommitCursor(c.group, missed.To); err != nil {
+				return err
+			}
+		}
+		for len(records) > 0 && records[len(records)-1].Offset >= s.end {
+			records, err = records[:len(records)-1], io.EOF
+		}
+		if len(records) > 0 {
+			if err := c.deliver(s, records); err != nil {
+				return err
+			}
+		}
+	}
+	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure
+		return nil
+	}
+	return err
+}
+
+// deliver prints records, and only then commits them.
+func (c *consumer) deliver(s stream, records []topic.Record) error {
+	c.printing.Lock()
+	defer c.printing.Unlock()
+	var result error
+	if left := int64(c.maxMessages.value) - c.printed.Load(); c.maxMessages.given && int64(len(records)) >= left {
+		records, result = records[:left], errEnough
+	}
+	for i := range records {
+		_, _ = c.out.Write(c.format(c.out.AvailableBuffer(), s.number, &records[i]))
+	}
+	c.printed.Add(int64(len(records)))
+	if err := c.out.Flush(); err != nil {
+		return err
+	}
+	if c.group != "" && len(records) > 0 {
+		if err := s.p.CommitCursor(c.group, records[len(records)-1].Offset+1); err != nil {
+			return err
+		}
+	}
+	return result
+}
+
+func (c *consumer) format(dst []byte, partition int, r *topic.Record) []byte {
+	if c.json {
+		dst = strconv.AppendInt(append(dst, `{"partition":`...), int64(partition), 10)
+		return append(appendRecord(append(dst, ','), r), '\n')
+	}
+	if c.separator != "" {
+		dst = append(c.appendData(dst, r.Key), c.separator...)
+	}
+	return append(c.appendData(dst, r.Value), '\n')
+}
+
+func (c *consumer) appendData(dst, data []byte) []byte {
+	if c.terminal.out {
+		return appendEscaped(dst, data)
+	}
+	return append(dst, data...)
+}

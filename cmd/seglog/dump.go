@@ -1,0 +1,184 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/segment"
+)
+
+// dumper shows .log files as they are, without opening their partition: so also
+// control batches, and records below the start.
+type dumper struct {
+	*app
+	batchesOnly bool
+
+	decoder log.Decoder
+	damaged int
+}
+
+func dumpCommand(a *app) *cobra.Command {
+	d := &dumper{app: a}
+	c := leaf("dump PATH", "Show the batches and records of a .log file, a partition or a topic", 1, 1, d.run)
+	c.Flags().BoolVar(&d.batchesOnly, "batches-only", false, "leave out the records")
+	return c
+}
+
+func (d *dumper) run(ctx context.Context, args []string) error {
+	files, err := d.logFiles(args[0])
+	for i := 0; i < len(files) && err == nil; i++ {
+		err = d.dumpFile(ctx, files[i])
+	}
+	if err == nil && d.damaged > 0 {
+		return fmt.Errorf("%w in %s; see verify and repair", log.ErrCorrupt, counted(d.damaged, "place"))
+	}
+	return err
+}
+
+func (d *dumper) logFiles(path string) (files []string, err error) {
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		if filepath.Ext(path) != string(segment.Log) {
+			return nil, fmt.Errorf("%s is not a .log file; verify checks the indexes and the side files", path)
+		}
+		return []string{path}, nil
+	}
+	found, err := d.resolve([]string{path})
+	for _, dir := range found.partitions {
+		names, err := vfs.List(dir)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			if _, kind, ok := segment.ParseName(name); ok && kind == segment.Log {
+				files = append(files, filepath.Join(dir, name))
+			}
+		}
+	}
+	return files, err
+}
+
+func (d *dumper) dumpFile(ctx context.Context, path string) error {
+	file, err := log.Open(path)
+	if err != nil {
+		if exists, _ := vfs.Exists(path); !exists {
+			d.note("%s was dropped meanwhile", path)
+			return nil
+		}
+		return err
+	}
+	defer file.Close()
+	dataEnd, err := file.DataEnd(0) // zeros after it are reserved space
+	if err != nil {
+		return err
+	}
+	size, err := file.Size()
+	if !d.json {
+		d.printf("%s\n", escaped(path))
+	}
+	base, _, _ := segment.ParseName(filepath.Base(path))
+	buf := make([]byte, 1<<20)
+	for at := (log.Position{Offset: base}); at.Byte < dataEnd && err == nil; {
+		var batches []byte
+		if batches, err = file.Read(buf, at, size); errors.Is(err, log.ErrCorrupt) {
+			at, err = d.skip(file, path, at, size, err)
+			continue
+		}
+		for len(batches) > 0 {
+			var b log.Batch
+			if b, batches = log.First(batches); b.BaseOffset() < at.Offset {
+				d.damage(file.Corrupt(at, fmt.Sprintf("the batch claims to start at offset %d", b.BaseOffset())))
+			}
+			if err := d.dumpBatch(path, at.Byte, b); err != nil {
+				d.damage(file.Corrupt(at, err.Error()))
+			}
+			at = log.Position{Byte: at.Byte + b.Size(), Offset: b.NextOffset()}
+		}
+		err = errors.Join(err, d.out.Flush(), ctx.Err())
+	}
+	return err
+}
+
+// skip reports damage, and returns where good batches resume.
+func (d *dumper) skip(file *log.File, path string, at log.Position, size int64, cause error) (log.Position, error) {
+	next, err := file.Skip(at, log.Position{Byte: size, Offset: math.MaxInt64})
+	lock := filepath.Join(filepath.Dir(path), "seglog.lock")
+	if live, _ := vfs.At(lock).Locked(lock); live && next.Byte == size {
+		d.note("%s: the batch at byte %d is not whole, and may be being written", path, at.Byte)
+	} else {
+		d.damage(cause)
+	}
+	return next, err
+}
+
+func (d *dumper) damage(err error) {
+	d.damaged++
+	_ = d.out.Flush() // so that the message comes in its place
+	d.note("%v", err)
+}
+
+func (d *dumper) dumpBatch(path string, position int64, b log.Batch) error {
+	const attributesAt, countAt, codecMask, transactionalBit, controlBit = 22, 57, 0x07, 0x10, 0x20
+	attributes, count := b[attributesAt], int(int32(binary.BigEndian.Uint32(b[countAt:])))
+	codec := [8]string{"uncompressed", "gzip", "snappy", "lz4", "zstd", "unknown", "unknown", "unknown"}[attributes&codecMask]
+	transactional, control, latest := attributes&transactionalBit != 0, attributes&controlBit != 0, formatTime(log.Time(b.MaxTime()))
+	if d.json {
+		_, _ = d.out.Write(appendField(nil, `{"file`, []byte(path)))
+		d.printf(`,"position":%d,"bytes":%d,"base_offset":%d,"next_offset":%d,"count":%d,"codec":%q,"max_time":%q,"transactional":%t,"control":%t,"records":[`,
+			position, b.Size(), b.BaseOffset(), b.NextOffset(), count, codec, latest, transactional, control)
+		defer d.printf("]}\n")
+	} else {
+		if control {
+			codec += ", control"
+		} else if transactional {
+			codec += ", transactional"
+		}
+		d.printf("byte %d: offsets %d to %d, %s, %s, %s, %s\n",
+			position, b.BaseOffset(), b.NextOffset()-1, counted(count, "record"), counted(b.Size(), "byte"), codec, latest)
+	}
+	if d.batchesOnly {
+		return nil
+	}
+	d.decoder.Discard()
+	d.decoder.Recycle()
+	if err := d.decoder.Reset(b); err != nil {
+		return err
+	}
+	for opening := "{"; d.decoder.More(); opening = ",{" {
+		var r log.Record
+		if err := d.decoder.Next(&r); err != nil {
+			return err
+		}
+		if d.json {
+			_, _ = d.out.Write(appendRecord(append(d.out.AvailableBuffer(), opening...), &r))
+			continue
+		}
+		var headers strings.Builder
+		for _, h := range r.Headers {
+			fmt.Fprintf(&headers, " header %q=%s", h.Key, preview(h.Value))
+		}
+		d.printf("  %d %s key=%s value=%s%s\n", r.Offset, formatTime(r.Time), preview(r.Key), preview(r.Value), &headers)
+	}
+	return nil
+}
+
+// preview quotes the start of some bytes.
+func preview(data []byte) string {
+	const most = 200
+	switch {
+	case data == nil:
+		return "null"
+	case len(data) > most:
+		return fmt.Sprintf("%q... (%s)", data[:most], formatBytes(int64(len(data))))
+	}
+	return fmt.Sprintf("%q", data)
+}

@@ -1,0 +1,117 @@
+// Command seglog looks inside a data directory and changes it: topics, settings,
+// records, consumer groups, retention and repair. See docs/command.md.
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+// commands is every subcommand. Each lives in the file of its name.
+var commands = []func(*app) *cobra.Command{
+	topicsCommand,
+	configsCommand,
+	produceCommand,
+	consumeCommand,
+	groupsCommand,
+	retainCommand,
+	segmentsCommand,
+	dumpCommand,
+	verifyCommand,
+	repairCommand,
+	backupCommand,
+	planCommand,
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)   // so that a second signal ends the process at once
+	signal.Ignore(syscall.SIGPIPE) // so that a closed pipe is an error, and logs get closed
+	a := &app{
+		in: os.Stdin, out: bufio.NewWriterSize(os.Stdout, 64<<10), messages: os.Stderr,
+		terminal: terminals{in: isTerminal(os.Stdin), out: isTerminal(os.Stdout), messages: isTerminal(os.Stderr)},
+		dir:      os.Getenv("SEGLOG_DIR"), now: time.Now,
+	}
+	os.Exit(a.run(ctx, os.Args[1:]))
+}
+
+func isTerminal(f *os.File) bool {
+	info, err := f.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}
+
+// run returns the exit status.
+func (a *app) run(ctx context.Context, args []string) int {
+	root := parent("seglog", "Look inside a seglog data directory, and change it")
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.PersistentFlags().StringVar(&a.dir, "dir", a.dir, "the data directory; or set SEGLOG_DIR")
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "JSON, for programs")
+	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, c.CommandPath())
+	})
+	for _, command := range commands {
+		root.AddCommand(command(a))
+	}
+	root.SetArgs(append([]string{}, args...))
+	root.SetOut(a.out)
+	root.SetErr(a.messages)
+
+	err := root.ExecuteContext(ctx)
+	if flushErr := a.out.Flush(); err == nil {
+		err = flushErr
+	}
+	switch {
+	case err == nil || isClosedPipe(err):
+		return 0
+	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
+		a.note("seglog: interrupted")
+		return 130
+	}
+	a.note("seglog: %v", err)
+	return 1
+}
+
+func isClosedPipe(err error) bool {
+	const brokenPipe, noData = syscall.Errno(109), syscall.Errno(232) // Windows
+	return errors.Is(err, syscall.EPIPE) || os.PathSeparator == '\\' && (errors.Is(err, brokenPipe) || errors.Is(err, noData))
+}
+
+// parent is a command that only holds others.
+func parent(name, short string, children ...*cobra.Command) *cobra.Command {
+	c := &cobra.Command{
+		Use: name, Short: short, SuggestionsMinimumDistance: 2, Args: cobra.ArbitraryArgs,
+		RunE: func(c *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return c.Help()
+			}
+			if near := c.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("there is no command %q; the nearest is %s %s", args[0], c.CommandPath(), near[0])
+			}
+			return fmt.Errorf("there is no command %q; see %s --help", args[0], c.CommandPath())
+		},
+	}
+	c.AddCommand(children...)
+	return c
+}
+
+// leaf is a command that takes from least to most arguments.
+func leaf(use, short string, least, most int, run func(ctx context.Context, args []string) error) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short,
+		Args: func(c *cobra.Command, args []string) error {
+			if len(args) < least || len(args) > most {
+				return fmt.Errorf("wrong number of arguments; usage: %s", c.UseLine())
+			}
+			return nil
+		},
+		RunE: func(c *cobra.Command, args []string) error { return run(c.Context(), args) },
+	}
+}

@@ -1,0 +1,213 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seglog/seglog/internal/settings"
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/topic"
+)
+
+// producer appends the lines of its input. One goroutine parses the next batch
+// while another syncs the last.
+type producer struct {
+	*app
+	separator      string
+	partition      option[int]
+	keepPartitions bool
+
+	written atomic.Int64
+}
+
+// batch is records for one append.
+type batch struct {
+	records   []topic.Record
+	lines     []int
+	partition int // -1 leaves it to the topic
+	bytes     int64
+}
+
+func produceCommand(a *app) *cobra.Command {
+	p := &producer{app: a}
+	c := leaf("produce TOPIC", "Append the lines of standard input, a record each", 1, 1, func(ctx context.Context, args []string) error {
+		if p.separator = parseSeparator(p.separator); a.json && p.separator != "" {
+			return errors.New("--json takes the key from each object; leave out --key-separator")
+		} else if p.keepPartitions && !a.json {
+			return errors.New("--keep-partitions needs --json")
+		}
+		return a.withTopic(writing, args[0], func(t *topic.Topic) error { return p.run(ctx, t) })
+	})
+	c.Flags().StringVar(&p.separator, "key-separator", "", "split each line into key and value at the first `TEXT`; \\t is a tab")
+	p.partition.add(c, "partition", "N", atLeast(0), "append to this partition, whatever the keys")
+	c.Flags().BoolVar(&p.keepPartitions, "keep-partitions", false, "with --json, append each record to the partition that it names")
+	c.MarkFlagsMutuallyExclusive("partition", "keep-partitions")
+	return c
+}
+
+func parseSeparator(text string) string { return strings.ReplaceAll(text, `\t`, "\t") }
+
+func (p *producer) run(ctx context.Context, t *topic.Topic) error {
+	first, err := t.Partition(p.partition.value)
+	if err != nil {
+		return err
+	}
+	values := valuesOf(first)
+	limit := min(256<<10, values[settings.SegmentBytes], values[settings.MaxMessageBytes]) - log.HeaderSize
+	if budget := values[settings.DiskBudgetBytes]; budget != settings.Off {
+		limit = min(limit, budget/16)
+	}
+	if p.terminal.in {
+		p.note("type a record a line, and Ctrl-D to end")
+	} else {
+		defer p.progress(func() string { return "wrote " + counted(p.written.Load(), "record") })()
+	}
+	defer func() { p.note("wrote %s to %s", counted(p.written.Load(), "record"), t.Name()) }()
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	batches, ended := make(chan batch), make(chan error, 1)
+	go func() { ended <- p.read(ctx, limit, batches) }() // not waited for: nothing interrupts a read
+	for {
+		select {
+		case b := <-batches:
+			if err := p.append(t, b); err != nil {
+				return err
+			}
+		case err := <-ended:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// read sends the input in batches of up to limit bytes, and a larger record alone.
+// A batch never waits for more input.
+func (p *producer) read(ctx context.Context, limit int64, batches chan<- batch) error {
+	longest := log.MaxBatchSize
+	if p.json {
+		longest *= len(`\u0000`)
+	}
+	lines, err := newLineReader(p.in, longest)
+	if err != nil {
+		return err
+	}
+	var b batch
+	send := func() {
+		if n := len(b.records); n > 0 {
+			select {
+			case batches <- b:
+			case <-ctx.Done():
+			}
+			b = batch{records: make([]topic.Record, 0, n), lines: make([]int, 0, n)}
+		}
+	}
+	for ctx.Err() == nil {
+		if !lines.ready() {
+			send()
+		}
+		line, err := lines.next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err == nil && (p.json && len(bytes.TrimSpace(line)) == 0 || p.separator != "" && len(line) == 0) {
+			continue
+		}
+		var r topic.Record
+		var partition int
+		if err == nil {
+			r, partition, err = p.parse(line)
+		}
+		if err != nil {
+			send()
+			return fmt.Errorf("line %d: %w\nthe lines before it were written, and none after", lines.number, err)
+		}
+		size := storedSize(&r)
+		if b.bytes+size > limit || partition != b.partition {
+			send()
+		}
+		b.records, b.lines, b.partition, b.bytes = append(b.records, r), append(b.lines, lines.number), partition, b.bytes+size
+	}
+	return ctx.Err()
+}
+
+func (p *producer) parse(line []byte) (r topic.Record, partition int, err error) {
+	switch {
+	case p.json:
+		r, partition, err = parseRecord(line, p.now().Location())
+	case p.separator == "":
+		r.Value = line
+	default:
+		var found bool
+		if r.Key, r.Value, found = bytes.Cut(line, []byte(p.separator)); !found {
+			err = fmt.Errorf("it has no key separator %q", p.separator)
+		}
+	}
+	switch {
+	case p.partition.given:
+		partition = p.partition.value
+	case !p.keepPartitions:
+		partition = -1
+	case err == nil && partition < 0:
+		err = errors.New(`it has no "partition" to keep`)
+	}
+	return r, partition, err
+}
+
+// storedSize is the most that a record adds to a batch, uncompressed.
+func storedSize(r *topic.Record) int64 {
+	const recordOverhead, headerOverhead = 32, 10
+	size := recordOverhead + len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += headerOverhead + len(h.Key) + len(h.Value)
+	}
+	return int64(size)
+}
+
+func (p *producer) append(t *topic.Topic, b batch) (err error) {
+	var failed []int
+	if b.partition >= 0 {
+		if _, err = t.AppendTo(b.partition, b.records...); err != nil {
+			failed = b.lines
+		}
+	} else {
+		var results []topic.Result
+		results, err = t.Append(b.records...)
+		for i, result := range results {
+			if result.Err != nil {
+				failed = append(failed, b.lines[i])
+			}
+		}
+	}
+	if p.written.Add(int64(len(b.records) - len(failed))); err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w\nthe other lines up to %d were written, and none after", formatLines(failed), err, slices.Max(b.lines))
+}
+
+// formatLines writes ascending line numbers as "lines 1-3, 7".
+func formatLines(lines []int) string {
+	if len(lines) == 1 {
+		return "line " + number(lines[0])
+	}
+	var runs []string
+	for i, from := 0, 0; i < len(lines); i++ {
+		if i+1 < len(lines) && lines[i+1] == lines[i]+1 {
+			continue
+		}
+		run := number(lines[from])
+		if i > from {
+			run += "-" + number(lines[i])
+		}
+		runs, from = append(runs, run), i+1
+	}
+	return "lines " + strings.Join(runs, ", ")
+}

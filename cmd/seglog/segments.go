@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seglog/seglog/internal/settings"
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/topic"
+)
+
+type segmentRow struct {
+	Partition int    `json:"partition"`
+	Base      int64  `json:"base_offset"`
+	Next      int64  `json:"next_offset"`
+	Bytes     int64  `json:"bytes"`
+	Active    bool   `json:"active"`
+	Time      string `json:"time,omitempty"` // that its age counts from
+	Expires   string `json:"expires"`
+	ExpiresAt string `json:"expires_at,omitempty"`
+
+	age string
+}
+
+func segmentsCommand(a *app) *cobra.Command {
+	var only option[int]
+	c := leaf("segments TOPIC", "Show each segment's size and age, and when it will expire", 1, 1, func(ctx context.Context, args []string) error {
+		return a.withTopic(reading, args[0], func(t *topic.Topic) error {
+			if _, err := t.Partition(only.value); err != nil {
+				return err
+			}
+			var rows []segmentRow
+			for n, p := range t.Partitions() {
+				if !only.given || n == only.value {
+					rows = append(rows, a.describeSegments(ctx, n, p)...)
+				}
+			}
+			largest := int64(1)
+			for _, r := range rows {
+				largest = max(largest, r.Bytes)
+			}
+			show(a, rows, "PARTITION\tBASE\tNEXT\tAGE\tEXPIRES\tSIZE", func(r segmentRow) []string {
+				const width = 20
+				bar := strings.Repeat("█", int((r.Bytes*width+largest-1)/largest))
+				return []string{number(r.Partition), number(r.Base), number(r.Next), r.age, r.Expires, formatBytes(r.Bytes), bar}
+			})
+			return ctx.Err()
+		})
+	})
+	only.add(c, "partition", "N", atLeast(0), "only this partition")
+	return c
+}
+
+func (a *app) describeSegments(ctx context.Context, n int, p *partition.Partition) (rows []segmentRow) {
+	due, err := p.RetainDryRun(ctx)
+	if err != nil {
+		a.note("expiry is unknown: %v", err)
+	}
+	reasons := map[int64]string{}
+	for _, d := range due.Dropped {
+		reasons[d.BaseOffset] = string(d.Reason)
+	}
+	now, values := a.now(), valuesOf(p)
+	maxAge := values.Duration(settings.RetentionMs)
+	var expiry time.Time // a segment outlasts all those before it
+	for _, s := range p.Segments() {
+		row := segmentRow{Partition: n, Base: s.BaseOffset, Next: s.NextOffset, Bytes: s.Bytes, Active: s.Active, age: "-"}
+		if s.Bytes > 0 {
+			row.Time, row.age = formatTime(s.Time()), formatDuration(now.Sub(s.Time()))
+		}
+		if own := s.Time().Add(maxAge); own.After(expiry) && reasons[s.BaseOffset] == "" {
+			expiry = own
+		}
+		switch {
+		case reasons[s.BaseOffset] != "":
+			row.Expires = "next pass, by " + reasons[s.BaseOffset]
+		case s.Active:
+			row.Expires = "not while active"
+		case err != nil:
+			row.Expires = "unknown"
+		case maxAge >= 0 && maxAge < math.MaxInt64:
+			row.Expires, row.ExpiresAt = "in "+formatDuration(expiry.Sub(now)), formatTime(expiry)
+		case values[settings.RetentionBytes] != settings.Off:
+			row.Expires = "by size only"
+		default:
+			row.Expires = "never"
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}

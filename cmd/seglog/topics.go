@@ -1,0 +1,172 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seglog/seglog/internal/settings"
+	"github.com/seglog/seglog/topic"
+)
+
+func topicsCommand(a *app) *cobra.Command {
+	return parent("topics", "Create, list, describe, grow and delete topics",
+		createTopicCommand(a),
+		leaf("list", "List the topics", 0, 0, a.listTopics),
+		leaf("describe [TOPIC...]", "Show each partition's offsets and size", 0, many, a.describeTopics),
+		growTopicCommand(a),
+		deleteTopicCommand(a),
+	)
+}
+
+func createTopicCommand(a *app) *cobra.Command {
+	var (
+		partitions  option[int]
+		partitioner option[topic.Partitioner]
+		given       overrides
+		ifNotExists bool
+	)
+	c := leaf("create TOPIC", "Create a topic", 1, 1, func(_ context.Context, args []string) error {
+		file, err := given.read()
+		if err != nil {
+			return err
+		}
+		a.noteIgnored(file.Ignored)
+		config := topic.Config{Partitions: cmp.Or(partitions.value, file.Partitions), Partitioner: partitioner.value, Overrides: file.Settings}
+		return a.withDir(creating, func(d *topic.Dir) error {
+			if _, err := d.Topic(args[0]); err == nil && ifNotExists {
+				return nil
+			}
+			t, err := d.Create(args[0], config)
+			if err == nil {
+				a.note("created topic %s with %s", t.Name(), counted(len(t.Partitions()), "partition"))
+			}
+			return err
+		})
+	})
+	partitions.add(c, "partitions", "N", atLeast(1), "how many partitions (default 1, or the file's num.partitions)")
+	partitioner.add(c, "partitioner", "NAME", parsePartitioner, "murmur2, as Kafka (the default), or jump, which moves fewer keys on growing")
+	given.add(c, "config")
+	c.Flags().BoolVar(&ifNotExists, "if-not-exists", false, "do nothing if the topic exists")
+	return c
+}
+
+func parsePartitioner(name string) (topic.Partitioner, error) {
+	for _, p := range []topic.Partitioner{topic.Murmur2(), topic.Jump()} {
+		if strings.EqualFold(name, p.Name) {
+			return p, nil
+		}
+	}
+	return topic.Partitioner{}, errors.New("write murmur2 or jump")
+}
+
+func (a *app) listTopics(context.Context, []string) error {
+	return a.withDir(reading, func(d *topic.Dir) error {
+		names, err := d.List()
+		a.showNames(names)
+		return err
+	})
+}
+
+// showNames writes one a line, with no header.
+func (a *app) showNames(names []string) {
+	if a.json {
+		showJSON(a, append([]string{}, names...))
+		return
+	}
+	for _, name := range names {
+		a.printf("%s\n", escaped(name))
+	}
+}
+
+type topicRow struct {
+	Topic       string            `json:"topic"`
+	Partitioner string            `json:"partitioner"`
+	Keyed       bool              `json:"keyed"`
+	Overrides   map[string]string `json:"overrides"`
+	Partitions  []partitionRow    `json:"partitions"`
+}
+
+type partitionRow struct {
+	Partition int   `json:"partition"`
+	Start     int64 `json:"start_offset"`
+	End       int64 `json:"end_offset"`
+	Segments  int   `json:"segments"`
+	Bytes     int64 `json:"bytes"`
+}
+
+func (a *app) describeTopics(_ context.Context, names []string) error {
+	rows := []topicRow{}
+	err := a.eachTopic(reading, names, func(t *topic.Topic) error {
+		d := t.Describe()
+		row := topicRow{Topic: d.Name, Partitioner: d.Partitioner, Keyed: d.Keyed, Overrides: d.Overrides}
+		if row.Overrides == nil {
+			row.Overrides = map[string]string{}
+		}
+		for n, s := range d.Partitions {
+			row.Partitions = append(row.Partitions, partitionRow{n, s.StartOffset, s.EndOffset, s.Segments, s.Bytes})
+		}
+		rows = append(rows, row)
+		return nil
+	})
+	if a.json {
+		showJSON(a, rows)
+		return err
+	}
+	for i, row := range rows {
+		if i > 0 {
+			a.printf("\n")
+		}
+		a.printf("%s: %s, keys by %s", row.Topic, counted(len(row.Partitions), "partition"), escaped(row.Partitioner))
+		for _, p := range settings.Properties(row.Overrides) {
+			a.printf(", %s=%s", p.Name, p.Value)
+		}
+		a.printf("\n")
+		show(a, row.Partitions, "PARTITION\tSTART\tEND\tSEGMENTS\tSIZE", func(p partitionRow) []string {
+			return []string{number(p.Partition), number(p.Start), number(p.End), number(p.Segments), formatBytes(p.Bytes)}
+		})
+	}
+	return err
+}
+
+func growTopicCommand(a *app) *cobra.Command {
+	var partitions option[int]
+	var opts topic.GrowOptions
+	c := leaf("alter TOPIC --partitions N", "Add partitions", 1, 1, func(_ context.Context, args []string) error {
+		return a.withTopic(writing, args[0], func(t *topic.Topic) error {
+			moved, err := t.Grow(partitions.value, opts)
+			if errors.Is(err, topic.ErrKeysMove) {
+				return fmt.Errorf("%w; accept that with --move-keys, or cut over to a new, larger topic", err)
+			} else if err != nil {
+				return err
+			}
+			if a.note("topic %s has %d partitions", t.Name(), partitions.value); moved > 0 {
+				a.note("%.4g%% of its keys go to another partition from now on", 100*moved)
+			}
+			return nil
+		})
+	})
+	partitions.add(c, "partitions", "N", atLeast(1), "the new number of partitions")
+	c.Flags().BoolVar(&opts.MoveKeys, "move-keys", false, "accept that keys which move lose their order")
+	requireFlags(c, "partitions")
+	return c
+}
+
+func deleteTopicCommand(a *app) *cobra.Command {
+	var ifExists bool
+	c := leaf("delete TOPIC", "Delete a topic, with its records and its groups", 1, 1, func(_ context.Context, args []string) error {
+		err := a.withDir(writing, func(d *topic.Dir) error { return d.Delete(args[0]) })
+		if err == nil {
+			a.note("deleted topic %s", args[0])
+		} else if ifExists && errors.Is(err, topic.ErrNotFound) {
+			return nil
+		}
+		return err
+	})
+	c.Flags().BoolVar(&ifExists, "if-exists", false, "do nothing if there is no such topic")
+	return c
+}

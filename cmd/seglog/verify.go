@@ -1,0 +1,103 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/topic"
+)
+
+func verifyCommand(a *app) *cobra.Command {
+	return leaf("verify [PATH]", "Check every batch, index and side file of a partition, a topic or a data directory", 0, 1,
+		func(ctx context.Context, args []string) error {
+			return a.examine(ctx, args, "damaged", partition.Verify)
+		})
+}
+
+func repairCommand(a *app) *cobra.Command {
+	return leaf("repair PATH", "Give up what is damaged, so that the rest can be used", 1, 1,
+		func(ctx context.Context, args []string) error {
+			return a.examine(ctx, args, "repaired", partition.Repair)
+		})
+}
+
+type reportRow struct {
+	Path     string      `json:"path"`
+	State    string      `json:"state"`
+	Segments int         `json:"segments"`
+	Batches  int64       `json:"batches"`
+	Records  int64       `json:"records"`
+	Damage   []damageRow `json:"damage"`
+}
+
+type damageRow struct {
+	Path     string `json:"path"`
+	Position int64  `json:"position"`
+	Bytes    int64  `json:"bytes"`
+	From     int64  `json:"from_offset"`
+	To       int64  `json:"to_offset"`
+	Reason   string `json:"reason"`
+	SavedAs  string `json:"saved_as,omitempty"`
+
+	text string
+}
+
+// examine runs Verify or Repair on each partition. onDamage is the state of one
+// where it finds any.
+func (a *app) examine(ctx context.Context, args []string, onDamage string, run func(context.Context, string) (partition.Report, error)) error {
+	found, failures := a.resolve(args)
+	if failures != nil {
+		return failures
+	}
+	var rows []reportRow
+	for i, path := range found.partitions {
+		stop := a.progress(func() string {
+			return fmt.Sprintf("reading %s, %d of %d", filepath.Base(path), i+1, len(found.partitions))
+		})
+		report, err := run(ctx, path)
+		if stop(); ctx.Err() != nil {
+			failures = errors.Join(failures, ctx.Err())
+			break
+		}
+		row := reportRow{path, "ok", report.Segments, report.Batches, report.Records, []damageRow{}}
+		for _, d := range report.Damage {
+			row.State = onDamage
+			row.Damage = append(row.Damage, damageRow{d.Path, d.Position, d.Bytes, d.Offsets.From, d.Offsets.To, d.Reason, d.SavedAs, d.String()})
+		}
+		if errors.Is(err, partition.ErrCorrupt) {
+			row.State = "damaged"
+		} else if err != nil {
+			row.State = "failed"
+		}
+		rows, failures = append(rows, row), errors.Join(failures, err)
+	}
+	a.showReports(rows)
+	if failures != nil || len(found.topics) == 0 {
+		return failures
+	}
+	// Only a topic's own file knows of a partition that is missing altogether.
+	a.dir = found.dataDir
+	return a.eachTopic(reading, found.topics, func(*topic.Topic) error { return nil })
+}
+
+func (a *app) showReports(rows []reportRow) {
+	show(a, rows, "PARTITION\tSTATE\tSEGMENTS\tBATCHES\tRECORDS", func(r reportRow) []string {
+		return []string{r.Path, r.State, number(r.Segments), number(r.Batches), number(r.Records)}
+	})
+	if a.json {
+		return
+	}
+	for _, row := range rows {
+		for _, d := range row.Damage {
+			if d.SavedAs != "" {
+				d.text += "; the bytes are in " + d.SavedAs
+			}
+			a.printf("%s\n", escaped(d.text))
+		}
+	}
+}
