@@ -37,6 +37,9 @@ linters:
     rules:
       - path: ^(cmd|examples|bench)/|_test\.go$
         linters: [forbidigo]
+      - path: ^examples/
+        linters: [errcheck]
+        source: fmt\.Fprint
 
 issues:
   max-issues-per-linter: 0

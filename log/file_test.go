@@ -47,7 +47,7 @@ func FuzzFile(f *testing.F) {
 		require.NoError(t, err)
 		defer file.Close()
 		for at, end := (Position{}), (Position{int64(len(data)), 1 << 40}); at.Byte < end.Byte; {
-			next := at
+			var next Position
 			if read, err := file.Read(nil, at, end.Byte); err == nil {
 				b, _ := First(read)
 				require.Equal(t, b.crc(), b.checksum())

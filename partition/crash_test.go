@@ -50,7 +50,7 @@ func TestCrash(t *testing.T) {
 func TestEverySyncIsNeeded(t *testing.T) {
 	t.Parallel()
 	// Workloads alone are cheap, and reach most syncs. Crashes reach those of recovery.
-	const seeds, crashedSeeds, tries = 100, 3, 30
+	const seeds, crashedSeeds, tries = 100, 3, 300
 	users := map[string][]uint64{} // of each sync, the seeds whose workloads reach it
 	for seed := range uint64(seeds + crashedSeeds) {
 		synctest.Test(t, func(t *testing.T) {
@@ -210,24 +210,40 @@ func (c *crashRun) watch(disk *sim.Disk, acked interface{ Load() int64 }, do fun
 	return moments, err
 }
 
-// check tries a power cut at a moment and, now and then, a kill or rot on top.
 func (c *crashRun) check(m moment) error {
 	if c.states++; c.crashedIn != nil {
 		c.crashedIn[map[bool]string{false: m.step, true: "recovery"}[m.inRecovery]]++
 	}
-	lowest := max(m.before.synced, m.acked)
-	err := c.recovers(m, m.disk.Crash(c.chance), lowest, lowest, !m.inRecovery && c.chance.IntN(40) == 0)
-	switch extra := c.chance.IntN(40); {
-	case err != nil || m.inRecovery:
-	case extra == 0 || m.op.Kind == sim.SyncDir && extra < 4:
-		err = c.recovers(m, m.disk.Kill(), max(m.before.end, m.acked), lowest, true)
-	case extra < 12 || m.op == sim.Op{}:
-		err = c.survivesRot(m, lowest)
-	}
-	if err != nil {
+	if err := c.try(m); err != nil {
 		return fmt.Errorf("in %s, before %v: %w", m.step, m.op, err)
 	}
 	return nil
+}
+
+// try cuts the power at a moment and, now and then, tries a kill or rot as well.
+func (c *crashRun) try(m moment) error {
+	lowest, beforeSync := max(m.before.synced, m.acked), m.op.Kind == sim.SyncDir || m.op.Kind == sim.Sync && strings.Contains(m.op.Path, "seglog.")
+	kill := func() error { return c.recovers(m, m.disk.Kill(), max(m.before.end, m.acked), lowest, true) }
+	if c.without != "" && !c.dry && !m.inRecovery {
+		// Recovery's own syncs are for what a killed process left in the cache.
+		if !beforeSync {
+			return nil
+		}
+		return kill()
+	}
+	err := c.recovers(m, m.disk.Crash(c.chance), lowest, lowest, !m.inRecovery && c.chance.IntN(40) == 0)
+	switch extra := c.chance.IntN(40); {
+	case err != nil || m.inRecovery:
+	case m.op == sim.Op{}:
+		for place := range rotPlaces {
+			err = errors.Join(err, c.survivesRot(m, lowest, place))
+		}
+	case extra == 0 || beforeSync && extra < 3:
+		err = kill()
+	case extra < 12:
+		err = c.survivesRot(m, lowest, c.chance.IntN(rotPlaces))
+	}
+	return err
 }
 
 // allows returns the model that p agrees with.
@@ -258,6 +274,8 @@ func (c *crashRun) recovers(m moment, disk *sim.Disk, lowest, durable int64, cra
 	if err != nil {
 		return err
 	}
+	hunting := c.without != "" && !c.dry
+	c.skipped = c.skipped && !hunting
 	var p *partition.Partition
 	var watched interface{ Load() int64 }
 	if crashRecovery {
@@ -279,6 +297,9 @@ func (c *crashRun) recovers(m moment, disk *sim.Disk, lowest, durable int64, cra
 		if got, _ := vfs.ReadFile(path); !bytes.Equal(got, want) {
 			err = fmt.Errorf("recovery changed the sealed %s in place", filepath.Base(path))
 		}
+	}
+	if hunting && !c.skipped {
+		moments = nil
 	}
 	err = errors.Join(err, c.carriesOn(m, disk, p, lowest), p.Close())
 	if u := disk.Usage(); err == nil && u.Files+u.Mappings > 0 {
@@ -396,17 +417,19 @@ func sizesMatch(p *partition.Partition, disk *sim.Disk) error {
 	return err
 }
 
+const rotPlaces = 5 // four slots and a batch
+
 // survivesRot follows a power cut with a flipped bit: in one slot of a side file,
 // which changes nothing or is ErrCorrupt, or in a marked batch, which is ErrCorrupt.
-func (c *crashRun) survivesRot(m moment, lowest int64) error {
+func (c *crashRun) survivesRot(m moment, lowest int64, place int) error {
 	if m.step == "create" || m.step == "adopt" || m.step == "repair" {
 		return nil
 	}
 	disk := m.disk.Crash(c.chance)
 	defer disk.Mount()()
-	dir, inBatch := disk.Path("data", "log-0"), c.chance.IntN(3) == 0
+	dir, inBatch := disk.Path("data", "log-0"), place == rotPlaces-1
 	if last := min(m.before.marked, m.after.marked) - 1; !inBatch {
-		disk.Rot(filepath.Join(dir, []string{"seglog.checkpoint", "seglog.settings"}[c.chance.IntN(2)]), 20+4096*c.chance.Int64N(2), 1)
+		disk.Rot(filepath.Join(dir, []string{"seglog.checkpoint", "seglog.settings"}[place/2]), 20+4096*int64(place%2), 1)
 	} else if path, at, batch, _ := findBatch(dir, last); batch == nil || last < m.after.start || m.step == "truncate" {
 		return nil
 	} else {

@@ -59,7 +59,7 @@ func TestTornTailAtEveryByte(t *testing.T) {
 			require.Equal(t, []partition.TornTail{{
 				Path: file(dir, 0, ".log"), Position: 3 * batchSize, Bytes: int64(len(kept)), Offset: 3, SavedAs: file(dir, 3, ".torn"),
 			}}, p.TornTails())
-			require.EqualValues(t, kept, contents(t, file(dir, 3, ".torn")))
+			require.Equal(t, kept, contents(t, file(dir, 3, ".torn")))
 		}
 		fill(t, p, 1)
 		_, dir = crash(t, disk)
@@ -454,7 +454,7 @@ func TestOneSlowCallStallsNoReader(t *testing.T) {
 				records, err := collect(p, 20)
 				_, cursorErr := p.Cursors()
 				_, seekErr := p.OffsetAt(t.Context(), time.Now())
-				assert.NoError(t, errors.Join(err, cursorErr, seekErr, other.AppendAt(other.EndOffset(), Record{})), "%s, in %v", name, op)
+				require.NoError(t, errors.Join(err, cursorErr, seekErr, other.AppendAt(other.EndOffset(), Record{})), "%s, in %v", name, op)
 				assert.GreaterOrEqual(t, len(records), 15)
 				assert.NotEmpty(t, p.Settings())
 				assert.Len(t, p.Segments(), p.Stats().Segments)

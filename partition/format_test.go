@@ -5,6 +5,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -35,7 +36,7 @@ func fixture() *model {
 func writeFixture(t *testing.T, dir string) {
 	require.NoError(t, os.RemoveAll(dir))
 	p := open(t, dir, Options{SegmentBytes: 900, Clock: new(clock).Now, Properties: map[string]string{"index.interval.bytes": "200"}})
-	records := append(fixture().records, Record{})
+	records := slices.Concat(fixture().records, []Record{{}})
 	for i, codec := range []string{"uncompressed", "gzip", "snappy", "lz4", "zstd"} {
 		require.NoError(t, p.Alter(map[string]string{"compression.type": codec}))
 		for at := 8 * i; at < 8*i+8; at += 2 {

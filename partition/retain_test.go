@@ -144,7 +144,7 @@ func TestRetentionFollowsTheSlowestCursor(t *testing.T) {
 func TestPassDuringWhichTheLogWasTruncatedDropsNothing(t *testing.T) {
 	var p *partition.Partition
 	p = open(t, filled(t, t.TempDir(), 35), Options{Retention: retention.Func(func(l retention.Log) int {
-		assert.NoError(t, p.TruncateFrom(5)) // as another goroutine might
+		require.NoError(t, p.TruncateFrom(5)) // as another goroutine might
 		fill(t, p, 40)
 		return len(l.Sealed)
 	})})

@@ -19,10 +19,10 @@ const day = 24 * time.Hour
 func sample() retention.Log {
 	now := time.Unix(1e9, 0)
 	l := retention.Log{Now: now, Bytes: 450, MaxAge: 7 * day, MaxBytes: -1, OverBudget: 1, Cursors: map[string]int64{"fast": 40, "slow": 19}}
-	for i, age := range []struct{ records, written time.Duration }{{9, 8}, {-50, 8}, {30, 2}, {1, 1}} {
+	for i, age := range []struct{ records, written time.Duration }{{9 * day, 8 * day}, {-50 * day, 8 * day}, {30 * day, 2 * day}, {day, day}} {
 		l.Sealed = append(l.Sealed, retention.Segment{
 			BaseOffset: int64(10 * i), NextOffset: int64(10*i + 10), Bytes: 100,
-			MaxTime: now.Add(-age.records * day), WrittenAt: now.Add(-age.written * day),
+			MaxTime: now.Add(-age.records), WrittenAt: now.Add(-age.written),
 		})
 	}
 	return l

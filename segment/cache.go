@@ -76,7 +76,7 @@ func (s *Segment) acquire() (*files, error) {
 			return s.files, nil
 		}
 		s.mu.RUnlock()
-		if err := s.load(); err != nil {
+		if err := s.Load(); err != nil {
 			return nil, err
 		}
 		_, _ = s.save() // rebuilt indexes serve from memory if they cannot be saved
@@ -85,7 +85,8 @@ func (s *Segment) acquire() (*files, error) {
 
 func (s *Segment) release() { s.mu.RUnlock() }
 
-func (s *Segment) load() error {
+// Load opens a finished segment, and rebuilds its indexes in memory if they need it.
+func (s *Segment) Load() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -100,15 +101,6 @@ func (s *Segment) load() error {
 	})
 	if err == nil {
 		cache.admit(s)
-	}
-	return err
-}
-
-// Load opens a finished segment now, and so rebuilds its indexes if they need it.
-func (s *Segment) Load() error {
-	_, err := s.acquire()
-	if err == nil {
-		s.release()
 	}
 	return err
 }
