@@ -12,6 +12,7 @@ import (
 
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/segment"
 )
 
@@ -96,7 +97,9 @@ func (c catalog) errNoTopic() error { return fmt.Errorf("%w in %s", ErrNotFound,
 func (c catalog) readStored(name string) (entry, error) {
 	path := c.join(name + entrySuffix)
 	state, err := entryKind.ReadSlots(path)
-	if err != nil {
+	if errors.Is(err, partition.ErrCorrupt) {
+		return entry{}, fmt.Errorf("%w; restore the file, or remove it to have the partitions adopted", err)
+	} else if err != nil {
 		return entry{}, err
 	}
 	e := entry{stored: true, durable: state.Settled}

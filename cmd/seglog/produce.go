@@ -118,7 +118,7 @@ func (p *producer) read(ctx context.Context, limit int64, batches chan<- batch) 
 		line, err := lines.next()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err == nil && (p.json && len(bytes.TrimSpace(line)) == 0 || p.separator != "" && len(line) == 0) {
+		} else if err == nil && p.skips(line) {
 			continue
 		}
 		var r topic.Record
@@ -128,7 +128,7 @@ func (p *producer) read(ctx context.Context, limit int64, batches chan<- batch) 
 		}
 		if err != nil {
 			send()
-			return fmt.Errorf("line %d: %w\nthe lines before it were written, and none after", lines.number, err)
+			return fmt.Errorf("line %d: %w; every line before it was written, and none after", lines.number, err)
 		}
 		size := storedSize(&r)
 		if b.bytes+size > limit || partition != b.partition {
@@ -137,6 +137,11 @@ func (p *producer) read(ctx context.Context, limit int64, batches chan<- batch) 
 		b.records, b.lines, b.partition, b.bytes = append(b.records, r), append(b.lines, lines.number), partition, b.bytes+size
 	}
 	return ctx.Err()
+}
+
+// skips reports whether a line is blank, in a format where that is no record.
+func (p *producer) skips(line []byte) bool {
+	return len(bytes.TrimSpace(line)) == 0 && (p.json || !bytes.Contains(line, []byte(p.separator)))
 }
 
 func (p *producer) parse(line []byte) (r topic.Record, partition int, err error) {
@@ -190,7 +195,7 @@ func (p *producer) append(t *topic.Topic, b batch) (err error) {
 	if p.written.Add(int64(len(b.records) - len(failed))); err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w\nthe other lines up to %d were written, and none after", formatLines(failed), err, slices.Max(b.lines))
+	return fmt.Errorf("%s: %w; the other lines up to %d were written, and none after", formatLines(failed), err, slices.Max(b.lines))
 }
 
 // formatLines writes ascending line numbers as "lines 1-3, 7".

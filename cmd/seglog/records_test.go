@@ -30,6 +30,13 @@ func TestLinesAsPeopleHaveThem(t *testing.T) {
 	}
 }
 
+func TestKeySeparator(t *testing.T) {
+	s := newShell(t)
+	s.ok("topics create t")
+	s.feed("k\ta\tb\n\n  \n\t\n", `produce t --key-separator \t`)
+	require.Equal(t, "k=a\tb\n=\n", s.ok("consume t --key-separator ="))
+}
+
 func TestABadLineStopsProduceThere(t *testing.T) {
 	for _, c := range []struct{ flags, bad, cause string }{
 		{"--key-separator :", "no separator", "no key separator"},
