@@ -198,7 +198,10 @@ func (p *Partition) admitLocked(r *request, c *config) error {
 	if end.Offset > math.MaxInt64-r.span() {
 		return errors.New("the log has used every 64-bit offset")
 	}
-	var err error
+	err := p.checkFitsBudgetLocked(size, c)
+	if err != nil {
+		return err
+	}
 	if !t.active.Fits(1, size, end.Offset+r.span(), &c.limits) {
 		err = p.rollLocked(t.active.Pace())
 	} else if t.isOld(r.now, c) {

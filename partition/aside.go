@@ -52,9 +52,23 @@ func (p *Partition) tallyAside(path string, offset int64) {
 // expireTornTailsLocked removes the torn tails below the start, so that they do
 // not outlive the records around them. It needs upkeep.mu.
 func (p *Partition) expireTornTailsLocked(start int64) {
-	kept := slices.DeleteFunc(slices.Clone(p.budget.asides), func(a aside) bool {
+	p.forgetAsidesLocked(func(a aside) bool {
 		return a.offset < start && strings.HasSuffix(a.path, string(tornKind)) && vfs.Remove(a.path) == nil
 	})
+}
+
+// remeasureAsides forgets the files that someone has deleted.
+func (p *Partition) remeasureAsides() {
+	p.upkeep.mu.Lock()
+	defer p.upkeep.mu.Unlock()
+	p.forgetAsidesLocked(func(a aside) bool {
+		exists, err := vfs.Exists(a.path)
+		return err == nil && !exists
+	})
+}
+
+func (p *Partition) forgetAsidesLocked(gone func(aside) bool) {
+	kept := slices.DeleteFunc(slices.Clone(p.budget.asides), gone)
 	p.tail.mu.Lock()
 	defer p.tail.mu.Unlock()
 	p.budget.asides = kept

@@ -65,7 +65,7 @@ func (p *Partition) syncedState() (*view, checkpoint, error) {
 	if !p.opts.ReadOnly {
 		p.syncer.mu.Lock()
 		defer p.syncer.mu.Unlock()
-		if err := p.flushTailLocked(syncData); err != nil && !errors.Is(err, ErrFailed) {
+		if err := p.flushTailLocked(syncData); err != nil {
 			return nil, checkpoint{}, err
 		}
 		return p.view.Load(), p.syncer.file.checkpoint, nil
@@ -114,6 +114,8 @@ func (p *Partition) copyTo(ctx context.Context, to *segment.Dir, v *view, c chec
 		}
 		if err != nil && seg.Base() < c.Mark.Segment && now.start >= seg.End().Offset {
 			c.Start = seg.End().Offset // retention got there first, so the copy starts later too
+		} else if err != nil && now.start > v.start && errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("retention dropped all that was being copied: %w", ErrUnavailable)
 		} else if err != nil {
 			return err
 		}

@@ -23,6 +23,13 @@ const (
 	// cursorSpace is kept from appends, so that a full log can still get the
 	// cursors that will let retention empty it.
 	cursorSpace = 2 * sidefile.SlotsSize
+	// slack is for the active segment's three files each starting one more block,
+	// and for the segment that a roll adds.
+	slack = 6 * block
+	// A seal and the names of its files are the least that a segment takes, and its
+	// time index gets an entry when it is sealed.
+	sealSpace    = block + 256
+	emptySegment = sealSpace + block
 )
 
 // budget keeps the partition within disk.budget.bytes. tail.mu guards it.
@@ -43,17 +50,22 @@ func blocks(bytes int64) int64 { return (bytes + block - 1) / block * block }
 // footprint is the space that a segment takes or will take when sealed, with its
 // seal and its names.
 func footprint(s *segment.Segment) int64 {
-	const names = 256
 	logBytes, offsetBytes, timeBytes := s.Space()
-	return blocks(logBytes) + blocks(offsetBytes) + blocks(timeBytes+index.TimeEntrySize) + block + names
+	return blocks(logBytes) + blocks(offsetBytes) + blocks(timeBytes+index.TimeEntrySize) + sealSpace
+}
+
+// sideSpaceLocked is the space that no retention pass can free.
+func (p *Partition) sideSpaceLocked() int64 {
+	used := fixedSpace + int64(len(p.cursors.all()))*sidefile.SlotsSize
+	for _, a := range p.budget.asides {
+		used += blocks(a.size)
+	}
+	return used
 }
 
 // usedLocked is the space that the partition takes.
 func (p *Partition) usedLocked() int64 {
-	used := fixedSpace + p.budget.dropped + int64(len(p.cursors.all()))*sidefile.SlotsSize
-	for _, a := range p.budget.asides {
-		used += blocks(a.size)
-	}
+	used := p.sideSpaceLocked() + p.budget.dropped
 	for _, s := range p.view.Load().segments {
 		used += footprint(s)
 	}
@@ -67,10 +79,8 @@ func (p *Partition) hasRoomLocked(size int64) bool {
 }
 
 // freeLocked is the space left for appends, in the active .log's reserved space
-// or beyond it. Each of that segment's three files may start one more block, and
-// a roll adds another segment's fixed share.
+// or beyond it.
 func (p *Partition) freeLocked(c *config) int64 {
-	const slack = 6 * block
 	active := p.view.Load().active()
 	length, _, _ := active.Space()
 	return c.Values[settings.DiskBudgetBytes] - p.usedLocked() - cursorSpace - slack + length - active.End().Byte
@@ -79,6 +89,22 @@ func (p *Partition) freeLocked(c *config) int64 {
 // indexShare returns n such that at most every n bytes of log add an entry to each index.
 func indexShare(c *config) (n, entries int64) {
 	return max(c.limits.IndexInterval, log.HeaderSize), index.OffsetEntrySize + index.TimeEntrySize
+}
+
+// checkFitsBudgetLocked refuses a batch that not even an empty log has room for,
+// before it can cause a roll or a drop.
+func (p *Partition) checkFitsBudgetLocked(size int64, c *config) error {
+	limit := c.Values[settings.DiskBudgetBytes]
+	if limit == settings.Off || size <= c.limits.Bytes {
+		return nil
+	}
+	n, entries := indexShare(c)
+	most := max(0, min(limit-p.sideSpaceLocked()-cursorSpace-slack-emptySegment, math.MaxInt32)*n/(n+entries))
+	if size > most {
+		return fmt.Errorf("%w: %w: %d bytes, and disk.budget.bytes=%d can hold one of %d at most; append fewer records at once, or raise the budget",
+			ErrFull, ErrTooLarge, size, limit, most)
+	}
+	return nil
 }
 
 // checkBudgetLocked returns errOverBudget unless the active segment can take size more bytes.
@@ -130,15 +156,17 @@ func (p *Partition) overBudget(sealed []*segment.Segment, size int64) int {
 // makeRoom runs the policy for an append that passed the budget when the log
 // started at start, and reports whether the append should try again.
 func (p *Partition) makeRoom(size, start int64) (again bool, err error) {
+	changes := func() int64 { return p.counters.appends.Load() + p.upkeep.overtaken.Load() }
+	before := changes()
 	_, err = p.retain(context.Background(), size)
 	p.tail.mu.Lock()
 	defer p.tail.mu.Unlock()
 	if err := p.writable(); err != nil {
 		return false, err
 	}
-	// If the start moved, there was room, and other appends took it.
+	// If the log changed, the pass may have left room that other appends took.
 	short := p.shortfallLocked(size)
-	if short <= 0 || p.view.Load().start != start {
+	if short <= 0 || changes() != before || p.view.Load().start != start {
 		return true, nil
 	}
 	return false, errors.Join(fmt.Errorf("%w: a batch of %d bytes would pass disk.budget.bytes, which is %d, by %d, and the retention policy frees no more; "+

@@ -1,7 +1,6 @@
 package partition_test
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -53,10 +52,14 @@ func TestBudgetDropsTheOldest(t *testing.T) {
 				require.LessOrEqual(t, s.Bytes, int64(budget/4))
 			}
 
-			start := p.StartOffset()
+			before := bases(p)
 			_, err := p.Append(Record{Value: make([]byte, budget)})
 			require.ErrorIs(t, err, partition.ErrFull)
-			require.Equal(t, start, p.StartOffset(), "nothing is dropped for a batch that can never fit")
+			require.ErrorIs(t, err, partition.ErrTooLarge)
+			require.Equal(t, before, bases(p), "nothing rolls or is dropped for a batch that can never fit")
+			for n := range 40 {
+				require.NoError(t, p.CommitCursor(fmt.Sprint(n), 0), "the policy makes room for cursors too")
+			}
 		}
 	})
 }
@@ -76,12 +79,13 @@ func TestBudgetRefusesTheNewest(t *testing.T) {
 		require.Greater(t, p.Stats().Bytes, int64(budget*8/10))
 
 		require.NoError(t, p.CommitCursor("uplink", p.EndOffset()/2))
-		for n, err := 0, error(nil); !errors.Is(err, partition.ErrFull); n++ {
-			err = p.CommitCursor(fmt.Sprint(n), 0)
-		}
 		_, err = p.Append(record)
 		require.NoError(t, err)
 		require.Positive(t, p.StartOffset())
+		for n := 0; err == nil; n++ {
+			err = p.CommitCursor(fmt.Sprint(n), 0)
+		}
+		require.ErrorIs(t, err, partition.ErrFull)
 	})
 }
 
@@ -91,4 +95,13 @@ func TestQuietPartitionStaysSmall(t *testing.T) {
 		fill(t, open(t, disk.Path("log"), opts), 100)
 		require.Less(t, disk.Usage().Bytes, int64(256<<10))
 	})
+}
+
+func TestBudgetForgetsDamageThatWasDeleted(t *testing.T) {
+	dir := filled(t, t.TempDir(), 5)
+	replace(t, file(dir, 1, ".damaged"), make([]byte, budget))
+	p := open(t, dir, Options{DiskBudget: budget})
+	require.ErrorIs(t, p.AppendAt(5, Record{}), partition.ErrFull)
+	remove(t, file(dir, 1, ".damaged"))
+	fill(t, p, 1)
 }

@@ -19,6 +19,7 @@ func (p *Partition) Close() error {
 	}
 	p.updateViewLocked(func(v *view) { v.closed = true })
 	if p.opts.ReadOnly {
+		p.tail.timer.Stop()
 		return p.opError("close", closeSegments(p.view.Load().segments, nil))
 	}
 	if state == nil {

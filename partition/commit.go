@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"errors"
 	"runtime"
 	"sync"
 	"time"
@@ -98,9 +99,12 @@ func (p *Partition) commitGroup(group []*request) {
 		p.reveal(work.end.Offset)
 		return
 	}
+	if !errors.Is(err, ErrClosed) {
+		err = p.fail(err) // also if every append was refused, as one may have rolled first
+	}
 	for _, r := range group {
 		if r.err == nil {
-			r.err = p.fail(err)
+			r.err = err
 		}
 	}
 }

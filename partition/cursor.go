@@ -43,10 +43,31 @@ type Cursor struct {
 // The offset may move back, and must not be past EndOffset. Only a name's first
 // commit needs free space.
 func (p *Partition) CommitCursor(name string, offset int64) error {
-	p.cursors.mu.Lock()
-	defer p.cursors.mu.Unlock()
-	return p.opError("commit a cursor of", p.commitCursorLocked(name, offset))
+	return p.commitCursor(name, offset, func() error { return nil })
 }
+
+// commitCursor commits if check, which runs while no truncation can, allows.
+func (p *Partition) commitCursor(name string, offset int64, check func() error) error {
+	try := func() error {
+		p.cursors.mu.Lock()
+		defer p.cursors.mu.Unlock()
+		if err := check(); err != nil {
+			return err
+		}
+		return p.commitCursorLocked(name, offset)
+	}
+	err := try()
+	if errors.Is(err, errNoRoomForCursor) {
+		// Unlike an append, a cursor cannot use the active segment's reserved space.
+		active := p.view.Load().active()
+		length, _, _ := active.Space()
+		_, _ = p.retain(context.Background(), sidefile.SlotsSize+length-active.End().Byte) // the second try says what came of it
+		err = try()
+	}
+	return p.opError("commit a cursor of", err)
+}
+
+var errNoRoomForCursor = fmt.Errorf("%w: a new cursor would pass disk.budget.bytes; delete records or a cursor, or raise the budget", ErrFull)
 
 // Cursor returns the offset last committed under name, or ErrNotFound.
 func (p *Partition) Cursor(name string) (int64, error) {
@@ -81,6 +102,7 @@ func errNoCursor(name string) error { return fmt.Errorf("cursor %q: %w", name, E
 type cursorStore struct {
 	mu      sync.Mutex                       // held to change a cursor, syncs included
 	offsets atomic.Pointer[map[string]int64] // replaced, never changed
+	rewinds atomic.Int64                     // commits that made a cursor or moved one back
 
 	unsettled []string // names whose two slots differed at Open
 }
@@ -123,7 +145,8 @@ func (p *Partition) commitCursorLocked(name string, offset int64) error {
 		}
 	}
 	var err error
-	if old, exists := p.cursors.all()[name]; !exists {
+	old, exists := p.cursors.all()[name]
+	if !exists {
 		err = p.createCursorLocked(name, offset)
 	} else if old != offset {
 		err = p.withSlots(cursorKind, cursorFile(name), func(slots *sidefile.Slots) error {
@@ -132,6 +155,9 @@ func (p *Partition) commitCursorLocked(name string, offset int64) error {
 	}
 	if err == nil {
 		p.cursors.update(func(offsets map[string]int64) { offsets[name] = offset })
+	}
+	if err == nil && (!exists || offset < old) {
+		p.cursors.rewinds.Add(1)
 	}
 	return err
 }
@@ -146,7 +172,7 @@ func (p *Partition) createCursorLocked(name string, offset int64) error {
 	room := p.hasRoomLocked(sidefile.SlotsSize)
 	p.tail.mu.Unlock()
 	if !room {
-		return fmt.Errorf("%w: a new cursor would pass disk.budget.bytes; delete records or a cursor, or raise the budget", ErrFull)
+		return errNoRoomForCursor
 	}
 	if err := cursorKind.CreateSlots(p.path(cursorFile(name)), cursorPayload(name, offset)); err != nil {
 		return err

@@ -482,3 +482,27 @@ func TestOpenAfterACrashReadsOnlyTheTail(t *testing.T) {
 		require.Less(t, image.Usage().BytesRead, int64(20<<20), "a stretch of 8 MiB at most, and the reserved space")
 	})
 }
+
+func TestFailedSyncAfterARefusedAppendStillStopsWrites(t *testing.T) {
+	disk := sim.New().Use(t)
+	p := open(t, filled(t, disk.Path("log"), 10), Options{SegmentBytes: 10 * batchSize})
+	disk.SetHook(func(op sim.Op) error {
+		return map[sim.Op]error{{Kind: sim.Write, Path: file("log", 10, ".log")}: syscall.ENOSPC, {Kind: sim.SyncDir, Path: "log"}: syscall.EIO}[op]
+	})
+	require.ErrorIs(t, p.AppendAt(10, Record{}), partition.ErrFull)
+	disk.SetHook(nil)
+	require.ErrorIs(t, p.AppendAt(10, Record{}), partition.ErrFailed)
+	require.ErrorIs(t, p.Backup(t.Context(), disk.Path("copy")), partition.ErrFailed)
+}
+
+func TestReaderWritesNoSealBeforeItIsDue(t *testing.T) {
+	disk := sim.New().Use(t)
+	p := open(t, disk.Path("log"), Options{SegmentBytes: 14})
+	fill(t, p, 200)
+	once(disk, func(op sim.Op) bool { return op.Kind == sim.SyncDir }, func() {
+		readAll(t, p) // which evicts the segment being sealed, and loads it again
+		require.Len(t, names(t, disk.Path("log"), ".seal"), 199)
+	})
+	require.NoError(t, p.Roll())
+	require.Len(t, names(t, disk.Path("log"), ".seal"), 200)
+}

@@ -58,6 +58,7 @@ func newPartition(dir string, opts Options) (*Partition, error) {
 	}
 	p := &Partition{opts: opts, dir: &segment.Dir{Path: dir, ReadOnly: opts.ReadOnly, Mode: opts.mode()}}
 	p.settings.given = given
+	p.upkeep.pass = make(chan struct{}, 1)
 	p.view.Store(&view{})
 	p.startTimers()
 	return p, nil
@@ -144,6 +145,7 @@ func (p *Partition) show(s *survey) {
 	p.synced.Store(c.Mark.Offset)
 	p.updateViewLocked(func(v *view) {
 		v.segments, v.start = s.segments(), c.Start
+		v.cutting = s.cutting && p.opts.ReadOnly
 		switch {
 		case len(s.tail) == 0: // the survey failed, and the view only serves to close what it found
 		case v.history == nil:

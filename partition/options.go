@@ -36,7 +36,7 @@ type Options struct {
 	NoMappedWrites bool
 
 	// Retention alone decides what Retain drops. Nil is retention.Configured().
-	// A policy may read its partition, but must not write to it.
+	// A policy may read its partition, but must not write to it or start a dry run.
 	Retention retention.Policy
 
 	// MustExist fails with fs.ErrNotExist where there is no log, so that an

@@ -256,3 +256,15 @@ func TestSeekByTimeEqualsALinearScan(t *testing.T) {
 		}
 	}
 }
+
+func TestReaderFromEarliestJumpsOnlyAtFirst(t *testing.T) {
+	p := open(t, t.TempDir(), Options{})
+	r, err := p.NewReader(partition.Earliest, partition.ReaderOptions{})
+	require.NoError(t, err)
+	_, err = r.Read(t.Context())
+	require.ErrorIs(t, err, io.EOF)
+	fill(t, p, 10)
+	require.NoError(t, p.DeleteBefore(5))
+	_, err = r.Read(t.Context())
+	require.ErrorIs(t, err, partition.ErrOutOfRange)
+}

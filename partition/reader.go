@@ -51,7 +51,7 @@ type Reader struct {
 	view     *view // the last that offset was checked against
 	offset   int64 // the next to return
 	limit    int64 // where to stop, if before the end of the log
-	floating bool  // asked for Earliest, and has returned nothing yet
+	floating bool  // asked for Earliest, and has yet to reach a record or the end
 	missed   []Range
 
 	// What has been read ahead of offset, nearest first.
@@ -120,14 +120,7 @@ func (r *Reader) Missed() []Range {
 // Commit stores Offset as the named cursor. Unlike CommitCursor, it fails with
 // ErrTruncated if the records that the Reader returned have since been replaced.
 func (r *Reader) Commit(name string) error {
-	p := r.p
-	p.cursors.mu.Lock()
-	defer p.cursors.mu.Unlock()
-	err := r.checkHistory(p.view.Load())
-	if err == nil {
-		err = p.commitCursorLocked(name, r.offset)
-	}
-	return p.opError("commit a cursor of", err)
+	return r.p.commitCursor(name, r.offset, func() error { return r.checkHistory(r.p.view.Load()) })
 }
 
 // Read returns the next records: at least one, or else an error. At the end of
@@ -170,6 +163,7 @@ func (r *Reader) read(ctx context.Context, records []Record) ([]Record, error) {
 			r.floating = false
 			return records, nil // an error comes up again at the next read
 		}
+		r.floating = r.floating && r.offset < end
 		switch {
 		case err != nil:
 		case r.offset < end:

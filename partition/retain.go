@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/seglog/seglog/internal/settings"
@@ -17,16 +18,26 @@ var errOwnersPolicy = errors.New("the log's owner decides retention with a polic
 
 // upkeep is the state of dropping segments.
 type upkeep struct {
-	pass sync.Mutex // held for a whole pass, and the only lock held while a policy runs
+	pass      chan struct{} // full during a pass, and the only lock held while a policy runs
+	overtaken atomic.Int64  // passes that gave up because the log changed under the policy
 
 	mu      sync.Mutex // held to move the start, and to unlink
 	dropped []dropped  // out of the log but still on the disk, oldest first
 }
 
+func (u *upkeep) beginPass(ctx context.Context) (end func(), err error) {
+	select {
+	case u.pass <- struct{}{}:
+		return func() { <-u.pass }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
 type dropped struct{ base, space int64 }
 
 // Retain makes one pass of upkeep: it rolls the active segment if that is older
-// than segment.ms, and drops the oldest sealed segments that the policy gives up.
+// than segment.ms or wholly deleted, and drops the oldest sealed segments that the policy gives up.
 // It needs no free space. The result holds also when there is an error.
 func (p *Partition) Retain(ctx context.Context) (retention.Result, error) {
 	result, err := p.retain(ctx, 0)
@@ -36,9 +47,11 @@ func (p *Partition) Retain(ctx context.Context) (retention.Result, error) {
 // RetainDryRun returns what Retain would drop now, and changes nothing. It works
 // on a read-only partition too.
 func (p *Partition) RetainDryRun(ctx context.Context) (retention.Result, error) {
-	p.upkeep.pass.Lock()
-	defer p.upkeep.pass.Unlock()
-	_, err := p.readView(ctx)
+	end, err := p.upkeep.beginPass(ctx)
+	if err == nil {
+		defer end()
+		_, err = p.readView(ctx)
+	}
 	if err != nil {
 		return retention.Result{}, p.opError("retain", err)
 	}
@@ -46,7 +59,7 @@ func (p *Partition) RetainDryRun(ctx context.Context) (retention.Result, error) 
 	p.tail.mu.Lock()
 	v := p.view.Load()
 	sealed := len(v.segments) - 1
-	if p.tail.isOld(now.UnixMilli(), p.settings.current()) {
+	if p.rollIsDueLocked(now) {
 		sealed++
 	}
 	p.tail.mu.Unlock()
@@ -62,8 +75,11 @@ func (p *Partition) RetentionInterval() time.Duration {
 
 // retain makes a pass for the sake of an append of so many bytes, or of none.
 func (p *Partition) retain(ctx context.Context, need int64) (retention.Result, error) {
-	p.upkeep.pass.Lock()
-	defer p.upkeep.pass.Unlock()
+	end, err := p.upkeep.beginPass(ctx)
+	if err != nil {
+		return retention.Result{}, err
+	}
+	defer end()
 	if err := errors.Join(ctx.Err(), p.writable()); err != nil {
 		return retention.Result{}, err
 	}
@@ -71,11 +87,13 @@ func (p *Partition) retain(ctx context.Context, need int64) (retention.Result, e
 		return retention.Result{}, err
 	}
 	now := p.clock()
-	rollErr := p.rollIf(func() bool { return p.tail.isOld(now.UnixMilli(), p.settings.current()) })
+	rollErr := p.rollIf(func() bool { return p.rollIsDueLocked(now) })
+	p.remeasureAsides()
 	v := p.view.Load()
 	if err := p.flush(sealRolled); err != nil {
 		return retention.Result{}, err
 	}
+	rewinds := p.cursors.rewinds.Load()
 	result, err := p.decide(v, len(v.segments)-1, now, need)
 	if err == nil {
 		err = ctx.Err()
@@ -86,15 +104,19 @@ func (p *Partition) retain(ctx context.Context, need int64) (retention.Result, e
 
 	p.upkeep.mu.Lock()
 	defer p.upkeep.mu.Unlock()
+	p.cursors.mu.Lock()
 	current := p.view.Load()
-	if current.history != v.history {
-		return retention.Result{}, rollErr // the policy judged records that are gone
+	if current.history != v.history || p.cursors.rewinds.Load() != rewinds {
+		p.cursors.mu.Unlock()
+		p.upkeep.overtaken.Add(1)
+		return retention.Result{}, rollErr // the policy judged records that are gone, or that a consumer now wants
 	}
 	start := current.start
 	if n := len(result.Dropped); n > 0 {
 		start = max(start, result.Dropped[n-1].NextOffset)
 	}
-	if err := p.moveStartLocked(start); err != nil {
+	err = p.moveStartLocked(start)
+	if p.cursors.mu.Unlock(); err != nil {
 		return retention.Result{}, err
 	}
 	for len(result.Dropped) > 0 && result.Dropped[0].BaseOffset < current.segments[0].Base() {

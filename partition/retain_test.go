@@ -205,3 +205,34 @@ func failEvery(disk *sim.Disk, kind sim.Kind, suffix string, err error) {
 		return nil
 	})
 }
+
+func TestPassDropsNothingThatANewCursorWants(t *testing.T) {
+	var p *partition.Partition
+	p = open(t, filled(t, t.TempDir(), 35), Options{Retention: retention.Func(func(l retention.Log) int {
+		require.NoError(t, p.CommitCursor("late", 0)) // as another goroutine might
+		return retention.Consumed().Expired(l)
+	})})
+	require.NoError(t, p.CommitCursor("early", 35))
+	_, err := p.Retain(t.Context())
+	require.NoError(t, err)
+	requireFilled(t, p, 0, 35)
+}
+
+func TestPassFreesAnActiveSegmentThatIsWhollyDeleted(t *testing.T) {
+	p := open(t, filled(t, t.TempDir(), 5), Options{Retention: retention.Forever()})
+	require.NoError(t, p.DeleteBefore(5))
+	require.EqualValues(t, 5*batchSize, retain(t, p).Bytes)
+	require.Equal(t, []int64{5}, bases(p))
+}
+
+func TestRetainBehindAStuckPassHonoursItsContext(t *testing.T) {
+	var p *partition.Partition
+	p = open(t, t.TempDir(), Options{Retention: retention.Func(func(retention.Log) int {
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		_, err := p.Retain(ctx)
+		require.ErrorIs(t, err, context.Canceled)
+		return 0
+	})})
+	retain(t, p)
+}

@@ -1,6 +1,8 @@
 package partition
 
 import (
+	"time"
+
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/log"
 )
@@ -53,4 +55,12 @@ func (p *Partition) rollLocked(pace int64) error {
 // isOld reports whether segment.ms calls for a roll.
 func (t *tail) isOld(now int64, c *config) bool {
 	return t.firstAppend != log.NoTime && now-t.firstAppend > c.Values[settings.SegmentMs]
+}
+
+// rollIsDueLocked reports whether a pass starts with a roll: if the active segment
+// is old, or takes space although all its records are deleted.
+func (p *Partition) rollIsDueLocked(now time.Time) bool {
+	v := p.view.Load()
+	end := v.active().End()
+	return p.tail.isOld(now.UnixMilli(), p.settings.current()) || end.Offset <= v.start && end.Offset > v.active().Base()
 }

@@ -42,6 +42,7 @@ func TestEverythingAtOnce(t *testing.T) {
 func stress(t *testing.T, dir string, opts Options) {
 	opts.SegmentBytes, opts.Retention = 3000, retention.MaxBytes(20_000)
 	opts.SyncInterval = min(opts.SyncInterval, time.Millisecond)
+	opts.Properties = map[string]string{"index.interval.bytes": "200"}
 	p := open(t, dir, opts)
 	watcher := open(t, dir, Options{ReadOnly: true})
 	ctx := t.Context()

@@ -45,6 +45,11 @@ func (p *Partition) readSideFiles() (*survey, error) {
 	if s.listing, err = list(p.dir.Path); err != nil {
 		return nil, err
 	}
+	if s.foreign && s.listing.isOurs() {
+		if made, _ := vfs.Exists(p.path(checkpointName)); made { // just now, by a writer
+			return p.readSideFiles()
+		}
+	}
 	switch {
 	case s.foreign && s.listing.isOurs():
 		return nil, sidefile.Corrupt(p.path(checkpointName), "it is missing, although seglog's other files are here")
@@ -64,6 +69,12 @@ func (p *Partition) surveySegments(s *survey, known map[int64]*segment.Segment) 
 	seals, err := p.readSeals(s, first, known)
 	if err != nil {
 		return err
+	}
+	// A listing made while a writer rolls can have a seal and lack its successor.
+	if p.opts.ReadOnly && len(seals) > 0 && c.Mark.Segment != s.stored.Mark.Segment {
+		if s.listing, err = list(p.dir.Path); err != nil {
+			return err
+		}
 	}
 	for base, writtenAt := first, int64(0); base < c.Mark.Segment; {
 		next := s.listing.logAfter(base, c.Mark.Segment)

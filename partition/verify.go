@@ -102,6 +102,9 @@ func (p *Partition) verify(ctx context.Context, report *Report) error {
 		}
 		seg := v.segments[v.find(offset)]
 		found, err := seg.Verify(ctx)
+		if v.cutting && seg == v.active() {
+			found.Stale = nil // the truncation replaces its indexes
+		}
 		var suspicion error // a writer that drops or cuts a segment makes it look damaged
 		if len(found.Damage) > 0 || found.Stale != nil {
 			suspicion = ErrCorrupt
@@ -119,7 +122,9 @@ func (p *Partition) verify(ctx context.Context, report *Report) error {
 }
 
 func (p *Partition) verifySideFiles(report *Report) error {
+	p.tail.mu.Lock()
 	s := p.watcher.last
+	p.tail.mu.Unlock()
 	if s.foreign {
 		return report.note(p.checkRecoveryPoint(s))
 	}

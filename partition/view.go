@@ -17,6 +17,7 @@ type view struct {
 	segments []*segment.Segment // oldest first, with no holes; the last is active
 	start    int64
 	history  *history
+	cutting  bool // the files have yet to catch up with a truncation
 	closed   bool
 }
 

@@ -10,8 +10,13 @@ import (
 	"github.com/seglog/seglog/segment"
 )
 
-// pollInterval is how often a read-only follower looks for new records.
-const pollInterval = 20 * time.Millisecond
+const (
+	// pollInterval is how often a read-only follower looks for new records.
+	pollInterval = 20 * time.Millisecond
+	// idleInterval is how long a read-only partition may hold open a file that the
+	// writer dropped, and so keep its space from being freed.
+	idleInterval = time.Second
+)
 
 // watcher keeps a read-only partition up with a writer in another process. Since
 // nothing tells it of a change, it looks before a read, to see what is new, and
@@ -21,7 +26,18 @@ type watcher struct{ last *survey }
 func (p *Partition) openReadOnly() error {
 	p.tail.mu.Lock()
 	defer p.tail.mu.Unlock()
-	return p.resurveyLocked()
+	if err := p.resurveyLocked(); err != nil {
+		return err
+	}
+	p.tail.timer = time.AfterFunc(idleInterval, func() {
+		_ = p.refresh(false) // the next call reports it
+		p.tail.mu.Lock()
+		defer p.tail.mu.Unlock()
+		if !p.view.Load().closed {
+			p.tail.timer.Reset(idleInterval)
+		}
+	})
+	return nil
 }
 
 // latestView is for methods that cannot fail: after an error it is the last good view.
@@ -179,7 +195,9 @@ func (p *Partition) surveyAgainLocked(s *survey) error {
 		return errReplaced
 	case last.checkpoint.Generation == s.checkpoint.Generation:
 		for _, seg := range last.sealed {
-			known[seg.Base()] = seg
+			if last.listing.hasFile(seg.Base(), segment.Log) { // or else it may be back
+				known[seg.Base()] = seg
+			}
 		}
 	}
 	if err := p.surveySegments(s, known); err != nil {

@@ -37,7 +37,7 @@ func (c *openSegments) forget(s *Segment) {
 
 // shrink gives a segment that was used a second chance, and spares one that is in use.
 func (c *openSegments) shrink(limit int) {
-	var idle []*files
+	var idle []*Segment
 	c.mu.Lock()
 	for tries := 2 * len(c.queue); len(c.queue) > limit && tries > 0; tries-- {
 		s := c.queue[0]
@@ -46,12 +46,12 @@ func (c *openSegments) shrink(limit int) {
 			c.queue = append(c.queue, s)
 			continue
 		}
-		idle, s.files = append(idle, s.files), nil
-		s.mu.Unlock()
+		idle = append(idle, s)
 	}
 	c.mu.Unlock()
-	for _, f := range idle {
-		_ = f.close() // all that was written to them is synced
+	for _, s := range idle {
+		_ = s.evictLocked() // all that was written to them is synced
+		s.mu.Unlock()
 	}
 }
 
@@ -76,10 +76,14 @@ func (s *Segment) acquire() (*files, error) {
 			return s.files, nil
 		}
 		s.mu.RUnlock()
+		before := s.seal.Load()
 		if err := s.Load(); err != nil {
 			return nil, err
 		}
-		_, _ = s.save() // rebuilt indexes serve from memory if they cannot be saved
+		// A reader may mend a seal, but only the partition knows when the first is due.
+		if before != nil && before.saved {
+			_, _ = s.save() // rebuilt indexes serve from memory if they cannot be saved
+		}
 	}
 }
 
@@ -108,9 +112,14 @@ func (s *Segment) Load() error {
 // evict closes the files until the next read.
 func (s *Segment) evict() error {
 	s.mu.Lock()
+	defer s.mu.Unlock()
+	cache.forget(s)
+	return s.evictLocked()
+}
+
+// evictLocked closes them under the lock, so that Close cannot return first.
+func (s *Segment) evictLocked() error {
 	f := s.files
 	s.files = nil
-	cache.forget(s)
-	s.mu.Unlock()
 	return f.close()
 }

@@ -1,0 +1,89 @@
+package partition_test
+
+import (
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/internal/vfs/sim"
+	"github.com/seglog/seglog/partition"
+)
+
+// once runs do before the first operation that matches.
+func once(disk *sim.Disk, matches func(sim.Op) bool, do func()) {
+	var done atomic.Bool
+	disk.SetHook(func(op sim.Op) error {
+		if matches(op) && !done.Swap(true) {
+			do()
+		}
+		return nil
+	})
+}
+
+func TestReadOnlyOpenWhileTheLogIsMade(t *testing.T) {
+	disk := sim.New().Use(t)
+	require.NoError(t, disk.Mkdir(disk.Path("log")))
+	once(disk, func(op sim.Op) bool { return op.Kind == sim.List }, func() { filled(t, disk.Path("log"), 3) })
+	requireFilled(t, open(t, disk.Path("log"), Options{ReadOnly: true}), 0, 3)
+}
+
+func TestListingThatMissesANewSegment(t *testing.T) {
+	disk := sim.New().Use(t)
+	dir := filled(t, disk.Path("log"), 5)
+	checkpoint := contents(t, disk.Path("log", "seglog.checkpoint"))
+	filled(t, dir, 30)
+	replace(t, disk.Path("log", "seglog.checkpoint"), checkpoint)
+	require.NoError(t, disk.Rename(file(dir, 10, ".log"), disk.Path("unlisted")))
+	once(disk, func(op sim.Op) bool { return op.Path == file("log", 0, ".seal") }, func() {
+		require.NoError(t, disk.Rename(disk.Path("unlisted"), file(dir, 10, ".log")))
+	})
+	_, err := partition.Verify(t.Context(), dir)
+	require.NoError(t, err)
+}
+
+func TestReadOnlySeesASegmentPutBack(t *testing.T) {
+	dir := filled(t, t.TempDir(), 25)
+	data := contents(t, file(dir, 10, ".log"))
+	require.NoError(t, vfs.Remove(file(dir, 10, ".log")))
+	p := open(t, dir, Options{ReadOnly: true})
+	requireOnlyLost(t, p, 10, 20)
+	replace(t, file(dir, 10, ".log"), data)
+	_, _ = p.Get(t.Context(), 10) // a failure makes it look again
+	requireFilled(t, p, 0, 25)
+}
+
+func TestVerifyAtEachStepOfATruncation(t *testing.T) {
+	for _, offset := range []int64{18, 28} {
+		disk := sim.New().Use(t)
+		dir := filled(t, disk.Path("log"), 29)
+		p, steps := open(t, dir, Options{}), 0
+		disk.SetHook(func(op sim.Op) error {
+			if op.Changes() {
+				_, err := partition.Verify(t.Context(), dir)
+				require.NoError(t, err, "before %v", op)
+				steps++
+			}
+			return nil
+		})
+		require.NoError(t, p.TruncateFrom(offset))
+		disk.SetHook(nil)
+		require.Greater(t, steps, 10)
+	}
+}
+
+func TestIdleReadOnlyPartitionPinsNoSpace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := sim.New().Use(t)
+		dir := filled(t, disk.Path("log"), 35)
+		readAll(t, open(t, dir, Options{ReadOnly: true}))
+		before := disk.Usage().Bytes
+		require.NoError(t, open(t, dir, Options{}).DeleteBefore(30))
+		time.Sleep(time.Second)
+		synctest.Wait()
+		require.EqualValues(t, 3*4*4096, before-disk.Usage().Bytes)
+	})
+}
