@@ -102,7 +102,11 @@ func TestACrashLeavesAllOfAChangeOrNone(t *testing.T) {
 			})
 			require.NoError(t, c.run(d))
 			disk.SetHook(nil)
-			require.Equal(t, c.after, c.inspect(t, disk.Crash(nil)), "it must be durable when it returns")
+			returned := disk.Crash(nil)
+			require.NoError(t, d.Close()) // so that no background sync is still in the hook
+			mu.Lock()
+			defer mu.Unlock()
+			require.Equal(t, c.after, c.inspect(t, returned), "it must be durable when it returns")
 
 			seen := map[string]bool{}
 			for _, image := range crashed {

@@ -207,6 +207,19 @@ func TestReadsWhatKafkaWrote(t *testing.T) {
 	}
 }
 
+func TestProgressShowsOnlyOnATerminal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for terminal, want := range map[bool]string{false: "", true: clearLine + "working (0s)" + clearLine} {
+			var messages strings.Builder
+			a := &app{messages: &messages, terminal: terminals{messages: terminal}}
+			stop := a.progress(func() string { return "working" })
+			time.Sleep(300 * time.Millisecond)
+			stop()
+			require.Equal(t, want, messages.String())
+		}
+	})
+}
+
 func TestPlan(t *testing.T) {
 	s := newShell(t)
 	require.Contains(t, s.table("plan storage --rate 2000 --size 512 --retention 7d"), "keys and values 619,315,200,000 619.3 GB 577")

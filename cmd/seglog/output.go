@@ -100,6 +100,10 @@ func appendJSONRune(dst []byte, r rune) []byte {
 // appendEscaped writes control characters, and bytes that are not UTF-8, as Go does.
 func appendEscaped(dst, text []byte) []byte {
 	for len(text) > 0 {
+		if c := text[0]; c >= ' ' && c <= '~' {
+			dst, text = append(dst, c), text[1:]
+			continue
+		}
 		r, size := utf8.DecodeRune(text)
 		if steersTerminal(r) || r == utf8.RuneError && size == 1 {
 			quoted := strconv.QuoteToASCII(string(text[:size]))
