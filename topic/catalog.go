@@ -38,6 +38,7 @@ type entry struct {
 	// Partitioner is empty for an adopted topic, until a program names or uses one.
 	Partitioner string `json:"partitioner"`
 	Keyed       bool   `json:"keyed"`
+	Owned       bool   `json:"owned"`
 	// Overrides are set on every partition, and Unset removed from every one.
 	Overrides map[string]string `json:"overrides"`
 	Unset     []string          `json:"unset"`

@@ -48,7 +48,7 @@ func (d *Dir) Ensure(name string, config Config) (*Topic, error) {
 
 func (d *Dir) createLocked(name string, config Config) (*Topic, error) {
 	n := cmp.Or(config.Partitions, d.opts.Partitions)
-	e := entry{Partitioner: cmp.Or(config.Partitioner.Name, murmur2Name)}
+	e := entry{Partitioner: cmp.Or(config.Partitioner.Name, murmur2Name), Owned: !d.opts.Guest}
 	if err := errors.Join(checkCount(n), config.Partitioner.check(), e.alter(config.Overrides, nil)); err != nil {
 		return nil, err
 	}

@@ -70,7 +70,10 @@ func (t *Topic) Partition(n int) (*partition.Partition, error) {
 type Description struct {
 	Name, Partitioner string
 	// Keyed means that it has taken keyed records or, being adopted or a copy, may have.
-	Keyed      bool
+	Keyed bool
+	// Owned means that a Dir that is no guest has opened it. Until then, nobody may
+	// have chosen the defaults that it shows.
+	Owned      bool
 	Overrides  map[string]string
 	Partitions []partition.Stats
 }
@@ -81,7 +84,7 @@ func (t *Topic) Describe() Description {
 	s := t.state.Load()
 	d := Description{
 		Name: t.name, Partitioner: cmp.Or(s.entry.Partitioner, murmur2Name),
-		Keyed: s.entry.Keyed, Overrides: maps.Clone(s.entry.Overrides),
+		Keyed: s.entry.Keyed, Owned: s.entry.Owned, Overrides: maps.Clone(s.entry.Overrides),
 	}
 	for _, p := range s.partitions {
 		d.Partitions = append(d.Partitions, p.Stats())
@@ -125,8 +128,8 @@ func (t *Topic) refreshLocked() error {
 		return err
 	}
 	added := s.partitions[len(old.partitions):]
-	if writer && !e.stored {
-		s.entry, err = c.edit(t.name, func(*entry) error { return nil })
+	if owned := e.Owned || !t.dir.opts.Guest; writer && (!e.stored || owned != e.Owned) {
+		s.entry, err = c.edit(t.name, func(e *entry) error { e.Owned = owned; return nil })
 	}
 	if writer && err == nil {
 		err = s.applyOverrides(old)

@@ -156,6 +156,36 @@ func TestRetainNeverStandsInForAPolicy(t *testing.T) {
 	require.Len(t, s.records("orders"), 3)
 }
 
+func TestRetainNeedsAnAgeThatSomeoneChose(t *testing.T) {
+	for _, made := range []string{"by Kafka", "by the command"} {
+		for _, chosen := range []string{"by an override", "by a service"} {
+			s := newShell(t)
+			if made == "by Kafka" {
+				require.NoError(t, os.CopyFS(filepath.Join(s.dir, "t-0"), os.DirFS("../../partition/testdata/kafka/gzip/events.gzip-0")))
+			} else {
+				s.ok("topics create t")
+				s.feed("old\n", "produce t")
+				s.ok("retain")
+			}
+			s.now = s.now.AddDate(100, 0, 0)
+			s.ok("configs alter t --add-config retention.bytes=1GB")
+			for _, line := range []string{"retain --dry-run", "retain", "retain t"} {
+				require.Contains(t, s.fails(line), "configs alter t --add-config retention.ms", made)
+			}
+			require.NotContains(t, s.ok("segments t"), "next pass")
+			require.NotEmpty(t, s.records("t"))
+
+			if chosen == "by an override" {
+				s.ok("configs alter t --add-config retention.ms=7d")
+			} else {
+				require.NoError(t, s.serve(topic.Options{}).Close())
+			}
+			s.ok("retain")
+			require.Empty(t, s.records("t"), "made %s, chosen %s", made, chosen)
+		}
+	}
+}
+
 func TestVerifyRepairAndBackup(t *testing.T) {
 	s := aged(t, partition.Options{})
 	path, restored := filepath.Join(s.dir, "orders-0"), newShell(t)

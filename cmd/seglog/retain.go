@@ -3,9 +3,12 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/retention"
 	"github.com/seglog/seglog/topic"
@@ -32,6 +35,9 @@ func retainCommand(a *app) *cobra.Command {
 		stop := a.progress(func() string { return "running retention" })
 		err := a.eachTopic(need, names, func(t *topic.Topic) (failures error) {
 			for n, p := range t.Partitions() {
+				if err := checkAgeIsChosen(ctx, t, p); err != nil {
+					return errors.Join(failures, err)
+				}
 				result, err := pass(p, ctx)
 				for _, d := range result.Dropped {
 					rows = append(rows, dropRow{t.Name(), n, d.BaseOffset, d.NextOffset, d.Bytes, d.Reason})
@@ -51,4 +57,21 @@ func retainCommand(a *app) *cobra.Command {
 	})
 	c.Flags().BoolVar(&dryRun, "dry-run", false, "only show what would go; works beside a running service")
 	return c
+}
+
+// checkAgeIsChosen refuses a pass that would drop segments by the default
+// retention.ms before any owner has had its say. A broker keeps its settings
+// elsewhere, and a service stores its own only when it opens the topic.
+func checkAgeIsChosen(ctx context.Context, t *topic.Topic, p *partition.Partition) error {
+	all := p.Settings()
+	if all[settings.RetentionMs].Source != partition.SourceDefault ||
+		slices.ContainsFunc(all, func(s partition.Setting) bool { return s.Source == partition.SourceOptions }) {
+		return nil
+	}
+	due, _ := p.RetainDryRun(ctx) // the pass reports what fails
+	if !slices.ContainsFunc(due.Dropped, func(d retention.Drop) bool { return d.Reason == retention.ByAge }) || t.Describe().Owned {
+		return nil
+	}
+	return fmt.Errorf("no service has stored its settings for topic %s, and the default would drop what is over 7 days old; "+
+		"choose with: seglog configs alter %[1]s --add-config retention.ms=7d (or -1, for no limit)", t.Name())
 }

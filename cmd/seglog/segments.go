@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"strings"
@@ -36,7 +37,7 @@ func segmentsCommand(a *app) *cobra.Command {
 			var rows []segmentRow
 			for n, p := range t.Partitions() {
 				if !only.given || n == only.value {
-					rows = append(rows, a.describeSegments(ctx, n, p)...)
+					rows = append(rows, a.describeSegments(ctx, t, n, p)...)
 				}
 			}
 			largest := int64(1)
@@ -55,9 +56,10 @@ func segmentsCommand(a *app) *cobra.Command {
 	return c
 }
 
-func (a *app) describeSegments(ctx context.Context, n int, p *partition.Partition) (rows []segmentRow) {
+func (a *app) describeSegments(ctx context.Context, t *topic.Topic, n int, p *partition.Partition) (rows []segmentRow) {
 	due, err := p.RetainDryRun(ctx)
-	if err != nil {
+	if err = cmp.Or(err, checkAgeIsChosen(ctx, t, p)); err != nil {
+		due.Dropped = nil
 		a.note("expiry is unknown: %v", err)
 	}
 	reasons := map[int64]string{}
