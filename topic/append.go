@@ -52,16 +52,25 @@ func (t *Topic) Append(records ...Record) ([]Result, error) {
 // one batch. It returns the offset of the first.
 func (t *Topic) AppendTo(n int, records ...Record) (first int64, err error) {
 	p, err := t.Partition(n)
+	if err == nil && !t.state.Load().entry.Keyed && hasKeys(records) {
+		t.mu.Lock()
+		err = opError("append to topic", t.name, t.markKeyedLocked())
+		t.mu.Unlock()
+	}
 	if err != nil {
 		return 0, err
 	}
 	return p.Append(records...)
 }
 
+func hasKeys(records []Record) bool {
+	return slices.ContainsFunc(records, func(r Record) bool { return r.Key != nil })
+}
+
 // place sets each result's Partition, and reports whether they differ.
 func (t *Topic) place(records []Record, results []Result) (s *state, spread bool, err error) {
 	s = t.state.Load()
-	if !s.takesKeys() && slices.ContainsFunc(records, func(r Record) bool { return r.Key != nil }) {
+	if !s.takesKeys() && hasKeys(records) {
 		if s, err = t.admitKeys(); err != nil {
 			return nil, false, err
 		}
@@ -85,8 +94,7 @@ func (t *Topic) place(records []Record, results []Result) (s *state, spread bool
 
 func (s *state) takesKeys() bool { return s.entry.Keyed && s.place != nil }
 
-// admitKeys stores that the topic has keyed records before it has any, so that Grow
-// cannot miss them.
+// admitKeys returns a state that takes keys.
 func (t *Topic) admitKeys() (*state, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -97,11 +105,17 @@ func (t *Topic) admitKeys() (*state, error) {
 	case s.place == nil && s.entry.Partitioner != "":
 		return nil, fmt.Errorf("appending keys without the partitioner %q is %w; give it to Ensure, or name the partition", s.entry.Partitioner, ErrMismatch)
 	}
-	err := t.editLocked(func(e *entry) error {
+	err := t.markKeyedLocked()
+	return t.state.Load(), err
+}
+
+// markKeyedLocked stores that the topic has keyed records before it has any, so
+// that Grow cannot miss them.
+func (t *Topic) markKeyedLocked() error {
+	return t.editLocked(func(e *entry) error {
 		e.Keyed, e.Partitioner = true, cmp.Or(e.Partitioner, murmur2Name)
 		return nil
 	})
-	return t.state.Load(), err
 }
 
 // emptiest is where keyless records start, so that short-lived writers spread them too.

@@ -140,6 +140,15 @@ func TestGrowReportsTheShareThatMoves(t *testing.T) {
 	}
 }
 
+func TestKeysCountAlsoInANamedPartition(t *testing.T) {
+	_, _, tp := orders(t, 1)
+	must(tp.AppendTo(0, value("no key")))(t)
+	must(tp.Grow(2, topic.GrowOptions{}))(t)
+	must(tp.AppendTo(0, value("no key"), keyed("k")))(t)
+	_, err := tp.Grow(4, topic.GrowOptions{})
+	require.ErrorIs(t, err, topic.ErrKeysMove)
+}
+
 func TestGrowBesideWriters(t *testing.T) {
 	_, _, tp := orders(t, 1)
 	must(tp.Append(keyed("first")))(t)

@@ -6,6 +6,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"strings"
 
 	"github.com/seglog/seglog/partition"
 )
@@ -148,6 +150,9 @@ func (d *Dir) checkUnused(topic string, n int) error {
 func (t *Topic) Backup(ctx context.Context, path string) error {
 	if err := t.refresh(); err != nil {
 		return opError("back up topic", t.name, err)
+	}
+	if abs, _ := filepath.Abs(path); strings.HasPrefix(abs, string(t.dir.catalog)+string(filepath.Separator)) {
+		return opError("back up topic", t.name, fmt.Errorf("%s is inside the data directory, which holds only partitions; name a place outside it", path))
 	}
 	to, err := Open(path, Options{Guest: true})
 	if err != nil {

@@ -46,7 +46,7 @@ func TestLifeOfATopic(t *testing.T) {
 
 func TestNames(t *testing.T) {
 	disk, d, _ := orders(t, 1)
-	for _, name := range []string{"", ".", "..", "../x", "a/b", `a\b`, "/etc", "a b", "é", "a\n", "a\x00", strings.Repeat("x", 250)} {
+	for _, name := range []string{"", ".", "..", "../x", "a/b", `a\b`, "/etc", "a b", "é", "a\n", "a\x00", "__cluster_metadata", strings.Repeat("x", 250)} {
 		_, err := d.Create(name, topic.Config{})
 		require.ErrorIs(t, err, topic.ErrName, name)
 		_, err = d.Topic(name)
@@ -243,6 +243,9 @@ func TestBackup(t *testing.T) {
 	seen, other := must(open(t, disk, topic.Options{ReadOnly: true}).Topic("jumpy"))(t), sim.New().Use(t)
 	require.NoError(t, seen.Backup(t.Context(), other.Path("data")))
 	require.ErrorIs(t, seen.Backup(t.Context(), other.Path("data")), topic.ErrExists)
+	for _, inside := range []string{"copy", "orders-0"} {
+		require.ErrorContains(t, seen.Backup(t.Context(), disk.Path("data", inside)), "inside the data directory")
+	}
 
 	restored := must(open(t, other.Crash(nil).Use(t), topic.Options{}).Topic("jumpy"))(t)
 	require.Equal(t, []int64{3, 3}, ends(restored))

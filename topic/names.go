@@ -16,6 +16,8 @@ var legalName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
 func checkName(name string) error {
 	if !legalName.MatchString(name) || len(name) > maxName || name == "." || name == ".." {
 		return fmt.Errorf(`%w; use 1 to %d of A-Z a-z 0-9 . _ -, and not "." or ".."`, ErrName, maxName)
+	} else if name == "__cluster_metadata" { // laid out as a partition, but retention there would wreck the broker
+		return fmt.Errorf("%w; Kafka keeps it for its controller's log", ErrName)
 	}
 	return nil
 }
