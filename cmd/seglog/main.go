@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,7 +46,8 @@ func main() {
 
 func isTerminal(f *os.File) bool {
 	info, err := f.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
+	null, _ := os.Stat(os.DevNull)
+	return err == nil && info.Mode()&os.ModeCharDevice != 0 && (os.PathSeparator == '\\' || !os.SameFile(info, null))
 }
 
 // run returns the exit status.
@@ -65,11 +67,9 @@ func (a *app) run(ctx context.Context, args []string) int {
 	root.SetErr(a.messages)
 
 	err := root.ExecuteContext(ctx)
-	if flushErr := a.out.Flush(); err == nil {
-		err = flushErr
-	}
-	switch {
-	case err == nil || isClosedPipe(err):
+	flushErr := a.out.Flush()
+	switch err = cmp.Or(err, flushErr); {
+	case err == nil || isClosedPipe(flushErr) && errors.Is(err, flushErr): // any other broken pipe is a failure
 		return 0
 	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
 		a.note("seglog: interrupted")
@@ -109,6 +109,12 @@ func leaf(use, short string, least, most int, run func(ctx context.Context, args
 		Args: func(c *cobra.Command, args []string) error {
 			if len(args) < least || len(args) > most {
 				return fmt.Errorf("wrong number of arguments; usage: %s", c.UseLine())
+			}
+			// An unset shell variable must not pass for leaving one of these out.
+			for _, name := range []string{"topic", "group", "key-separator", "config", "add-config", "delete-config"} {
+				if f := c.Flag(name); f != nil && f.Changed && f.Value.String() == f.DefValue {
+					return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+				}
 			}
 			return nil
 		},

@@ -9,7 +9,9 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -81,6 +83,20 @@ func TestAClosedPipeEndsCleanly(t *testing.T) {
 	require.NoError(t, p.pipe.Close())
 	require.NoError(t, p.Wait())
 	require.Empty(t, p.messages.String())
+}
+
+func TestOnlyTheOutputsPipeEndsCleanly(t *testing.T) {
+	s := newShell(t)
+	s.ok("topics create t")
+	a := &app{in: iotest.ErrReader(syscall.EPIPE), out: bufio.NewWriter(io.Discard), messages: io.Discard, dir: s.dir, now: time.Now}
+	require.Equal(t, 1, a.run(t.Context(), strings.Fields("produce t")))
+}
+
+func TestTheNullDeviceIsNoTerminal(t *testing.T) {
+	null, err := os.Open(os.DevNull)
+	require.NoError(t, err)
+	defer null.Close()
+	require.False(t, isTerminal(null))
 }
 
 func TestWhatWasNotWrittenOutIsNotCommitted(t *testing.T) {

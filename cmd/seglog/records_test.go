@@ -194,6 +194,7 @@ func TestDates(t *testing.T) {
 	for text, cause := range map[string]string{
 		"2025-02-30": "no such date", "2025-10-26 02:30": "twice", "2025-03-30 02:30": "skipped",
 		"2025-07-01 10:00 CST": "year first", "2025-07-01 10:00 PM": "year first", "1700000000": "year first",
+		"2025-07-01-14:30": "year first", "2025-07-01-14": "year first",
 	} {
 		_, err := parseDate(text, berlin)
 		require.ErrorContains(t, err, cause, text)

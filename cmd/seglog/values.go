@@ -121,7 +121,7 @@ func parseDate(text string, local *time.Location) (time.Time, error) {
 		return t, nil
 	}
 	p := datePattern.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text)))
-	if p == nil {
+	if p == nil || p[4] == "" && strings.HasPrefix(p[9], "-") { // 2025-03-31-14:30 may mean a time or a zone
 		return time.Time{}, errDate
 	}
 	zone := "Z"
