@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"strings"
 
@@ -123,7 +124,7 @@ func (d *Dir) deleteLocked(name string) error {
 	}
 	if t := d.lookup(name); t != nil {
 		d.warn("a topic did not close", name, t.close())
-	} else if err := inParallel(0, e.Partitions, func(n int) error { return d.checkUnused(name, n) }); err != nil {
+	} else if err := inParallel(0, e.Partitions, func(n int) error { return d.checkRemovable(name, n, e.stored) }); err != nil {
 		return err
 	}
 	if _, err := d.catalog.edit(name, func(e *entry) error { e.Partitions = 0; return nil }); err != nil {
@@ -133,13 +134,17 @@ func (d *Dir) deleteLocked(name string) error {
 	return err
 }
 
-// checkUnused finds a writer that opened the partition by itself. Damage is no obstacle.
-func (d *Dir) checkUnused(topic string, n int) error {
+// checkRemovable finds a writer that opened the partition by itself and, where no
+// entry vouches for it, a directory that is no partition. Damage is no obstacle.
+func (d *Dir) checkRemovable(topic string, n int, stored bool) error {
 	p, err := partition.Open(d.catalog.partitionPath(topic, n), d.opts.forPartition(topic, n))
-	if err == nil {
+	switch {
+	case err == nil:
 		d.warn("a partition did not close", topic, p.Close())
-	} else if errors.Is(err, partition.ErrLocked) {
+	case errors.Is(err, partition.ErrLocked):
 		return err
+	case !stored && errors.Is(err, fs.ErrNotExist):
+		return d.catalog.checkVacant(topic, n, n+1)
 	}
 	return nil
 }

@@ -81,6 +81,20 @@ func TestWhatIsNotATopicIsLeftAlone(t *testing.T) {
 	require.FileExists(t, elsewhere)
 }
 
+func TestDeleteSparesWhatIsNoPartition(t *testing.T) {
+	disk, d, _ := orders(t, 1)
+	require.NoError(t, must(partition.Open(disk.Path("data", "old-2"), partition.Options{}))(t).Close())
+	require.NoError(t, vfs.MakeDir(disk.Path("data", "old-0")))
+	writeFile(t, disk.Path("data", "old-0", "notes"), "mine")
+	require.ErrorContains(t, d.Delete("old"), "move it away")
+	require.Equal(t, []string{"notes"}, must(vfs.List(disk.Path("data", "old-0")))(t))
+
+	require.NoError(t, vfs.Remove(disk.Path("data", "old-0", "notes")))
+	require.NoError(t, vfs.Remove(disk.Path("data", "old-0")))
+	require.NoError(t, d.Delete("old"))
+	require.Equal(t, []string{"orders-0"}, subdirectories(t, disk.Path("data")))
+}
+
 func TestOneWriter(t *testing.T) {
 	disk, d, _ := orders(t, 2)
 	_, err := topic.Open(disk.Path("data"), topic.Options{})

@@ -57,6 +57,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"consume orders --group=":                           "--group is empty",
 		"produce orders --key-separator=":                   "--key-separator is empty",
 		"configs alter orders --delete-config=":             "--delete-config is empty",
+		"backup orders":                                     "add a destination",
 		"produce nope":                                      "not found",
 		"produce orders --partition 2":                      "has 0 to 1",
 		"consume orders --offset 1":                         "--partition",
@@ -220,6 +221,8 @@ func TestVerifyRepairAndBackup(t *testing.T) {
 
 	require.NoError(t, os.RemoveAll(path))
 	require.Contains(t, s.fails("verify"), "orders-0")
+	s.ok("backup", filepath.Join(restored.dir, "orders-0"), path)
+	require.Len(t, s.records("orders"), 3)
 }
 
 func TestReadsWhatKafkaWrote(t *testing.T) {

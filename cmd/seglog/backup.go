@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -19,6 +21,8 @@ func (a *app) backup(ctx context.Context, args []string) error {
 	found, err := a.resolve(args[:len(args)-1])
 	if err != nil {
 		return err
+	} else if len(args) == 1 && slices.Contains(found.topics, to) {
+		return fmt.Errorf("%s is a topic; add a destination, or write ./%[1]s to copy every topic there", to)
 	}
 	copyOne := func(name string, backup func(context.Context, string) error) error {
 		stop := a.progress(func() string { return "copying " + name })

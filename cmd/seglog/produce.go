@@ -194,6 +194,8 @@ func (p *producer) append(t *topic.Topic, b batch) (err error) {
 	}
 	if p.written.Add(int64(len(b.records) - len(failed))); err == nil {
 		return nil
+	} else if len(failed) == len(b.records) {
+		return fmt.Errorf("%s: %w; every line before was written, and none after", formatLines(failed), err)
 	}
 	return fmt.Errorf("%s: %w; the other lines up to %d were written, and none after", formatLines(failed), err, slices.Max(b.lines))
 }

@@ -95,7 +95,9 @@ func parseRecord(line []byte, local *time.Location) (r topic.Record, partition i
 		case name == "headers":
 			r.Headers, err = parseHeaders(raw)
 		default:
-			r.Time, err = parseTime(name, raw, local)
+			if r.Time, err = parseTime(name, raw, local); err == nil && r.Time.Before(time.Unix(0, 0)) {
+				err = errors.New("no time before 1970 can be stored; write null for now")
+			}
 		}
 		return err
 	})

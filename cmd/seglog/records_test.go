@@ -52,6 +52,8 @@ func TestABadLineStopsProduceThere(t *testing.T) {
 		{"--json", `{"value":"a","time":1700000000}`, "seconds or milliseconds"},
 		{"--json", `{"value":"a","time":"01/02/2024"}`, "year first"},
 		{"--json", `{"value":"a","headers":[{"value":"x"}]}`, "needs a key"},
+		{"--json", `{"value":"a","time":"0001-01-01T00:00:00Z"}`, "before 1970"},
+		{"--json", `{"value":"a","time_ms":-1}`, "before 1970"},
 		{"--json", `{"value":"a","headers":[1]}`, "not an object"},
 	} {
 		s := newShell(t)
@@ -59,7 +61,7 @@ func TestABadLineStopsProduceThere(t *testing.T) {
 		const good = `{"value":"good"}` + "\n"
 		o := s.run(good+c.bad+"\n"+good, "produce t "+c.flags)
 		require.Equal(t, 1, o.status, c.bad)
-		require.Regexp(t, "line 2: .*"+c.cause, o.messages)
+		require.Regexp(t, "line 2: .*"+c.cause+".*every line before", o.messages)
 		require.Len(t, s.records("t"), 1, c.bad)
 	}
 }
