@@ -44,7 +44,7 @@ var (
 // Errors of any call, for errors.Is.
 var (
 	// ErrLocked means that the directory has a writer: see LockedError.
-	ErrLocked = errors.New("directory in use")
+	ErrLocked = vfs.ErrLocked
 	// ErrReadOnly refuses a change through a partition opened with Options.ReadOnly.
 	ErrReadOnly = errors.New("the partition is open read-only; open it without Options.ReadOnly to change it")
 	// ErrClosed refuses any call after Close.
@@ -62,6 +62,8 @@ type (
 	TimestampError = log.TimestampError
 	// SettingError gives the name, the value, and what is wrong with them.
 	SettingError = settings.Error
+	// LockedError gives the Holder of a directory and, if it is known, its PID.
+	LockedError = vfs.HeldError
 )
 
 // RangeError gives the offsets that the log held. It matches ErrOutOfRange.
@@ -92,19 +94,6 @@ func (e *ConflictError) Error() string {
 }
 
 func (e *ConflictError) Unwrap() error { return ErrConflict }
-
-// LockedError says who holds a directory. It matches ErrLocked.
-type LockedError struct {
-	// PID is zero if it is not known.
-	PID    int
-	Holder string
-}
-
-func (e *LockedError) Error() string {
-	return fmt.Sprintf("%v by %s; stop it, or open read-only", ErrLocked, e.Holder)
-}
-
-func (e *LockedError) Unwrap() error { return ErrLocked }
 
 // opError adds the operation and the directory to an error, and ErrFull if that
 // is what it comes to.

@@ -167,6 +167,13 @@ func TestSchedulerFollowsTheCheckInterval(t *testing.T) {
 		requireFilled(t, p, 0, 3)
 		time.Sleep(2 * time.Minute)
 		requireFilled(t, p, 3, 3)
+
+		fill(t, p, 3)
+		time.Sleep(2 * time.Minute)
+		requireFilled(t, p, 3, 6)
+		require.NoError(t, p.Alter(map[string]string{"log.retention.check.interval.ms": "1m"}))
+		time.Sleep(2 * time.Second)
+		requireFilled(t, p, 6, 6)
 	})
 }
 

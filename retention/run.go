@@ -19,8 +19,8 @@ type Target interface {
 // target's error goes to onError, which may be nil, and stops no other target.
 //
 // If every is not positive, the interval is the shortest that a target's
-// RetentionInterval method gives after each round, or else DefaultInterval. A
-// partition gives its log.retention.check.interval.ms.
+// RetentionInterval method gives, or else DefaultInterval. A partition gives its
+// log.retention.check.interval.ms, and a change of that applies within a second.
 func Run(ctx context.Context, every time.Duration, onError func(error), targets ...Target) {
 	for {
 		began := time.Now()
@@ -32,12 +32,28 @@ func Run(ctx context.Context, every time.Duration, onError func(error), targets 
 				onError(err)
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !wait(ctx, began, every, targets) {
 			return
-		case <-time.After(interval(every, targets) - time.Since(began)):
 		}
 	}
+}
+
+// wait returns true when the next round is due, and false when ctx ends.
+func wait(ctx context.Context, began time.Time, every time.Duration, targets []Target) bool {
+	for ctx.Err() == nil {
+		left := interval(every, targets) - time.Since(began)
+		if left <= 0 {
+			return true
+		}
+		if every <= 0 {
+			left = min(left, time.Second) // the targets' intervals are live settings
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(left):
+		}
+	}
+	return false
 }
 
 func interval(every time.Duration, targets []Target) time.Duration {

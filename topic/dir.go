@@ -59,7 +59,7 @@ func open(path string, opts Options) (*Dir, error) {
 	d.open.topics = map[string]*Topic{}
 	d.life, d.end = context.WithCancel(context.Background())
 	if !opts.ReadOnly {
-		if d.lock, err = lock(c.join(writerLock)); err != nil {
+		if d.lock, err = vfs.Lock(c.join(writerLock)); err != nil {
 			return nil, err
 		}
 		if err := d.recover(); err != nil {
@@ -228,7 +228,7 @@ func (d *Dir) RetentionInterval() time.Duration {
 		}
 	}
 	if len(intervals) == 0 {
-		return time.Second // a pass costs nothing, and the first topic may want a short one
+		return retention.DefaultInterval
 	}
 	return slices.Min(intervals)
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // ErrLocked is the cause when another open file holds a lock.
-var ErrLocked = errors.New("locked")
+var ErrLocked = errors.New("directory in use")
 
 // FS is a file system. Nothing is durable until the file, or for a change of
 // names the directory, has been synced.
