@@ -1,0 +1,146 @@
+// Package export lays a topic's records out in the log directory of a stopped
+// Kafka broker, which then serves them at the same offsets.
+//
+// A KRaft broker disowns a directory that it did not make, so the topic must
+// have been created there first, and be empty. Only .log files are written: the
+// broker indexes a segment that has no index when it starts.
+package export
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/segment"
+)
+
+// Source is a partition and its directory. Nothing may change it during an export.
+type Source struct {
+	*partition.Partition
+	Dir string
+}
+
+// ErrNoTopic means that the broker does not have the topic with as many partitions.
+var ErrNoTopic = errors.New("the broker lacks the topic")
+
+// markerSuffix names a directory that exists while an export is under way. A
+// broker refuses to start beside a directory that is not a partition's, so it can
+// never serve half an export, nor add records that the next attempt would remove.
+const markerSuffix = "-seglog-export-unfinished"
+
+// Topic exports partitions, in the order of their numbers, to the broker's topic
+// of that name in logDir. It exports all of them or none. progress hears of the
+// size of each segment that is done.
+func Topic(ctx context.Context, logDir, topic string, partitions []Source, progress func(bytes int64)) error {
+	if isBrokers, err := vfs.Exists(filepath.Join(logDir, "meta.properties")); err != nil {
+		return err
+	} else if !isBrokers {
+		return fmt.Errorf("%s has no meta.properties, so it is not a broker's log directory; name one of its log.dirs", logDir)
+	}
+	lock, err := vfs.At(logDir).Lock(filepath.Join(logDir, ".lock"))
+	if errors.Is(err, vfs.ErrLocked) {
+		return fmt.Errorf("%s: %w by a Kafka broker; stop it first", logDir, partition.ErrLocked)
+	} else if err != nil {
+		return err
+	}
+	defer lock.Close()
+
+	marker := filepath.Join(logDir, fmt.Sprintf("%.200s.%x%s", topic, xxhash.Sum64String(topic), markerSuffix))
+	resumed, err := vfs.Exists(marker)
+	if err != nil {
+		return err
+	}
+	dirs, err := findEmpty(logDir, topic, len(partitions), resumed)
+	if err != nil {
+		return err
+	}
+	if err := vfs.MakeDir(marker); err != nil {
+		return err
+	}
+
+	err = emptyAll(dirs)
+	for i := 0; i < len(dirs) && err == nil; i++ {
+		err = exportPartition(ctx, partitions[i], dirs[i], progress)
+	}
+	if err != nil {
+		if undoErr := emptyAll(dirs); undoErr != nil {
+			return fmt.Errorf("%w; the broker will not start until the export is run again: %w", err, undoErr)
+		}
+	}
+	return errors.Join(err, vfs.Remove(marker), vfs.SyncDir(logDir))
+}
+
+// findEmpty returns the broker's directories for the topic. They must never have
+// held a record, unless an export that was cut short put it there.
+func findEmpty(logDir, topic string, n int, resumed bool) ([]string, error) {
+	var dirs []string
+	for i := 0; ; i++ {
+		dir := filepath.Join(logDir, topic+"-"+strconv.Itoa(i))
+		names, err := vfs.List(dir)
+		if errors.Is(err, fs.ErrNotExist) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(names, "partition.metadata") {
+			return nil, fmt.Errorf("%w: %s has no partition.metadata, so the broker would disown it", ErrNoTopic, dir)
+		}
+		for _, name := range names {
+			if base, kind, _ := segment.ParseName(name); kind == segment.Log && !resumed {
+				if info, err := vfs.Stat(filepath.Join(dir, name)); err != nil {
+					return nil, err
+				} else if base > 0 || info.Size > 0 {
+					return nil, fmt.Errorf("%s has taken records, which an export would replace; create a new topic for it: %w", dir, fs.ErrExist)
+				}
+			}
+		}
+		dirs = append(dirs, dir)
+	}
+	if len(dirs) != n {
+		return nil, fmt.Errorf("%w: %s holds %d partitions of %s, and the export needs exactly %d", ErrNoTopic, logDir, len(dirs), topic, n)
+	}
+	return dirs, nil
+}
+
+// emptyAll removes segments, and what Kafka derived from them.
+func emptyAll(dirs []string) error {
+	for _, dir := range dirs {
+		names, err := vfs.List(dir)
+		for _, name := range names {
+			if _, _, ok := segment.ParseName(name); ok || strings.HasPrefix(name, "leader-epoch-checkpoint") {
+				err = errors.Join(err, vfs.Remove(filepath.Join(dir, name)))
+			}
+		}
+		if err := errors.Join(err, vfs.SyncDir(dir)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func exportPartition(ctx context.Context, from Source, dir string, progress func(int64)) error {
+	to, start, end := segment.Dir{Path: dir}, from.StartOffset(), from.EndOffset()
+	for _, s := range from.Segments() {
+		offsets := partition.Range{From: max(s.BaseOffset, start), To: min(s.NextOffset, end)}
+		if offsets.From < offsets.To {
+			if err := exportSegment(ctx, from, s, offsets, to.File(offsets.From, segment.Log)); err != nil {
+				return err
+			}
+		}
+		progress(s.Bytes)
+	}
+	// The name of an empty segment carries the next offset, also if the log ends in a gap.
+	if err := vfs.WriteFile(to.File(end, segment.Log), strings.NewReader("")); err != nil {
+		return err
+	}
+	return vfs.SyncDir(dir)
+}

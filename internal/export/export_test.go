@@ -1,0 +1,165 @@
+package export_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/internal/export"
+	"github.com/seglog/seglog/internal/kafkatest"
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/internal/vfs/sim"
+	"github.com/seglog/seglog/partition"
+)
+
+// These tests need no Java. Package kafkatest has a real broker serve an export.
+
+const firstLog = "00000000000000000000.log"
+
+func write(t *testing.T, path, text string) {
+	t.Helper()
+	dir := filepath.Dir(path)
+	require.NoError(t, errors.Join(vfs.MakeDir(dir), vfs.WriteFile(path, strings.NewReader(text)), vfs.SyncDir(dir)))
+}
+
+// newLogDir lays out what a stopped broker has for a new topic "orders".
+func newLogDir(t *testing.T, dir string, partitions int) string {
+	write(t, filepath.Join(dir, "meta.properties"), "version=1\n")
+	for i := range partitions {
+		write(t, filepath.Join(dir, fmt.Sprint("orders-", i), "partition.metadata"), "version: 0\n")
+		write(t, filepath.Join(dir, fmt.Sprint("orders-", i), firstLog), "")
+	}
+	return dir
+}
+
+func open(t *testing.T, dir string, opts partition.Options) export.Source {
+	t.Helper()
+	p, err := partition.Open(dir, opts)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = p.Close() })
+	return export.Source{Partition: p, Dir: dir}
+}
+
+// newSources have three segments of two batches of five records.
+func newSources(t *testing.T, n int) (sources []export.Source) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range n {
+		s := open(t, t.TempDir(), partition.Options{Properties: map[string]string{"compression.type": "lz4"}})
+		for i := range 6 {
+			_, err := s.Append(kafkatest.Varied(random, kafkatest.Epoch, 5)...)
+			if i == 1 || i == 3 {
+				err = errors.Join(err, s.Roll())
+			}
+			require.NoError(t, err)
+		}
+		sources = append(sources, s)
+	}
+	return sources
+}
+
+func run(t *testing.T, logDir string, sources []export.Source) error {
+	return export.Topic(t.Context(), logDir, "orders", sources, func(int64) {})
+}
+
+func requireExported(t *testing.T, logDir string, sources []export.Source) {
+	t.Helper()
+	for i, s := range sources {
+		copied := open(t, filepath.Join(logDir, fmt.Sprint("orders-", i)), partition.Options{ReadOnly: true})
+		kafkatest.RequireSame(t, kafkatest.ReadAll(t, s.Partition), kafkatest.ReadAll(t, copied.Partition))
+		require.Equal(t, [2]int64{s.StartOffset(), s.EndOffset()}, [2]int64{copied.StartOffset(), copied.EndOffset()})
+		require.NoError(t, copied.Close())
+	}
+}
+
+func TestWholeSegmentsAreCopiedAndDeletedRecordsAreNot(t *testing.T) {
+	sources, logDir := newSources(t, 2), newLogDir(t, t.TempDir(), 2)
+	require.NoError(t, sources[1].DeleteBefore(13))
+	require.NoError(t, run(t, logDir, sources))
+	requireExported(t, logDir, sources)
+
+	original, err := os.ReadFile(filepath.Join(sources[0].Dir, firstLog))
+	require.NoError(t, err)
+	copied, err := os.ReadFile(filepath.Join(logDir, "orders-0", firstLog))
+	require.NoError(t, err)
+	require.Equal(t, original, copied)
+}
+
+func TestRefusals(t *testing.T) {
+	sources := newSources(t, 2)
+	require.ErrorContains(t, run(t, t.TempDir(), sources), "not a broker's log directory")
+	for _, partitions := range []int{0, 1, 3} {
+		require.ErrorIs(t, run(t, newLogDir(t, t.TempDir(), partitions), sources), export.ErrNoTopic)
+	}
+
+	logDir := newLogDir(t, t.TempDir(), 2)
+	lock, err := vfs.At(logDir).Lock(filepath.Join(logDir, ".lock"))
+	require.NoError(t, err)
+	require.ErrorIs(t, run(t, logDir, sources), partition.ErrLocked)
+	require.NoError(t, lock.Close())
+
+	require.NoError(t, run(t, logDir, sources))
+	require.ErrorIs(t, run(t, logDir, newSources(t, 2)), fs.ErrExist)
+	requireExported(t, logDir, sources)
+
+	logDir = newLogDir(t, t.TempDir(), 2)
+	require.NoError(t, os.Remove(filepath.Join(logDir, "orders-1", "partition.metadata")))
+	require.ErrorContains(t, run(t, logDir, sources), "disown")
+}
+
+func TestAFailedExportLeavesNothing(t *testing.T) {
+	sources, logDir := newSources(t, 2), newLogDir(t, t.TempDir(), 2)
+	requireNothing := func() {
+		for _, pattern := range []string{"*/*.log", "*unfinished"} {
+			left, err := filepath.Glob(filepath.Join(logDir, pattern))
+			require.NoError(t, err)
+			require.Empty(t, left)
+		}
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	require.ErrorIs(t, export.Topic(ctx, logDir, "orders", sources, func(int64) { cancel() }), context.Canceled)
+	requireNothing()
+
+	path := filepath.Join(sources[1].Dir, firstLog)
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	data[100] ^= 1
+	require.NoError(t, os.WriteFile(path, data, 0o600))
+	require.ErrorIs(t, run(t, logDir, sources), partition.ErrCorrupt)
+	requireNothing()
+}
+
+func TestACrashLeavesAllOrNothingOrABrokerThatWillNotStart(t *testing.T) {
+	sources, disk := newSources(t, 2), sim.New().Use(t)
+	newLogDir(t, disk.Path("logs"), 2)
+	var images []*sim.Disk
+	chance := rand.New(rand.NewPCG(3, 4))
+	disk.SetHook(func(op sim.Op) error {
+		if op.Changes() {
+			images = append(images, disk.Crash(chance), disk.Crash(chance))
+		}
+		return nil
+	})
+	require.NoError(t, run(t, disk.Path("logs"), sources))
+	requireExported(t, disk.Crash(chance).Use(t).Path("logs"), sources)
+
+	require.Greater(t, len(images), 40)
+	for _, image := range images {
+		logDir := image.Use(t).Path("logs")
+		// It refuses only what has records and no marker, which must then be whole.
+		if err := run(t, logDir, sources); err != nil {
+			require.ErrorIs(t, err, fs.ErrExist)
+		}
+		requireExported(t, logDir, sources)
+		names, err := vfs.List(logDir)
+		require.NoError(t, err)
+		require.NotContains(t, strings.Join(names, " "), "unfinished")
+	}
+}

@@ -1,0 +1,118 @@
+package export
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"math"
+	"os"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/segment"
+)
+
+var errCannotCopy = errors.New("the segment cannot be copied as it is")
+
+// exportSegment copies a segment byte for byte where it can. Otherwise it writes
+// the records that a reader gets, which also explains any damage.
+func exportSegment(ctx context.Context, from Source, s partition.Segment, offsets partition.Range, path string) error {
+	err := errCannotCopy
+	if offsets == (partition.Range{From: s.BaseOffset, To: s.NextOffset}) {
+		err = writeFile(path, func(w io.Writer) error { return copyBatches(ctx, w, from.Dir, s) })
+	}
+	if errors.Is(err, errCannotCopy) {
+		err = writeFile(path, func(w io.Writer) error { return encodeRecords(ctx, w, from.Partition, offsets) })
+	}
+	return err
+}
+
+func writeFile(path string, write func(io.Writer) error) error {
+	file, err := vfs.Open(path, os.O_RDWR|os.O_CREATE)
+	if err != nil {
+		return err
+	}
+	w := bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 1<<20)
+	if err = errors.Join(write(w), w.Flush()); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		return errors.Join(err, vfs.Remove(path))
+	}
+	return nil
+}
+
+// copyBatches copies a local segment whose batches are whole and have no gap between them.
+func copyBatches(ctx context.Context, w io.Writer, dir string, s partition.Segment) error {
+	file, err := log.Open((&segment.Dir{Path: dir}).File(s.BaseOffset, segment.Log))
+	if err != nil {
+		return errCannotCopy
+	}
+	defer file.Close()
+	buf, at := make([]byte, 1<<20), log.Position{Offset: s.BaseOffset}
+	for at.Byte < s.Bytes {
+		batches, err := file.Read(buf, at, s.Bytes)
+		if err != nil {
+			return errCannotCopy
+		}
+		for rest := batches; len(rest) > 0; {
+			var b log.Batch
+			if b, rest = log.First(rest); b.BaseOffset() != at.Offset || isAnotherClusters(b) {
+				return errCannotCopy
+			}
+			at = log.Position{Byte: at.Byte + b.Size(), Offset: b.NextOffset()}
+		}
+		if _, err := w.Write(batches); err != nil || ctx.Err() != nil {
+			return errors.Join(err, ctx.Err())
+		}
+	}
+	if at.Offset != s.NextOffset {
+		return errCannotCopy
+	}
+	return nil
+}
+
+// isAnotherClusters reports whether a batch of an adopted log names a leader epoch
+// or a producer. The new cluster gives those numbers out again, and would drop a
+// new producer's records as duplicates.
+func isAnotherClusters(b log.Batch) bool {
+	const epochAt, producerAt = 12, 43
+	return binary.BigEndian.Uint32(b[epochAt:]) != 0 || binary.BigEndian.Uint64(b[producerAt:]) != math.MaxUint64
+}
+
+// encodeRecords writes a batch for each run of offsets that one read returns.
+func encodeRecords(ctx context.Context, w io.Writer, p *partition.Partition, offsets partition.Range) error {
+	reader, err := p.NewReader(offsets.From, partition.ReaderOptions{ReuseBuffers: true, MaxBytes: 256 << 10})
+	if err != nil {
+		return err
+	}
+	// A record without a time has none to keep, and is dated 1970.
+	encoding := log.Encoding{MaxSize: log.MaxBatchSize, Latest: math.MaxInt64}
+	var batch log.Batch
+	for reader.Offset() < offsets.To {
+		records, err := reader.Read(ctx)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for len(records) > 0 && records[0].Offset < offsets.To {
+			first, n := records[0].Offset, 1
+			for n < len(records) && records[n].Offset == first+int64(n) && records[n].Offset < offsets.To {
+				n++
+			}
+			if batch, err = encoding.Encode(batch, records[:n]); err != nil {
+				return err
+			}
+			batch.SetBaseOffset(first)
+			if _, err := w.Write(batch); err != nil {
+				return err
+			}
+			records = records[n:]
+		}
+	}
+	return nil
+}
