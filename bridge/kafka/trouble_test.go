@@ -1,0 +1,210 @@
+package kafka_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/seglog/seglog/bridge/kafka"
+	"github.com/seglog/seglog/internal/kafkatest"
+	"github.com/seglog/seglog/partition"
+)
+
+func TestRidesOutAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, p := newFake(t, 1), open(t, unsynced)
+		var logged bytes.Buffer
+		stop := start(t, f.client, p, kafka.Options{Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+		fill(t, p, 10)
+		time.Sleep(time.Minute)
+
+		outage := f.failProduce(kerr.NotEnoughReplicas, -1)
+		fill(t, p, 100)
+		time.Sleep(time.Hour)
+		require.EqualValues(t, 10, cursor(t, p))
+
+		outage.Remove()
+		time.Sleep(time.Minute)
+		require.EqualValues(t, 110, cursor(t, p))
+		require.Equal(t, context.Canceled, stop())
+		kafkatest.RequireSame(t, kafkatest.ReadAll(t, p), f.records(0))
+		require.InDelta(t, 60, strings.Count(logged.String(), "error=\"NOT_ENOUGH_REPLICAS"), 5)
+		require.Equal(t, 1, strings.Count(logged.String(), "Kafka answers again"))
+	})
+}
+
+// Records that were read ahead would still be sent after retention had dropped them.
+func TestHoldsTwoBatchesDuringAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit = 10_000
+		f, p := newFake(t, 1, kgo.ProducerBatchMaxBytes(limit)), open(t, unsynced)
+		outage := f.failProduce(kerr.NotEnoughReplicas, -1)
+		for range 1000 {
+			_, err := p.Append(Record{Value: make([]byte, 1000)})
+			require.NoError(t, err)
+		}
+		var missed partition.Range
+		stop := start(t, f.client, p, kafka.Options{OnMissed: func(_ int, r partition.Range) { missed = r }})
+		time.Sleep(10 * time.Minute)
+		require.NoError(t, p.DeleteBefore(1000))
+		outage.Remove()
+		time.Sleep(time.Minute)
+		require.Equal(t, context.Canceled, stop())
+
+		held := len(f.records(0))
+		require.Positive(t, held)
+		require.LessOrEqual(t, held*1000, 2*limit)
+		require.Equal(t, partition.Range{From: int64(held), To: 1000}, missed)
+		require.EqualValues(t, 1000, cursor(t, p))
+	})
+}
+
+func TestOrderHoldsThroughRetries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, p := newFake(t, 1, kgo.ProducerBatchMaxBytes(4000)), open(t, unsynced)
+		fill(t, p, 600)
+		// The first stores the batch although it reports failure.
+		for i, err := range []*kerr.Error{kerr.RequestTimedOut, kerr.NotLeaderForPartition, kerr.UnknownServerError, kerr.CorruptMessage} {
+			var last kmsg.Request // the cluster asks about each more than once
+			requests := 0
+			f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: err, Count: 2, When: func(r kmsg.Request) bool {
+				if r != last {
+					last, requests = r, requests+1
+				}
+				return requests%(3+i) == 0
+			}})
+		}
+		f.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) { return nil, errors.New("hang up"), true })
+		time.AfterFunc(time.Second, func() { _ = f.MoveTopicPartition("orders", 0, (f.LeaderFor("orders", 0)+1)%3) })
+
+		require.NoError(t, drain(t, f.client, p, kafka.Options{Origin: true}))
+		got := f.records(0)
+		require.Greater(t, len(got), 600)
+		kafkatest.RequireSame(t, kafkatest.ReadAll(t, p), firstDeliveries(t, got))
+	})
+}
+
+func TestWaitsForTheTopic(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, p := newFake(t, 1), open(t, unsynced)
+		require.NoError(t, f.DeleteTopic("orders"))
+		fill(t, p, 10)
+		time.AfterFunc(time.Minute, func() { _ = f.CreateTopic("orders", 1, nil) })
+		var logged bytes.Buffer
+		require.NoError(t, drain(t, f.client, p, kafka.Options{Logger: slog.New(slog.NewTextHandler(&logged, nil))}))
+		require.Contains(t, logged.String(), "no such topic; create it")
+		require.Len(t, f.records(0), 10)
+	})
+}
+
+func TestAStopWaitsBrieflyForTheAnswer(t *testing.T) {
+	for delay, committed := range map[time.Duration]int64{time.Second: 10, 8 * time.Second: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			f, p := newFake(t, 1), open(t, unsynced)
+			fill(t, p, 10)
+			f.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+				f.SleepControl(func() { time.Sleep(delay) })
+				return nil, nil, false
+			})
+			stop := start(t, f.client, p, kafka.Options{})
+			synctest.Wait()
+			require.Equal(t, context.Canceled, stop())
+			require.Equal(t, committed, cursor(t, p))
+			time.Sleep(delay)
+		})
+	}
+}
+
+func TestARefusalOfTheClientSetsNothingAside(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, p := newFake(t, 1), open(t, unsynced)
+		fill(t, p, 10)
+		f.failProduce(kerr.TopicAuthorizationFailed, -1)
+		err := drain(t, f.client, p, kafka.Options{SetAside: func(*kafka.RejectedError) error { return nil }})
+		require.ErrorIs(t, err, kerr.TopicAuthorizationFailed)
+		require.Zero(t, cursor(t, p))
+	})
+}
+
+// poisoned returns a log of 101 records, and those of them that Kafka takes.
+func poisoned(t *testing.T) (p *partition.Partition, good []Record) {
+	p = open(t, unsynced)
+	fill(t, p, 37)
+	_, err := p.Append(Record{Key: []byte{}, Value: []byte("poison"), Headers: []partition.Header{{Key: "h"}}})
+	require.NoError(t, err)
+	fill(t, p, 63)
+	return p, renumbered(slices.Delete(kafkatest.ReadAll(t, p), 37, 38))
+}
+
+func TestARejectedRecord(t *testing.T) {
+	for _, cause := range []*kerr.Error{kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp} {
+		t.Run(cause.Message, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f := newFake(t, 1)
+				f.refuse(cause)
+				p, good := poisoned(t)
+
+				// It stops everything after it, however often that is tried.
+				for _, setAside := range []func(*kafka.RejectedError) error{nil, func(*kafka.RejectedError) error { return partition.ErrFull }} {
+					err := drain(t, f.client, p, kafka.Options{SetAside: setAside})
+					rejected, ok := errors.AsType[*kafka.RejectedError](err)
+					require.True(t, ok, err)
+					require.ErrorIs(t, err, cause)
+					require.Equal(t, setAside != nil, errors.Is(err, partition.ErrFull))
+					require.EqualValues(t, 37, rejected.Record.Offset)
+					require.EqualValues(t, 37, cursor(t, p))
+					kafkatest.RequireSame(t, good[:37], f.records(0))
+				}
+
+				var aside []Record
+				require.NoError(t, drain(t, f.client, p, kafka.Options{Origin: true, SetAside: func(r *kafka.RejectedError) error {
+					aside = append(aside, r.Record)
+					return nil
+				}}))
+				kafkatest.RequireSame(t, kafkatest.ReadAll(t, p)[37:38], aside)
+				kafkatest.RequireSame(t, renumbered(good[37:]), firstDeliveries(t, f.records(0)[37:]))
+			})
+		})
+	}
+}
+
+func TestARejectedRecordHoldsTheCursorWhileOtherKeysGoOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFake(t, 4)
+		refusal := f.refuse(kerr.InvalidRecord)
+		p, _ := poisoned(t)
+		require.ErrorIs(t, drain(t, f.client, p, kafka.Options{ByKey: true, Origin: true}), kerr.InvalidRecord)
+		require.EqualValues(t, 37, cursor(t, p))
+
+		refusal.Remove()
+		require.NoError(t, drain(t, f.client, p, kafka.Options{ByKey: true, Origin: true}))
+		delivered := 0
+		for i := range 4 {
+			delivered += len(firstDeliveries(t, f.records(i)))
+		}
+		require.Equal(t, 101, delivered)
+	})
+}
+
+func TestARecordTooLargeForAnyRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFake(t, 1, kgo.BrokerMaxWriteBytes(8000), kgo.ProducerBatchMaxBytes(1000), kgo.ProducerBatchCompression(kgo.NoCompression()))
+		p := open(t, unsynced)
+		_, err := p.Append(Record{Value: make([]byte, 5000)}, Record{Value: make([]byte, 9000)})
+		require.NoError(t, err)
+		require.ErrorIs(t, drain(t, f.client, p, kafka.Options{}), kerr.MessageTooLarge)
+		require.EqualValues(t, 1, cursor(t, p))
+	})
+}

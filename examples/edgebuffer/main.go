@@ -1,0 +1,116 @@
+// Edgebuffer takes a record from each line of its input and forwards it to Kafka.
+// While Kafka is out of reach the records wait on disk, within a fixed budget: if
+// that runs out, the oldest go, and the loss is logged when the link is back.
+//
+//	sensor | go run ./examples/edgebuffer -brokers localhost:9092 -topic readings
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/seglog/seglog/bridge/kafka"
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/retention"
+)
+
+type buffer struct {
+	dir, topic string
+	budget     int64
+	logger     *slog.Logger
+}
+
+func main() {
+	b := buffer{logger: slog.Default()}
+	flag.StringVar(&b.dir, "dir", "edge-data", "where records wait")
+	flag.StringVar(&b.topic, "topic", "readings", "the topic in Kafka")
+	flag.Int64Var(&b.budget, "budget", 1<<30, "the most bytes of disk to use, from 2 MiB")
+	brokers := flag.String("brokers", "localhost:9092", "Kafka's addresses, with commas between")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	client, err := kgo.NewClient(kgo.SeedBrokers(strings.Split(*brokers, ",")...))
+	if err == nil {
+		err = b.run(ctx, client, os.Stdin)
+		client.Close()
+	}
+	if stop(); err != nil && !errors.Is(err, context.Canceled) {
+		b.logger.Error("stopped", "error", err)
+		os.Exit(1)
+	}
+}
+
+// open returns a log that never takes more than budget: its oldest segment goes to make room.
+func (b buffer) open(name string, budget int64, policy retention.Policy) (*partition.Partition, error) {
+	return partition.Open(filepath.Join(b.dir, name), partition.Options{
+		DiskBudget:   budget,
+		SegmentBytes: min(budget/8, 64<<20),
+		Retention:    retention.Any(policy, retention.MakeRoom()), // without MakeRoom, a full log refuses appends
+		Logger:       b.logger,
+	})
+}
+
+// run returns when the input has ended and all of it is in Kafka, or when ctx ends.
+func (b buffer) run(ctx context.Context, client *kgo.Client, input io.Reader) (err error) {
+	waiting, err := b.open("waiting", b.budget/8*7, retention.Consumed(kafka.DefaultCursor))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, waiting.Close()) }()
+	rejected, err := b.open("rejected", b.budget/8, retention.Forever())
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, rejected.Close()) }()
+
+	opts := kafka.Options{
+		Topic: b.topic, Origin: true, Logger: b.logger,
+		SetAside: func(r *kafka.RejectedError) error {
+			_, err := rejected.Append(r.Record)
+			return err
+		},
+		OnMissed: func(_ int, lost partition.Range) {
+			b.logger.Error("the buffer overflowed", "lost", lost.To-lost.From)
+		},
+	}
+
+	live, stop := context.WithCancelCause(ctx)
+	var upkeep sync.WaitGroup
+	upkeep.Go(func() {
+		retention.Run(live, time.Minute, func(err error) { b.logger.Warn("retention failed", "error", err) }, waiting)
+	})
+	go func() { stop(store(input, waiting)) }() // a read cannot be interrupted, so nothing waits for this
+	err = kafka.ForwardPartition(live, client, waiting, opts)
+	stop(err)
+	upkeep.Wait()
+	if err := context.Cause(live); !errors.Is(err, io.EOF) {
+		return err
+	}
+	opts.StopAtEnd = true
+	return kafka.ForwardPartition(ctx, client, waiting, opts)
+}
+
+// store appends lines until the input ends, which is io.EOF.
+func store(input io.Reader, to *partition.Partition) error {
+	lines := bufio.NewScanner(input)
+	for lines.Scan() {
+		if _, err := to.Append(partition.Record{Value: lines.Bytes()}); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(lines.Err(), io.EOF)
+}
