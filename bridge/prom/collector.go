@@ -1,0 +1,134 @@
+// Package prom gives Prometheus the numbers of a partition or a data directory.
+//
+//	prometheus.MustRegister(prom.Dir("main", dir))
+//
+// A collector works only during a scrape, and reads counters that the log keeps
+// anyway, so it adds nothing to an append. Counters start again with each Open;
+// a read-only process sees sizes, offsets and cursors, but not the writer's counters.
+package prom
+
+import (
+	"errors"
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/topic"
+)
+
+// Partition returns a collector for one partition. Its metrics have name as their
+// log label, which tells the collectors of a registry apart, and empty topic and
+// partition labels.
+func Partition(name string, p *partition.Partition) prometheus.Collector {
+	return &collector{newMetrics(name), func(s scrape) { s.partition(p, "", "") }}
+}
+
+// Dir returns a collector for every partition that a data directory has at the
+// time of a scrape. Its metrics have name as their log label.
+func Dir(name string, d *topic.Dir) prometheus.Collector {
+	return &collector{newMetrics(name), func(s scrape) { s.dir(d) }}
+}
+
+type collector struct {
+	*metrics
+	visit func(scrape)
+}
+
+func (c *collector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range c.all {
+		out <- desc
+	}
+}
+
+func (c *collector) Collect(out chan<- prometheus.Metric) { c.visit(scrape{c.metrics, out}) }
+
+// scrape is one call of Collect. What it cannot read it reports as a metric, since
+// an error would fail the whole scrape.
+type scrape struct {
+	*metrics
+	out chan<- prometheus.Metric
+}
+
+func (s scrape) dir(d *topic.Dir) {
+	names, err := d.List()
+	if err != nil {
+		s.gauge(s.up, 0, "", "")
+	}
+	for _, name := range names {
+		switch t, err := d.Topic(name); {
+		case errors.Is(err, topic.ErrNotFound): // deleted meanwhile
+		case err != nil:
+			s.gauge(s.up, 0, name, "")
+		default:
+			for i, p := range t.Partitions() {
+				s.partition(p, name, strconv.Itoa(i))
+			}
+		}
+	}
+}
+
+func (s scrape) partition(p *partition.Partition, topic, number string) {
+	cursors, err := p.Cursors()
+	if s.gauge(s.up, flag(err == nil), topic, number); errors.Is(err, partition.ErrClosed) {
+		return
+	}
+	stats := p.Stats()
+	s.gauge(s.failed, flag(stats.Failed), topic, number)
+	s.gauge(s.start, stats.StartOffset, topic, number)
+	s.gauge(s.end, stats.EndOffset, topic, number)
+	s.gauge(s.synced, stats.SyncedOffset, topic, number)
+
+	s.counter(s.appends, stats.Appends, topic, number)
+	s.counter(s.appendedRecords, stats.AppendedRecords, topic, number)
+	s.counter(s.appendedBytes, stats.AppendedBytes, topic, number)
+	s.histogram(s.syncTime, &stats.SyncMicros, syncBuckets, topic, number)
+	s.histogram(s.groupSize, &stats.GroupSizes, groupBuckets, topic, number)
+
+	s.gauge(s.segments, int64(stats.Segments), topic, number, "local")
+	s.gauge(s.bytes, stats.Bytes, topic, number, "local")
+	s.counter(s.rolls, stats.Rolls, topic, number)
+	s.counter(s.droppedSegments, stats.DroppedSegments, topic, number)
+	s.counter(s.droppedBytes, stats.DroppedBytes, topic, number)
+
+	for _, c := range cursors {
+		s.gauge(s.lag, c.Lag, topic, number, c.Name)
+		s.gauge(s.missed, max(0, stats.StartOffset-c.Offset), topic, number, c.Name)
+	}
+}
+
+func flag(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+func (s scrape) gauge(desc *prometheus.Desc, value int64, labels ...string) {
+	metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+	s.emit(desc, metric, err)
+}
+
+func (s scrape) counter(desc *prometheus.Desc, value int64, labels ...string) {
+	metric, err := prometheus.NewConstMetric(desc, prometheus.CounterValue, float64(value), labels...)
+	s.emit(desc, metric, err)
+}
+
+func (s scrape) histogram(desc *prometheus.Desc, h *partition.Histogram, b buckets, labels ...string) {
+	var count uint64
+	below := map[float64]uint64{}
+	for i, n := range h.Counts {
+		if count += uint64(n); b.first <= i && i <= b.last {
+			below[float64(int64(1)<<i)/b.perUnit] = count
+		}
+	}
+	metric, err := prometheus.NewConstHistogram(desc, count, float64(h.Sum)/b.perUnit, below, labels...)
+	s.emit(desc, metric, err)
+}
+
+func (s scrape) emit(desc *prometheus.Desc, metric prometheus.Metric, err error) {
+	if err != nil {
+		metric = prometheus.NewInvalidMetric(desc, err)
+	}
+	s.out <- metric
+}

@@ -1,0 +1,193 @@
+package prom_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/bridge/prom"
+	"github.com/seglog/seglog/internal/vfs/sim"
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/topic"
+)
+
+func open(t testing.TB, dir string, opts partition.Options) *partition.Partition {
+	t.Helper()
+	p, err := partition.Open(dir, opts)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = p.Close() })
+	return p
+}
+
+// fill appends n batches of 100 bytes.
+func fill(t *testing.T, p *partition.Partition, n int) {
+	t.Helper()
+	for range n {
+		_, err := p.Append(partition.Record{Value: make([]byte, 32)})
+		require.NoError(t, err)
+	}
+}
+
+// scrape returns each value under its name, less "seglog_", and its labels that
+// are not empty. A histogram gives its count and sum, and its buckets by their bounds.
+func scrape(t *testing.T, collectors ...prometheus.Collector) map[string]float64 {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	for _, c := range collectors {
+		require.NoError(t, registry.Register(c))
+	}
+	problems, err := testutil.GatherAndLint(registry)
+	require.NoError(t, err)
+	require.Empty(t, problems)
+	families, err := registry.Gather()
+	require.NoError(t, err)
+
+	values := map[string]float64{}
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			name := strings.TrimPrefix(family.GetName(), "seglog_")
+			for _, label := range m.GetLabel() {
+				name = strings.TrimSpace(name + " " + label.GetValue())
+			}
+			h := m.GetHistogram()
+			values[name] = m.GetGauge().GetValue() + m.GetCounter().GetValue() + float64(h.GetSampleCount())
+			for _, b := range h.GetBucket() {
+				values[name+" sum"], values[fmt.Sprint(name, " le ", b.GetUpperBound())] = h.GetSampleSum(), float64(b.GetCumulativeCount())
+			}
+		}
+	}
+	return values
+}
+
+func TestPartition(t *testing.T) {
+	p := open(t, t.TempDir(), partition.Options{SegmentBytes: 1000, SyncInterval: time.Hour})
+	fill(t, p, 3)
+	require.NoError(t, errors.Join(p.Sync(), p.CommitCursor("slow", 2)))
+	fill(t, p, 32)
+	require.NoError(t, errors.Join(p.Sync(), p.CommitCursor("fast", 31), p.DeleteBefore(12)))
+	fill(t, p, 1)
+
+	values := scrape(t, prom.Partition("a", p))
+	require.Subset(t, values, map[string]float64{
+		"up a": 1, "failed a": 0, "start_offset a": 12, "end_offset a": 36, "synced_offset a": 35,
+		"appends_total a": 36, "appended_records_total a": 36, "appended_bytes_total a": 3600,
+		"segments a local": 3, "size_bytes a local": 2600, "rolls_total a": 3,
+		"dropped_segments_total a": 1, "dropped_bytes_total a": 1000,
+		"cursor_lag_records fast a": 5, "cursor_missed_records fast a": 0,
+		"cursor_lag_records slow a": 24, "cursor_missed_records slow a": 10,
+		"sync_group_appends a": 2, "sync_group_appends a sum": 35,
+		"sync_group_appends a le 2": 0, "sync_group_appends a le 4": 1, "sync_group_appends a le 16": 1, "sync_group_appends a le 32": 2,
+		"sync_duration_seconds a": float64(p.Stats().Syncs),
+	})
+	require.InDelta(t, p.Stats().SyncTime.Seconds(), values["sync_duration_seconds a sum"], 1e-5)
+
+	require.NoError(t, p.Close())
+	require.Equal(t, map[string]float64{"up a": 0}, scrape(t, prom.Partition("a", p)))
+}
+
+func TestASlowSyncAndAFailedOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := sim.New().Use(t)
+		p := open(t, disk.Path("log"), partition.Options{})
+		quick := float64(p.Stats().Syncs) // which took no time on this clock
+		var failure error
+		disk.SetHook(func(op sim.Op) error {
+			if op.Kind != sim.Sync || !strings.HasSuffix(op.Path, ".log") {
+				return nil
+			}
+			time.Sleep(3 * time.Millisecond)
+			return failure
+		})
+		fill(t, p, 1)
+		failure = errors.New("the disk is gone")
+		_, err := p.Append(partition.Record{})
+		require.ErrorIs(t, err, partition.ErrUnknownOutcome)
+		require.Subset(t, scrape(t, prom.Partition("a", p)), map[string]float64{
+			"failed a": 1, "sync_duration_seconds a le 0.002048": quick, "sync_duration_seconds a le 0.004096": quick + 1, "sync_duration_seconds a sum": 0.003,
+		})
+	})
+}
+
+func TestDir(t *testing.T) {
+	path := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(path, "broken.topic"), []byte("noise"), 0o600))
+	dir, err := topic.Open(path, topic.Options{})
+	require.NoError(t, err)
+	c, lone := prom.Dir("d", dir), prom.Partition("a", open(t, t.TempDir(), partition.Options{}))
+
+	orders, err := dir.Create("orders", topic.Config{Partitions: 2})
+	require.NoError(t, err)
+	fill(t, orders.Partitions()[1], 4)
+	require.NoError(t, orders.Group("billing").Reset(partition.Earliest))
+	require.Subset(t, scrape(t, c, lone), map[string]float64{
+		"up a": 1, "up d broken": 0, "up d 0 orders": 1, "appends_total d 0 orders": 0, "appends_total d 1 orders": 4,
+		"cursor_lag_records billing d 1 orders": 4,
+	})
+
+	require.NoError(t, dir.Delete("orders"))
+	require.Equal(t, map[string]float64{"up d broken": 0}, scrape(t, c))
+	require.NoError(t, dir.Close())
+	require.Equal(t, map[string]float64{"up d": 0}, scrape(t, c))
+}
+
+func TestAScrapeWaitsForNoWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := sim.New().Use(t)
+		p := open(t, disk.Path("log"), partition.Options{})
+		release := make(chan struct{})
+		disk.SetHook(func(sim.Op) error { <-release; return nil })
+		go func() { _, _ = p.Append(partition.Record{}) }()
+		synctest.Wait()
+		require.Subset(t, scrape(t, prom.Partition("a", p)), map[string]float64{"up a": 1, "end_offset a": 0})
+		close(release)
+		synctest.Wait()
+	})
+}
+
+// BenchmarkAppendWhileScraped times the fastest kind of append, in turns with and
+// without a hundred scrapes a second.
+func BenchmarkAppendWhileScraped(b *testing.B) {
+	const burst = 200_000
+	p := open(b, b.TempDir(), partition.Options{SyncInterval: time.Second, SegmentBytes: 64 << 20})
+	registry := prometheus.NewRegistry()
+	require.NoError(b, registry.Register(prom.Partition("a", p)))
+	record := partition.Record{Value: make([]byte, 32)}
+	appendAll := func(scraped bool) time.Duration {
+		ctx, cancel := context.WithCancel(b.Context())
+		var scraper sync.WaitGroup
+		defer scraper.Wait()
+		defer cancel()
+		scraper.Go(func() {
+			for tick := time.Tick(10 * time.Millisecond); scraped && ctx.Err() == nil; <-tick {
+				_, _ = registry.Gather()
+			}
+		})
+		began := time.Now()
+		for range burst {
+			if _, err := p.Append(record); err != nil {
+				b.Fatal(err)
+			}
+		}
+		return time.Since(began)
+	}
+	var ratios []float64
+	for b.Loop() {
+		ratios = append(ratios, appendAll(true).Seconds()/appendAll(false).Seconds())
+		require.NoError(b, p.DeleteBefore(p.EndOffset()))
+	}
+	slices.Sort(ratios)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(ratios[len(ratios)/2], "median-scraped/alone")
+}
