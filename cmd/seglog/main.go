@@ -29,6 +29,8 @@ var commands = []func(*app) *cobra.Command{
 	verifyCommand,
 	repairCommand,
 	backupCommand,
+	exportCommand,
+	forwardCommand,
 	planCommand,
 }
 
