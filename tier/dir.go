@@ -1,0 +1,184 @@
+package tier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/seglog/seglog/internal/vfs"
+)
+
+// Dir returns a Store that keeps each object as a file under root, which it
+// creates if need be. It is for a second disk or a network mount.
+func Dir(root string) (Store, error) {
+	if root == "" {
+		return nil, errors.New("the path of the tier is empty; name a directory")
+	}
+	root, err := filepath.Abs(root)
+	if err != nil {
+		return nil, err
+	}
+	info, err := vfs.Stat(root)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		err = vfs.MakeDir(root)
+	case err == nil && !info.IsDir:
+		err = fmt.Errorf("the tier %s is a file; name a directory", root)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &dir{root: root}, nil
+}
+
+type dir struct {
+	root    string
+	pruning sync.RWMutex // keeps Delete from removing an empty directory that a Put is about to use
+}
+
+func (d *dir) String() string { return d.root }
+
+func (d *dir) path(ctx context.Context, name string) (string, error) {
+	local, err := filepath.Localize(name)
+	if err != nil || name == "." || strings.HasSuffix(name, vfs.TempSuffix) {
+		return "", fmt.Errorf("an object cannot be named %q: %w", name, fs.ErrInvalid)
+	}
+	return filepath.Join(d.root, local), ctx.Err()
+}
+
+// reachable tells a volume that went away from an object that is not there.
+func (d *dir) reachable() error {
+	exists, err := vfs.Exists(d.root)
+	if err == nil && !exists {
+		return fmt.Errorf("the tier %s is gone; check the mount", d.root)
+	}
+	return err
+}
+
+func (d *dir) Put(ctx context.Context, name string, data io.ReaderAt, size int64) error {
+	file, err := d.path(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := d.reachable(); err != nil {
+		return err
+	}
+	d.pruning.RLock()
+	defer d.pruning.RUnlock()
+	// A directory that exists may not be durable yet, so each is made every time.
+	parent := d.root
+	for part := range strings.SplitSeq(path.Dir(name), "/") {
+		parent = filepath.Join(parent, part)
+		if parent == d.root {
+			break
+		}
+		if err := vfs.MakeDir(parent); err != nil {
+			return err
+		}
+	}
+	if err := vfs.ReplaceFile(file, body{ctx: ctx, reader: vfs.Section(data, 0, size)}); err != nil {
+		return err
+	}
+	return vfs.SyncDir(parent)
+}
+
+func (d *dir) Get(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
+	file, err := d.path(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	f, err := vfs.Open(file, os.O_RDONLY)
+	if err != nil {
+		if gone := d.reachable(); gone != nil {
+			return nil, gone
+		}
+		return nil, err
+	}
+	return body{ctx, io.NewSectionReader(f, offset, length), f}, nil
+}
+
+// body is a reader that stops when its context ends.
+type body struct {
+	ctx    context.Context
+	reader io.Reader
+	io.Closer
+}
+
+func (b body) Read(p []byte) (int, error) {
+	if err := b.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return b.reader.Read(p)
+}
+
+func (d *dir) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
+	return func(yield func(Object, error) bool) {
+		err := d.reachable()
+		if err == nil {
+			_, err = d.walk(ctx, "", prefix, yield)
+		}
+		if err != nil {
+			yield(Object{}, err)
+		}
+	}
+}
+
+// walk yields the objects under parent, which is empty or ends in a slash.
+func (d *dir) walk(ctx context.Context, parent, prefix string, yield func(Object, error) bool) (more bool, err error) {
+	if err := ctx.Err(); err != nil {
+		return false, err
+	}
+	entries, err := vfs.List(filepath.Join(d.root, parent))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, err
+	}
+	for _, entry := range entries {
+		name, unfinished := strings.CutSuffix(parent+entry, vfs.TempSuffix)
+		matches := strings.HasPrefix(name, prefix)
+		if !matches && !strings.HasPrefix(prefix, name+"/") || name == "lost+found" { // a disk's own, and not readable
+			continue
+		}
+		info, err := vfs.Stat(filepath.Join(d.root, parent, entry))
+		switch {
+		case errors.Is(err, fs.ErrNotExist): // deleted meanwhile
+		case err != nil:
+			return false, err
+		case info.IsDir:
+			if more, err := d.walk(ctx, name+"/", prefix, yield); !more {
+				return false, err
+			}
+		case matches && !yield(Object{Name: name, Size: info.Size, Unfinished: unfinished}, nil):
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+func (d *dir) Delete(ctx context.Context, name string) error {
+	file, err := d.path(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(d.reachable(), vfs.Remove(file), vfs.Remove(file+vfs.TempSuffix)); err != nil {
+		return err
+	}
+	parent := filepath.Dir(file)
+	if err := vfs.SyncDir(parent); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if d.pruning.TryLock() { // an empty directory that stays does no harm
+		defer d.pruning.Unlock()
+		for parent != d.root && vfs.Remove(parent) == nil {
+			parent = filepath.Dir(parent)
+		}
+	}
+	return nil
+}
