@@ -244,7 +244,7 @@ func (t *table) Prefix(end int64) (Digest, error) {
 	if err != nil || count == 0 {
 		return Digest{}, err
 	}
-	entries, err := t.entries()
+	entries, err := t.Entries()
 	if err != nil {
 		return Digest{}, err
 	}
@@ -254,7 +254,7 @@ func (t *table) Prefix(end int64) (Digest, error) {
 // Detach moves the stored entries into memory, so that Flush makes a new file
 // and leaves the old one as it is.
 func (t *table) Detach() error {
-	entries, err := t.entries()
+	entries, err := t.Entries()
 	if err != nil {
 		return err
 	}
@@ -264,7 +264,14 @@ func (t *table) Detach() error {
 	return t.serve(nil, 0, 0, false)
 }
 
-func (t *table) entries() (entries []byte, err error) {
+// Hold gives an empty index entries that are in memory. It does not change them.
+func (t *table) Hold(entries []byte) {
+	t.tail = entries[:len(entries):len(entries)]
+	t.count.Store(int64(len(entries) / t.width))
+}
+
+// Entries returns a copy of every entry, as the file would hold them.
+func (t *table) Entries() (entries []byte, err error) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	entries = make([]byte, t.stored*t.width, t.stored*t.width+len(t.tail))

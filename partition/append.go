@@ -86,7 +86,7 @@ func (p *Partition) append(at condition, records []Record) (int64, error) {
 		err = r.encode(p.settings.current(), records)
 	}
 	for again := err == nil; again; {
-		start := p.view.Load().start
+		start := p.view.Load().localStart()
 		if p.opts.SyncInterval == 0 {
 			p.commit(r)
 		} else {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/segment"
@@ -21,15 +22,15 @@ import (
 // the file system allows, so only a backup on another disk guards against rot.
 // A truncation of what is being copied is ErrTruncated. A backup that fails is
 // removed, and one that a crash cuts short does not open.
+//
+// Segments that only a store has are not copied. The backup reads the original's
+// objects, never deletes them, and loses them when the original does.
 func (p *Partition) Backup(ctx context.Context, dir string) error {
 	return p.opError("back up", p.backup(ctx, dir))
 }
 
 func (p *Partition) backup(ctx context.Context, path string) error {
-	if path == "" {
-		return errors.New("the path is empty; name a directory for the copy")
-	}
-	path, err := filepath.Abs(path)
+	path, err := copyPath(path)
 	if err != nil {
 		return err
 	}
@@ -41,6 +42,30 @@ func (p *Partition) backup(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
+	return makeCopy(path, p.settings.current().stored, func(to *segment.Dir) (copied, error) {
+		what := copied{checkpoint: c, cursors: cursors, label: v.home.Label, inherited: v.coldOnly()}
+		err := p.copySegments(ctx, to, v, &what)
+		return what, err
+	})
+}
+
+func copyPath(path string) (string, error) {
+	if path == "" {
+		return "", errors.New("the path is empty; name a directory for the copy")
+	}
+	return filepath.Abs(path)
+}
+
+// copied is what a copy needs besides its settings and its local segments.
+type copied struct {
+	checkpoint checkpoint
+	cursors    map[string]int64
+	label      string
+	inherited  cold.Entries // below those segments
+}
+
+// makeCopy makes a partition with a new identity around the segments that fill puts there.
+func makeCopy(path string, stored storedSettings, fill func(*segment.Dir) (copied, error)) error {
 	if names, err := vfs.List(path); len(names) > 0 {
 		return fmt.Errorf("%s already holds %s; name an empty or new directory: %w", path, names[0], fs.ErrExist)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -53,8 +78,7 @@ func (p *Partition) backup(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	c.ID, c.Vouch, c.HasSettings = newID(), segment.Vouch{}, true
-	if err = p.copyTo(ctx, &segment.Dir{Path: path, ID: c.ID}, v, c, cursors); err != nil {
+	if err = writeCopy(&segment.Dir{Path: path, ID: newID()}, stored, fill); err != nil {
 		err = errors.Join(err, discardBackup(path))
 	}
 	return errors.Join(err, lock.abandon())
@@ -91,20 +115,14 @@ func (p *Partition) syncedState() (*view, checkpoint, error) {
 	return p.view.Load(), c, nil
 }
 
-func (p *Partition) copyTo(ctx context.Context, to *segment.Dir, v *view, c checkpoint, cursors map[string]int64) error {
-	// The settings come first: with them and no checkpoint, a directory does not open.
-	if err := settingsKind.CreateSlots(filepath.Join(to.Path, settingsName), p.settings.current().stored.encode()); err != nil {
-		return err
-	}
-	if err := vfs.SyncDir(to.Path); err != nil {
-		return err
-	}
+func (p *Partition) copySegments(ctx context.Context, to *segment.Dir, v *view, what *copied) error {
+	c := &what.checkpoint
 	for _, seg := range v.segments[:v.find(c.Mark.Segment)+1] {
-		size := seg.End().Byte
+		end := seg.End()
 		if seg.Base() == c.Mark.Segment {
-			size = c.Mark.Byte
+			end = c.Mark.Position
 		}
-		err := seg.CopyTo(to, size, seg.Base() < c.Mark.Segment)
+		err := seg.CopyTo(to, end.Byte, seg.Base() < c.Mark.Segment)
 		now, viewErr := p.readView(ctx)
 		if viewErr != nil {
 			return viewErr
@@ -112,15 +130,42 @@ func (p *Partition) copyTo(ctx context.Context, to *segment.Dir, v *view, c chec
 		if cut := v.history.sharedWith(now.history); cut < c.Mark.Offset {
 			return &TruncatedError{Offset: c.Mark.Offset, Cut: cut}
 		}
-		if err != nil && seg.Base() < c.Mark.Segment && now.start >= seg.End().Offset {
-			c.Start = seg.End().Offset // retention got there first, so the copy starts later too
-		} else if err != nil && now.start > v.start && errors.Is(err, fs.ErrNotExist) {
+		switch {
+		case err == nil:
+		case seg.Base() < c.Mark.Segment && now.localStart() >= end.Offset:
+			// Retention or eviction got there first, so the copy goes without it too.
+			c.Start, what.inherited = max(c.Start, min(now.start, end.Offset)), now.uploaded.Below(end.Offset)
+		case now.localStart() > v.localStart() && errors.Is(err, fs.ErrNotExist):
 			return fmt.Errorf("retention dropped all that was being copied: %w", ErrUnavailable)
-		} else if err != nil {
+		default:
 			return err
 		}
 	}
-	for name, offset := range cursors {
+	return nil
+}
+
+func writeCopy(to *segment.Dir, stored storedSettings, fill func(*segment.Dir) (copied, error)) error {
+	// The settings come first: with them and no checkpoint, a directory does not open.
+	if err := settingsKind.CreateSlots(filepath.Join(to.Path, settingsName), stored.encode()); err != nil {
+		return err
+	}
+	if err := vfs.SyncDir(to.Path); err != nil {
+		return err
+	}
+	what, err := fill(to)
+	if err != nil {
+		return err
+	}
+	c := what.checkpoint
+	c.ID, c.Vouch, c.HasSettings, c.Cold = to.ID, segment.Vouch{}, true, coldMarks{}
+	if entries := what.inherited.From(c.Start); len(entries) > 0 {
+		end := entries[len(entries)-1].Next
+		c.Cold = coldMarks{LocalStart: end, Published: end, End: end, Serial: int64(len(entries))}
+		if _, err := cold.WriteManifest(filepath.Join(to.Path, manifestName), cold.Home{Label: what.label, ID: c.ID}, c.Cold.Serial, entries); err != nil {
+			return err
+		}
+	}
+	for name, offset := range what.cursors {
 		if err := cursorKind.CreateSlots(filepath.Join(to.Path, cursorFile(name)), cursorPayload(name, min(offset, c.Mark.Offset))); err != nil {
 			return err
 		}

@@ -38,8 +38,9 @@ type budget struct {
 	room   int64
 	config *config
 
-	asides  []aside
-	dropped int64 // the space of segments that are yet to be unlinked
+	asides   []aside
+	dropped  int64 // the space of segments that are yet to be unlinked
+	manifest int64
 }
 
 // forget makes the next append work the room out again.
@@ -56,7 +57,7 @@ func footprint(s *segment.Segment) int64 {
 
 // sideSpaceLocked is the space that no retention pass can free.
 func (p *Partition) sideSpaceLocked() int64 {
-	used := fixedSpace + int64(len(p.cursors.all()))*sidefile.SlotsSize
+	used := fixedSpace + p.budget.manifest + int64(len(p.cursors.all()))*sidefile.SlotsSize
 	for _, a := range p.budget.asides {
 		used += blocks(a.size)
 	}
@@ -153,8 +154,8 @@ func (p *Partition) overBudget(sealed []*segment.Segment, size int64) int {
 	return len(sealed)
 }
 
-// makeRoom runs the policy for an append that passed the budget when the log
-// started at start, and reports whether the append should try again.
+// makeRoom runs the policy for an append that passed the budget when the local
+// log started at start, and reports whether the append should try again.
 func (p *Partition) makeRoom(size, start int64) (again bool, err error) {
 	changes := func() int64 { return p.counters.appends.Load() + p.upkeep.overtaken.Load() }
 	before := changes()
@@ -166,10 +167,13 @@ func (p *Partition) makeRoom(size, start int64) (again bool, err error) {
 	}
 	// If the log changed, the pass may have left room that other appends took.
 	short := p.shortfallLocked(size)
-	if short <= 0 || changes() != before || p.view.Load().start != start {
+	if short <= 0 || changes() != before || p.view.Load().localStart() != start {
 		return true, nil
 	}
-	return false, errors.Join(fmt.Errorf("%w: a batch of %d bytes would pass disk.budget.bytes, which is %d, by %d, and the retention policy frees no more; "+
-		"consume or delete records, raise the budget, or add retention.MakeRoom to the policy",
-		ErrFull, size, p.settings.current().Values[settings.DiskBudgetBytes], short), err)
+	remedy := "the retention policy frees no more; consume or delete records, raise the budget, or add retention.MakeRoom to the policy"
+	if p.tiered(p.view.Load()) {
+		remedy = "the segments on the disk are not uploaded yet; run Retain with the store in reach, or raise the budget"
+	}
+	return false, errors.Join(fmt.Errorf("%w: a batch of %d bytes would pass disk.budget.bytes, which is %d, by %d, and %s",
+		ErrFull, size, p.settings.current().Values[settings.DiskBudgetBytes], short, remedy), err)
 }

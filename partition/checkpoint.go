@@ -1,6 +1,8 @@
 package partition
 
 import (
+	"slices"
+
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/segment"
@@ -35,6 +37,7 @@ type checkpoint struct {
 	SyncsEveryAppend bool
 	// HasSettings means that the settings file was made, so its absence is damage.
 	HasSettings bool
+	Cold        coldMarks
 }
 
 type mark struct {
@@ -73,7 +76,8 @@ func decodeCheckpoint(path string, payload []byte, c *checkpoint) (rest []byte, 
 	if rest, err = sidefile.Decode(path, payload, c); err != nil {
 		return nil, err
 	}
-	if m := c.Mark; c.Start < 0 || c.Start > m.Offset || m.Segment < 0 || m.Segment > m.Offset || m.Byte < 0 {
+	if m := c.Mark; c.Start < 0 || c.Start > m.Offset || m.Segment < 0 || m.Segment > m.Offset || m.Byte < 0 ||
+		!slices.IsSorted([]int64{0, c.Cold.LocalStart, c.Cold.Published, c.Cold.End, m.Segment}) {
 		return nil, sidefile.Corrupt(path, "its offsets contradict each other")
 	}
 	return rest, nil

@@ -12,6 +12,7 @@ import (
 // ErrUnknownOutcome.
 func (p *Partition) Close() error {
 	defer p.syncer.background.Wait()
+	defer p.cold.source.Close()
 	defer p.lockAll()()
 	state := p.writable()
 	if errors.Is(state, ErrClosed) {

@@ -65,7 +65,20 @@ func TestEverySyncIsNeeded(t *testing.T) {
 			}
 		})
 	}
-	require.Greater(t, len(users), 40)
+	local := maps.Clone(users)
+	for seed := uint64(tieredSeed); seed < tieredSeed+seeds/2; seed++ {
+		synctest.Test(t, func(t *testing.T) {
+			c := &crashRun{seed: seed, dry: true, syncs: map[string]bool{}}
+			require.NoError(t, c.run())
+			for site := range c.syncs {
+				if local[site] == nil {
+					users[site] = append(users[site], seed)
+				}
+			}
+		})
+	}
+	require.Greater(t, len(local), 40)
+	require.Greater(t, len(users), len(local)+5)
 	for _, site := range slices.Sorted(maps.Keys(users)) {
 		var broken error
 		try := 0
@@ -92,6 +105,9 @@ func syncSite() string {
 		frame, more := frames.Next()
 		if !more || strings.HasSuffix(frame.File, "workload_test.go") {
 			return "" // the test's own
+		}
+		if strings.Contains(frame.Function, "seglog/tier.") {
+			return "" // the store's, which has a crash test of its own
 		}
 		if strings.Contains(frame.Function, "seglog/") && !strings.Contains(frame.File, "/sim/") && !strings.HasSuffix(frame.File, "_test.go") {
 			chain = append(chain, fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line))
@@ -145,7 +161,16 @@ func (c *crashRun) run() (err error) {
 	w := seededWorkload(disk, c.seed)
 	c.opts, c.chance = w.opts, rand.New(rand.NewPCG(c.seed, 1+c.chanceSeed))
 	next := step{"create", (*workload).open}
-	if c.seed%4 == 3 {
+	if c.seed >= tieredSeed {
+		if err := w.addStore(); err != nil {
+			return err
+		}
+		if c.opts = w.opts; c.seed%4 == 3 {
+			if next, err = w.fillManifest(); err != nil {
+				return err
+			}
+		}
+	} else if c.seed%4 == 3 {
 		if next, err = w.imitateKafka(disk); err != nil {
 			return err
 		}
@@ -180,7 +205,7 @@ func (c *crashRun) run() (err error) {
 				return err
 			}
 		}
-		next = crashSteps[w.choose(len(crashSteps))]
+		next = w.nextStep(crashSteps)
 	}
 	return nil
 }
@@ -283,11 +308,11 @@ func (c *crashRun) recovers(m moment, disk *sim.Disk, lowest, durable int64, cra
 	}
 	moments, err := c.watch(disk, watched, func() (err error) {
 		if m.step == "repair" {
-			if _, err := partition.Repair(context.Background(), dir); err != nil {
+			if _, err := partition.RepairTiered(context.Background(), dir, storeAt(disk.Path())); err != nil {
 				return err
 			}
 		}
-		p, err = partition.Open(dir, c.opts)
+		p, err = partition.Open(dir, withStore(disk.Path(), c.opts))
 		return err
 	})
 	if err != nil {
@@ -336,7 +361,7 @@ func (c *crashRun) readsUnrecovered(m moment, disk *sim.Disk, dir string, lowest
 			return err
 		}
 	}
-	p, err := partition.Open(dir, Options{ReadOnly: true})
+	p, err := partition.Open(dir, withStore(disk.Path(), Options{ReadOnly: true}))
 	if m.step == "create" && errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -389,12 +414,15 @@ func (c *crashRun) carriesOn(m moment, disk *sim.Disk, p *partition.Partition, l
 	}
 	image := disk.Crash(c.chance)
 	defer image.Mount()()
-	again, openErr := partition.Open(image.Path("data", "log-0"), Options{ReadOnly: true})
+	again, openErr := partition.Open(image.Path("data", "log-0"), withStore(image.Path(), Options{ReadOnly: true}))
 	if openErr == nil {
 		openErr = errors.Join(state.holds(again, state.end), again.Close())
 	}
 	if err = errors.Join(err, openErr); err != nil {
 		return fmt.Errorf("after recovery and a second crash: %w", err)
+	}
+	if c.opts.Tier != nil && c.chance.IntN(3) == 0 {
+		return catchesUp(state, disk.Path(), p)
 	}
 	return nil
 }
@@ -403,7 +431,9 @@ func (c *crashRun) carriesOn(m moment, disk *sim.Disk, p *partition.Partition, l
 func sizesMatch(p *partition.Partition, disk *sim.Disk) error {
 	dir, reported, found := disk.Path("data", "log-0"), map[string]int64{}, map[string]int64{}
 	for _, s := range p.Segments() {
-		reported[file(dir, s.BaseOffset, ".log")] = s.Bytes
+		if s.Tier != partition.TierCold {
+			reported[file(dir, s.BaseOffset, ".log")] = s.Bytes
+		}
 	}
 	all, err := vfs.List(dir)
 	for _, name := range all {
@@ -428,16 +458,21 @@ func (c *crashRun) survivesRot(m moment, lowest int64, place int) error {
 	disk := m.disk.Crash(c.chance)
 	defer disk.Mount()()
 	dir, inBatch := disk.Path("data", "log-0"), place == rotPlaces-1
-	if last := min(m.before.marked, m.after.marked) - 1; !inBatch {
+	last := min(m.before.marked, m.after.marked) - 1
+	if !inBatch {
 		disk.Rot(filepath.Join(dir, []string{"seglog.checkpoint", "seglog.settings"}[place/2]), 20+4096*int64(place%2), 1)
 	} else if path, at, batch, _ := findBatch(dir, last); batch == nil || last < m.after.start || m.step == "truncate" {
 		return nil
 	} else {
 		disk.Rot(path, at+batch.Size()-1, 1)
 	}
-	p, err := partition.Open(dir, c.opts)
+	p, err := partition.Open(dir, withStore(disk.Path(), c.opts))
 	if err == nil {
-		_, err = m.allows(p, lowest)
+		inBatch = inBatch && tierOf(p, last) != partition.TierCold // or else the file was one that eviction left
+		var state *model
+		if state, err = m.allows(p, lowest); err == nil && !inBatch {
+			err = catchesUp(state, disk.Path(), p)
+		}
 		err = errors.Join(err, p.Close())
 	}
 	if inBatch || err != nil {

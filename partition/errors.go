@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
@@ -20,7 +21,7 @@ var (
 	// ErrCorrupt is damage to stored data: see CorruptError.
 	ErrCorrupt = log.ErrCorrupt
 	// ErrUnavailable means that the data cannot be reached now. Try again.
-	ErrUnavailable = errors.New("data unavailable; try again")
+	ErrUnavailable = cold.ErrUnavailable
 )
 
 // Errors of writing, for errors.Is.

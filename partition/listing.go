@@ -48,7 +48,7 @@ func (l listing) endingIn(suffix string) (names []string) {
 
 // isOurs reports whether there is a file that seglog makes only after a checkpoint.
 func (l listing) isOurs() bool {
-	return l.has(checkpointName) || l.has(settingsName) || l.has(intentName) ||
+	return l.has(checkpointName) || l.has(settingsName) || l.has(intentName) || l.has(manifestName) ||
 		len(l.segments[segment.Seal]) > 0 || len(l.cursors()) > 0
 }
 

@@ -58,8 +58,9 @@ func newPartition(dir string, opts Options) (*Partition, error) {
 	}
 	p := &Partition{opts: opts, dir: &segment.Dir{Path: dir, ReadOnly: opts.ReadOnly, Mode: opts.mode()}}
 	p.settings.given = given
-	p.upkeep.pass = make(chan struct{}, 1)
+	p.upkeep.pass = make(gate, 1)
 	p.view.Store(&view{})
+	p.cold.init(opts.Tier)
 	p.startTimers()
 	return p, nil
 }
@@ -76,6 +77,10 @@ func (p *Partition) claim() error {
 	if !l.isOurs() {
 		if p.opts.MustExist && len(l.logs()) == 0 {
 			return errNoLog
+		}
+		values := settings.Resolve(p.settings.given)
+		if err := values.Check(); err != nil {
+			return err
 		}
 		if err := vfs.MakeDir(p.dir.Path); err != nil {
 			return err
@@ -103,6 +108,9 @@ func (p *Partition) openWriter(check func(*survey) error) error {
 		return err
 	}
 	if err := p.readSettings(s.checkpoint.HasSettings); err != nil {
+		return err
+	}
+	if err := p.settings.current().Check(); err != nil {
 		return err
 	}
 	if err := p.readCursors(s.listing); err != nil {
@@ -146,6 +154,7 @@ func (p *Partition) show(s *survey) {
 	p.updateViewLocked(func(v *view) {
 		v.segments, v.start = s.segments(), c.Start
 		v.cutting = s.cutting && p.opts.ReadOnly
+		v.uploaded, v.home, v.hasManifest = s.uploaded, s.manifest.Home, c.Cold.used()
 		switch {
 		case len(s.tail) == 0: // the survey failed, and the view only serves to close what it found
 		case v.history == nil:

@@ -9,6 +9,7 @@ import (
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/retention"
+	"github.com/seglog/seglog/tier"
 )
 
 // Options configure Open. The zero value is safe and durable.
@@ -38,6 +39,12 @@ type Options struct {
 	// Retention alone decides what Retain drops. Nil is retention.Configured().
 	// A policy may read its partition, but must not write to it or start a dry run.
 	Retention retention.Policy
+
+	// Tier turns tiering on: Retain uploads sealed segments there, and gives up their
+	// local copies by local.retention.ms and local.retention.bytes. Readers see one
+	// log. Opened without its store, a tiered log forgets nothing: what needs the
+	// store is ErrUnavailable. See docs/tiering.md.
+	Tier tier.Store
 
 	// MustExist fails with fs.ErrNotExist where there is no log, so that an
 	// unmounted volume does not start again at offset 0.

@@ -35,6 +35,7 @@ type Partition struct {
 	changed signal
 
 	// Each of these has a lock. They are taken in this order.
+	cold     coldTier
 	upkeep   upkeep
 	settings settingsStore
 	cursors  cursorStore

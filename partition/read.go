@@ -74,11 +74,11 @@ func (p *Partition) Get(ctx context.Context, offset int64) (Record, error) {
 		if err != nil {
 			return Record{}, p.readError(ctx, err)
 		}
-		record, found, err := g.get(p, v, offset)
+		record, found, err := g.get(ctx, p, v, offset)
 		switch stands, err := p.stands(v, err); {
 		case !stands:
 		case err != nil:
-			return Record{}, p.opError("read", err)
+			return Record{}, p.readError(ctx, err)
 		case !found:
 			return Record{}, p.opError("read", fmt.Errorf("offset %d lies in a gap: %w", offset, ErrNotFound))
 		default:
@@ -100,14 +100,14 @@ func (g *getter) release() {
 	getters.Put(g)
 }
 
-func (g *getter) get(p *Partition, v *view, offset int64) (record Record, found bool, err error) {
-	seg := v.segments[v.find(offset)]
-	batches, next, err := seg.Get(g.buf, offset)
+func (g *getter) get(ctx context.Context, p *Partition, v *view, offset int64) (record Record, found bool, err error) {
+	pl := place{lookup: true}
+	batches, err := pl.read(ctx, p, v, g.buf, offset)
 	if len(batches) == 0 {
 		return record, false, err
 	}
 	batch, _ := log.First(batches)
-	if hidden, err := new(transactions).hides(p, v, batch); hidden || err != nil {
+	if hidden, err := new(transactions).hides(ctx, p, v, batch); hidden || err != nil {
 		return record, false, err
 	}
 	g.decoder.Recycle()
@@ -117,7 +117,7 @@ func (g *getter) get(p *Partition, v *view, offset int64) (record Record, found 
 		}
 	}
 	if err != nil {
-		err = seg.Corrupt(log.Position{Byte: next.Byte - int64(len(batches)), Offset: batch.BaseOffset()}, err)
+		err = pl.segment.Corrupt(log.Position{Byte: pl.at.Byte - int64(len(batches)), Offset: batch.BaseOffset()}, err)
 	}
 	return record, false, err
 }
@@ -172,12 +172,15 @@ func (p *Partition) search(ctx context.Context, v *view, t time.Time) (int64, er
 	case t.After(time.UnixMilli(ms)):
 		ms++
 	}
-	for _, seg := range v.segments {
-		info := seg.Info()
+	for info := range v.infos {
 		if info.MaxTime < ms {
 			continue
 		}
-		from, err := seg.Search(ms)
+		pl := place{lookup: true}
+		if err := pl.reach(ctx, p, v, info.Base); err != nil {
+			return 0, err
+		}
+		from, err := pl.segment.Search(ms)
 		if err != nil {
 			return 0, err
 		}

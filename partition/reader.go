@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/seglog/seglog/log"
-	"github.com/seglog/seglog/segment"
 )
 
 // OffsetReset is Kafka's auto.offset.reset: what a Reader does when its offset is
@@ -61,8 +60,7 @@ type Reader struct {
 	batch    log.Position // where the decoder's batch starts
 	batchEnd int64
 	batches  []byte
-	segment  *segment.Segment
-	at       log.Position // after batches
+	place    // after batches
 
 	transactions transactions
 	buf          []byte
@@ -159,7 +157,7 @@ func (r *Reader) read(ctx context.Context, records []Record) ([]Record, error) {
 		if err != nil {
 			return records, err
 		}
-		if records, err = r.decode(records, end); len(records) > 0 {
+		if records, err = r.decode(ctx, records, end); len(records) > 0 {
 			r.floating = false
 			return records, nil // an error comes up again at the next read
 		}
@@ -167,7 +165,7 @@ func (r *Reader) read(ctx context.Context, records []Record) ([]Record, error) {
 		switch {
 		case err != nil:
 		case r.offset < end:
-			err = r.fetch()
+			err = r.fetch(ctx)
 		case r.opts.Follow:
 			r.p.await(ctx, r.view, r.offset)
 			err = r.p.refresh(false)
@@ -233,10 +231,10 @@ func (r *Reader) seek(offset int64) {
 }
 
 // decode appends the records that were read ahead and lie below end, within the bounds.
-func (r *Reader) decode(records []Record, end int64) ([]Record, error) {
+func (r *Reader) decode(ctx context.Context, records []Record, end int64) ([]Record, error) {
 	for room := r.opts.MaxBytes; len(records) < r.opts.MaxRecords; {
 		if !r.held && !r.decoder.More() {
-			if more, err := r.nextBatch(end, len(records) == 0); !more {
+			if more, err := r.nextBatch(ctx, end, len(records) == 0); !more {
 				return records, err
 			}
 			continue
@@ -263,7 +261,7 @@ func (r *Reader) decode(records []Record, end int64) ([]Record, error) {
 
 // nextBatch starts the decoder on the next batch, if there is one to start on.
 // idle means that no record in the reader's buffers is still the caller's.
-func (r *Reader) nextBatch(end int64, idle bool) (bool, error) {
+func (r *Reader) nextBatch(ctx context.Context, end int64, idle bool) (bool, error) {
 	r.offset = max(r.offset, r.batchEnd)
 	if len(r.batches) == 0 {
 		return false, nil
@@ -280,7 +278,7 @@ func (r *Reader) nextBatch(end int64, idle bool) (bool, error) {
 			return false, nil
 		}
 	}
-	hidden, err := r.transactions.hides(r.p, r.view, batch)
+	hidden, err := r.transactions.hides(ctx, r.p, r.view, batch)
 	if err != nil {
 		r.seek(r.offset)
 		if stands, err := r.p.stands(r.view, err); stands {
@@ -306,14 +304,11 @@ func (r *Reader) malformed(cause error) error {
 }
 
 // fetch reads ahead, unless the log changed meanwhile.
-func (r *Reader) fetch() error {
-	if seg := r.view.segments[r.view.find(r.offset)]; seg != r.segment {
-		r.segment, r.at = seg, segment.Seek
-	}
+func (r *Reader) fetch(ctx context.Context) error {
 	if r.buf == nil {
 		r.buf = make([]byte, minChunk)
 	}
-	batches, at, err := r.segment.Read(r.buf, r.at, r.offset)
+	batches, err := r.place.read(ctx, r.p, r.view, r.buf, r.offset)
 	if stands, err := r.p.stands(r.view, err); !stands || err != nil {
 		r.seek(r.offset)
 		if !stands {
@@ -321,8 +316,8 @@ func (r *Reader) fetch() error {
 		}
 		return err
 	}
-	if r.batches, r.at = batches, at; len(batches) == 0 {
-		r.offset = max(r.offset, min(at.Offset, r.view.end()))
+	if r.batches = batches; len(batches) == 0 {
+		r.offset = max(r.offset, min(r.at.Offset, r.view.end()))
 	}
 	outgrown := len(batches) > cap(r.buf)
 	switch {
@@ -332,7 +327,7 @@ func (r *Reader) fetch() error {
 		r.batches = bytes.Clone(batches) // one allocation for all the records in it
 	}
 	// A reader that keeps up with the writer never needs a large buffer.
-	if cap(r.buf) < maxChunk && r.segment.End().Byte-at.Byte > int64(cap(r.buf)) {
+	if cap(r.buf) < maxChunk && r.segment.End().Byte-r.at.Byte > int64(cap(r.buf)) {
 		r.buf = make([]byte, min(4*cap(r.buf), maxChunk))
 	}
 	return nil

@@ -45,6 +45,7 @@ func (p *Partition) recover(s *survey) error {
 	if err := p.flushLocked(p.takeWorkLocked(syncIndexes)); err != nil {
 		return err
 	}
+	p.openManifest(s)
 	return p.storeOwner()
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/segment"
+	"github.com/seglog/seglog/tier"
 )
 
 // Repair gives up what is damaged in dir, so that the rest can be used. Every
@@ -22,10 +23,17 @@ import (
 //
 // A side file that cannot be read is made anew: see docs/operating.md for what
 // each one forgets.
-func Repair(ctx context.Context, dir string) (Report, error) {
+func Repair(ctx context.Context, dir string) (Report, error) { return RepairTiered(ctx, dir, nil) }
+
+// RepairTiered is Repair for a log with a store. It loses nothing that the store has
+// whole: a damaged segment is evicted, and a lost manifest or checkpoint gets its cold
+// segments back. Where Repair would need the store for that, it stops with
+// ErrUnavailable. Neither changes a segment that only the store has.
+func RepairTiered(ctx context.Context, dir string, store tier.Store) (Report, error) {
 	var report Report
-	p, err := newPartition(dir, Options{MustExist: true, Guest: true})
+	p, err := newPartition(dir, Options{MustExist: true, Guest: true, Tier: store})
 	if err == nil {
+		defer p.cold.source.Close()
 		err = p.claim()
 	}
 	if err != nil {
@@ -42,7 +50,7 @@ func Repair(ctx context.Context, dir string) (Report, error) {
 }
 
 func (p *Partition) repair(ctx context.Context, report *Report) error {
-	if err := p.repairSideFiles(report); err != nil {
+	if err := p.repairSideFiles(ctx, report); err != nil {
 		return err
 	}
 	if err := p.fillMissingSegments(); err != nil {
@@ -74,6 +82,13 @@ func (p *Partition) repairSegment(ctx context.Context, seg *segment.Segment, rep
 	if len(found.Damage) == 0 {
 		return nil
 	}
+	reported := report.Damage[len(report.Damage)-len(found.Damage):]
+	if evicted, err := p.fallBackOnCold(ctx, seg); evicted || err != nil {
+		for i := range reported {
+			reported[i].Offsets = Range{}
+		}
+		return err
+	}
 	// Only a finished segment can change its length without the checkpoint knowing.
 	if !seg.Finished() {
 		if err := p.Roll(); err != nil {
@@ -81,7 +96,6 @@ func (p *Partition) repairSegment(ctx context.Context, seg *segment.Segment, rep
 		}
 	}
 	// The files set aside come first, as the lasting record of what was given up.
-	reported := report.Damage[len(report.Damage)-len(found.Damage):]
 	for i, d := range found.Damage {
 		if reported[i].SavedAs, err = p.setDamageAside(d); err != nil {
 			return err
@@ -144,7 +158,7 @@ func (p *Partition) fillMissingSegments() error {
 }
 
 // repairSideFiles leaves every side file readable.
-func (p *Partition) repairSideFiles(report *Report) error {
+func (p *Partition) repairSideFiles(ctx context.Context, report *Report) error {
 	l, err := list(p.dir.Path)
 	if err != nil || !l.isOurs() {
 		return err
@@ -156,7 +170,7 @@ func (p *Partition) repairSideFiles(report *Report) error {
 			return err
 		}
 	}
-	if err := p.repairCheckpoint(l, report); err != nil {
+	if err := p.repairCheckpoint(ctx, l, report); err != nil {
 		return err
 	}
 	c, _, err := readCheckpoint(p.path(checkpointName))
@@ -165,6 +179,12 @@ func (p *Partition) repairSideFiles(report *Report) error {
 	}
 	s := survey{stored: c}
 	if err := p.giveUp(intentName, s.readIntent(p.path(intentName)), report); err != nil {
+		return err
+	}
+	if !s.cutting {
+		s.checkpoint = c
+	}
+	if err := p.repairManifest(ctx, &s, report); err != nil {
 		return err
 	}
 	cause := p.readSettings(c.HasSettings)
@@ -199,7 +219,7 @@ func (p *Partition) giveUp(name string, cause error, report *Report) error {
 }
 
 // repairCheckpoint makes a lost checkpoint again from the segments.
-func (p *Partition) repairCheckpoint(l listing, report *Report) error {
+func (p *Partition) repairCheckpoint(ctx context.Context, l listing, report *Report) error {
 	path := p.path(checkpointName)
 	_, _, cause := readCheckpoint(path)
 	if errors.Is(cause, fs.ErrNotExist) {
@@ -224,6 +244,9 @@ func (p *Partition) repairCheckpoint(l listing, report *Report) error {
 				c.DenseFrom = c.Mark.Offset
 			}
 		}
+	}
+	if err := p.recallCold(ctx, l, &c); err != nil {
+		return err
 	}
 	c.DenseFrom = min(c.DenseFrom, c.Mark.Offset)
 	return p.createCheckpoint(c)

@@ -18,28 +18,41 @@ var errOwnersPolicy = errors.New("the log's owner decides retention with a polic
 
 // upkeep is the state of dropping segments.
 type upkeep struct {
-	pass      chan struct{} // full during a pass, and the only lock held while a policy runs
-	overtaken atomic.Int64  // passes that gave up because the log changed under the policy
+	pass      gate         // held for a pass, and the only lock held while a policy runs
+	overtaken atomic.Int64 // passes that gave up because the log changed under the policy
 
 	mu      sync.Mutex // held to move the start, and to unlink
 	dropped []dropped  // out of the log but still on the disk, oldest first
 }
 
-func (u *upkeep) beginPass(ctx context.Context) (end func(), err error) {
+// gate is a lock that a caller can give up waiting for.
+type gate chan struct{}
+
+func (g gate) enter(ctx context.Context) error {
 	select {
-	case u.pass <- struct{}{}:
-		return func() { <-u.pass }, nil
+	case g <- struct{}{}:
+		return nil
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
 }
+
+func (g gate) leave() { <-g }
 
 type dropped struct{ base, space int64 }
 
 // Retain makes one pass of upkeep: it rolls the active segment if that is older
 // than segment.ms or wholly deleted, and drops the oldest sealed segments that the policy gives up.
 // It needs no free space. The result holds also when there is an error.
+//
+// With Options.Tier, it first uploads the sealed segments and gives up the local
+// copies that are past the local limits, and the policy sees both tiers as one log.
+// Trouble with the store is ErrUnavailable, and a later pass catches up.
 func (p *Partition) Retain(ctx context.Context) (retention.Result, error) {
+	if p.opts.Tier != nil {
+		result, err := p.retainTiered(ctx)
+		return result, p.opError("retain", err)
+	}
 	result, err := p.retain(ctx, 0)
 	return result, p.opError("retain", err)
 }
@@ -47,9 +60,9 @@ func (p *Partition) Retain(ctx context.Context) (retention.Result, error) {
 // RetainDryRun returns what Retain would drop now, and changes nothing. It works
 // on a read-only partition too.
 func (p *Partition) RetainDryRun(ctx context.Context) (retention.Result, error) {
-	end, err := p.upkeep.beginPass(ctx)
+	err := p.upkeep.pass.enter(ctx)
 	if err == nil {
-		defer end()
+		defer p.upkeep.pass.leave()
 		_, err = p.readView(ctx)
 	}
 	if err != nil {
@@ -73,13 +86,13 @@ func (p *Partition) RetentionInterval() time.Duration {
 	return p.settings.current().Duration(settings.CheckIntervalMs)
 }
 
-// retain makes a pass for the sake of an append of so many bytes, or of none.
+// retain makes a pass for the sake of an append of so many bytes, or of none. It
+// makes no request to a store.
 func (p *Partition) retain(ctx context.Context, need int64) (retention.Result, error) {
-	end, err := p.upkeep.beginPass(ctx)
-	if err != nil {
+	if err := p.upkeep.pass.enter(ctx); err != nil {
 		return retention.Result{}, err
 	}
-	defer end()
+	defer p.upkeep.pass.leave()
 	if err := errors.Join(ctx.Err(), p.writable()); err != nil {
 		return retention.Result{}, err
 	}
@@ -89,6 +102,14 @@ func (p *Partition) retain(ctx context.Context, need int64) (retention.Result, e
 	now := p.clock()
 	rollErr := p.rollIf(func() bool { return p.rollIsDueLocked(now) })
 	p.remeasureAsides()
+	evicted, evictErr := p.evict(need)
+	result, err := p.expire(ctx, now, need)
+	result.Evicted = evicted
+	return result, errors.Join(rollErr, evictErr, err)
+}
+
+// expire drops what the policy gives up.
+func (p *Partition) expire(ctx context.Context, now time.Time, need int64) (retention.Result, error) {
 	v := p.view.Load()
 	if err := p.flush(sealRolled); err != nil {
 		return retention.Result{}, err
@@ -109,7 +130,7 @@ func (p *Partition) retain(ctx context.Context, need int64) (retention.Result, e
 	if current.history != v.history || p.cursors.rewinds.Load() != rewinds {
 		p.cursors.mu.Unlock()
 		p.upkeep.overtaken.Add(1)
-		return retention.Result{}, rollErr // the policy judged records that are gone, or that a consumer now wants
+		return retention.Result{}, nil // the policy judged records that are gone, or that a consumer now wants
 	}
 	start := current.start
 	if n := len(result.Dropped); n > 0 {
@@ -119,13 +140,13 @@ func (p *Partition) retain(ctx context.Context, need int64) (retention.Result, e
 	if p.cursors.mu.Unlock(); err != nil {
 		return retention.Result{}, err
 	}
-	for len(result.Dropped) > 0 && result.Dropped[0].BaseOffset < current.segments[0].Base() {
+	for len(result.Dropped) > 0 && result.Dropped[0].BaseOffset < current.firstBase() {
 		result.Bytes -= result.Dropped[0].Bytes // DeleteBefore came first
 		result.Dropped = result.Dropped[1:]
 	}
 	err = p.unlinkDroppedLocked()
 	p.save(v.segments[v.find(start) : len(v.segments)-1]) // any that had no room before
-	return result, errors.Join(rollErr, err)
+	return result, err
 }
 
 func (p *Partition) policy() (retention.Policy, error) {
@@ -147,7 +168,12 @@ func (p *Partition) decide(v *view, sealed int, now time.Time, need int64) (rete
 	c := p.settings.current()
 	l := retention.Log{
 		Now: now, MaxAge: c.Duration(settings.RetentionMs), MaxBytes: c.Values[settings.RetentionBytes],
-		OverBudget: p.overBudget(v.segments[:sealed], need),
+	}
+	if !p.tiered(v) { // or else it would cost all that is cold to drop one local segment
+		l.OverBudget = p.overBudget(v.segments[:sealed], need)
+	}
+	for _, e := range v.coldOnly() {
+		l.Sealed, l.Bytes = append(l.Sealed, forRetention(e.Info, now.UnixMilli())), l.Bytes+e.Size
 	}
 	if l.Cursors, err = p.cursorOffsets(); err != nil {
 		return retention.Result{}, err
@@ -182,7 +208,19 @@ func describe(info segment.Info) retention.Segment {
 // and unlinks the sealed segments that lie wholly below it. It is durable when it
 // returns, and needs no free space. An offset at or below the start changes
 // nothing; one that is negative or past the end is ErrOutOfRange.
+//
+// If it removes uploaded records it tells the store, and waits up to two seconds for
+// that. Their objects go in the next Retain.
 func (p *Partition) DeleteBefore(offset int64) error {
+	before := p.view.Load()
+	err := p.deleteBefore(offset)
+	if err == nil && offset > before.start && len(before.uploaded) > 0 {
+		p.announce()
+	}
+	return p.opError("delete from", err)
+}
+
+func (p *Partition) deleteBefore(offset int64) error {
 	p.upkeep.mu.Lock()
 	defer p.upkeep.mu.Unlock()
 	err := p.writable()
@@ -194,12 +232,17 @@ func (p *Partition) DeleteBefore(offset int64) error {
 	if err == nil {
 		err = p.unlinkDroppedLocked()
 	}
-	return p.opError("delete from", err)
+	return err
 }
 
 // moveStartLocked records a start, and takes the segments below it out of the
 // log. It needs upkeep.mu.
 func (p *Partition) moveStartLocked(start int64) error {
+	if v := p.view.Load(); start > v.start {
+		if err := p.needStore(v, v.start); err != nil {
+			return err
+		}
+	}
 	sealedBelow, err := p.commitStart(start)
 	if err != nil {
 		return err
@@ -213,8 +256,13 @@ func (p *Partition) moveStartLocked(start int64) error {
 		p.upkeep.dropped = append(p.upkeep.dropped, dropped{base: s.Base(), space: footprint(s)})
 		p.counters.dropped(s.Info().Size)
 	}
+	for _, e := range old.coldOnly().Below(start) {
+		p.counters.dropped(e.Size)
+	}
 	p.tail.mu.Lock()
-	p.updateViewLocked(func(v *view) { v.start, v.segments = start, slices.Clone(v.segments[len(gone):]) })
+	p.updateViewLocked(func(v *view) {
+		v.start, v.segments, v.uploaded = start, slices.Clone(v.segments[len(gone):]), v.uploaded.From(start)
+	})
 	p.budget.dropped = spaceOf(p.upkeep.dropped)
 	p.tail.mu.Unlock()
 	p.warn("a dropped segment did not close", closeSegments(gone, nil))

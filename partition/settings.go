@@ -64,16 +64,31 @@ func (p *Partition) Alter(set map[string]string, unset ...string) error {
 	return p.opError("alter", p.alterLocked(set, unset))
 }
 
+// AlterDryRun returns the ErrSetting that Alter would, and changes nothing. It works
+// on a read-only partition too.
+func (p *Partition) AlterDryRun(set map[string]string, unset ...string) error {
+	p.latestView()
+	_, err := p.settings.current().altered(set, unset)
+	return p.opError("alter", err)
+}
+
+func (c *config) altered(set map[string]string, unset []string) (stored storedSettings, err error) {
+	stored = c.stored
+	if stored.overrides, err = stored.overrides.Altered(set, unset); err != nil {
+		return stored, err
+	}
+	values := settings.Resolve(c.options, stored.overrides)
+	return stored, values.Check()
+}
+
 func (p *Partition) alterLocked(set map[string]string, unset []string) error {
 	if err := p.writable(); err != nil {
 		return err
 	}
-	stored := p.settings.current().stored
-	overrides, err := stored.overrides.Altered(set, unset)
+	stored, err := p.settings.current().altered(set, unset)
 	if err != nil {
 		return err
 	}
-	stored.overrides = overrides
 	if err := p.commitSlots(settingsKind, settingsName, stored.encode()); err != nil {
 		return err
 	}

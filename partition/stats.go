@@ -14,18 +14,34 @@ type Segment struct {
 	retention.Segment
 	// Active is true of the last segment, which takes the appends.
 	Active bool
+	Tier   Tier
 }
 
-// Segments lists the segments, oldest first.
+// Tier is where a segment is kept.
+type Tier string
+
+// The tiers, in the order that a segment goes through them.
+const (
+	TierLocal Tier = "local"
+	TierBoth  Tier = "both"
+	TierCold  Tier = "cold"
+)
+
+// Segments lists the segments of both tiers, oldest first.
 func (p *Partition) Segments() []Segment {
 	v := p.latestView()
-	list := make([]Segment, len(v.segments))
-	for i, s := range v.segments {
-		info := s.Info()
+	list := make([]Segment, 0, len(v.coldOnly())+len(v.segments))
+	for info := range v.infos {
 		if info.Size == 0 {
 			info.WrittenAt = log.NoTime
 		}
-		list[i] = Segment{Segment: describe(info), Active: s == v.active()}
+		s := Segment{Segment: describe(info), Active: info.Base == v.active().Base(), Tier: TierLocal}
+		if info.Base < v.segments[0].Base() {
+			s.Tier = TierCold
+		} else if len(v.uploaded) > 0 && info.Base < v.uploadedEnd() {
+			s.Tier = TierBoth
+		}
+		list = append(list, s)
 	}
 	return list
 }
@@ -36,6 +52,10 @@ type Stats struct {
 	// Segments counts the active one too, and Bytes is all their .log data.
 	Segments int
 	Bytes    int64
+	// Of those, Local are on the disk and Cold in the store; a segment can be both.
+	// Backlog are the sealed ones of a tiered partition that wait to be uploaded.
+	LocalSegments, ColdSegments, BacklogSegments int
+	LocalBytes, ColdBytes, BacklogBytes          int64
 
 	// Appends counts batches.
 	Appends, AppendedRecords, AppendedBytes int64
@@ -64,15 +84,23 @@ type Histogram struct {
 func (p *Partition) Stats() Stats {
 	v, c := p.latestView(), &p.counters
 	stats := Stats{
-		StartOffset: v.start, SyncedOffset: p.synced.Load(), EndOffset: v.end(), Segments: len(v.segments),
+		StartOffset: v.start, SyncedOffset: p.synced.Load(), EndOffset: v.end(),
 		Appends: c.appends.Load(), AppendedRecords: c.records.Load(), AppendedBytes: c.bytes.Load(),
 		Syncs: c.syncs.Load(), SyncTime: time.Duration(c.syncTime.Load()), Rolls: c.rolls.Load(),
 		SyncMicros: c.syncMicros.load(), GroupSizes: c.groupSizes.load(),
 		DroppedSegments: c.droppedSegments.Load(), DroppedBytes: c.droppedBytes.Load(),
 		Failed: p.failure.Load() != nil,
 	}
-	for _, s := range v.segments {
-		stats.Bytes += s.End().Byte
+	for info := range v.infos {
+		stats.Segments, stats.Bytes = stats.Segments+1, stats.Bytes+info.Size
+		if info.Base >= v.segments[0].Base() {
+			stats.LocalSegments, stats.LocalBytes = stats.LocalSegments+1, stats.LocalBytes+info.Size
+		}
+		if len(v.uploaded) > 0 && info.Base < v.uploadedEnd() {
+			stats.ColdSegments, stats.ColdBytes = stats.ColdSegments+1, stats.ColdBytes+info.Size
+		} else if p.tiered(v) && info.Base < v.active().Base() {
+			stats.BacklogSegments, stats.BacklogBytes = stats.BacklogSegments+1, stats.BacklogBytes+info.Size
+		}
 	}
 	return stats
 }

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"math"
 
+	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
@@ -25,6 +26,9 @@ type survey struct {
 	sealed   []*segment.Segment // below the mark's segment
 	tail     []*segment.Segment // from the mark's segment on
 	badSeals []error
+
+	manifest cold.Manifest
+	uploaded cold.Entries
 }
 
 func (s *survey) segments() []*segment.Segment {
@@ -65,7 +69,13 @@ func (p *Partition) readSideFiles() (*survey, error) {
 // fails, the caller closes the ones it found.
 func (p *Partition) surveySegments(s *survey, known map[int64]*segment.Segment) error {
 	c := &s.checkpoint
+	if err := p.readManifest(s); err != nil {
+		return err
+	}
 	first := s.listing.logCovering(c.Start)
+	if c.Cold.LocalStart > c.Start {
+		first = c.Cold.LocalStart
+	}
 	seals, err := p.readSeals(s, first, known)
 	if err != nil {
 		return err

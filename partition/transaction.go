@@ -1,10 +1,10 @@
 package partition
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/seglog/seglog/log"
-	"github.com/seglog/seglog/segment"
 )
 
 // transactions hides what Kafka's read_committed consumers would not see. seglog
@@ -27,7 +27,7 @@ type marker struct {
 
 // hides reports whether b belongs to a transaction that did not commit. Batches
 // must be asked about in order.
-func (t *transactions) hides(p *Partition, v *view, b log.Batch) (bool, error) {
+func (t *transactions) hides(ctx context.Context, p *Partition, v *view, b log.Batch) (bool, error) {
 	producer, transactional := b.Transaction()
 	if !transactional {
 		return false, nil
@@ -35,8 +35,7 @@ func (t *transactions) hides(p *Partition, v *view, b log.Batch) (bool, error) {
 	if t.markers == nil || t.scanned < b.NextOffset() {
 		t.markers, t.scanned = map[int64][]marker{}, b.NextOffset()
 	}
-	var seg *segment.Segment
-	for at := segment.Seek; ; {
+	for pl := new(place); ; {
 		ahead := t.markers[producer]
 		for len(ahead) > 0 && ahead[0].offset < b.BaseOffset() {
 			ahead = ahead[1:]
@@ -47,11 +46,7 @@ func (t *transactions) hides(p *Partition, v *view, b log.Batch) (bool, error) {
 		if t.scanned >= v.end() {
 			return true, p.checkTransactionOver(b)
 		}
-		if next := v.segments[v.find(t.scanned)]; next != seg {
-			seg, at = next, segment.Seek
-		}
-		var err error
-		if at, err = t.scan(seg, at); err != nil {
+		if err := t.scan(ctx, p, v, pl); err != nil {
 			return false, err
 		}
 	}
@@ -67,13 +62,13 @@ func (p *Partition) checkTransactionOver(b log.Batch) error {
 }
 
 // scan takes note of the markers in one read.
-func (t *transactions) scan(seg *segment.Segment, at log.Position) (log.Position, error) {
+func (t *transactions) scan(ctx context.Context, p *Partition, v *view, pl *place) error {
 	if t.buf == nil {
 		t.buf = make([]byte, 64<<10)
 	}
-	batches, next, err := seg.Read(t.buf, at, t.scanned)
+	batches, err := pl.read(ctx, p, v, t.buf, t.scanned)
 	if err != nil {
-		return next, err
+		return err
 	}
 	for len(batches) > 0 {
 		var b log.Batch
@@ -82,6 +77,6 @@ func (t *transactions) scan(seg *segment.Segment, at log.Position) (log.Position
 			t.markers[producer] = append(t.markers[producer], marker{b.BaseOffset(), committed})
 		}
 	}
-	t.scanned = max(t.scanned, next.Offset)
-	return next, nil
+	t.scanned = max(t.scanned, pl.at.Offset)
+	return nil
 }

@@ -24,12 +24,36 @@ const (
 //
 // Cursors past the offset move back to it, and readers past it get ErrTruncated.
 // Cutting a sealed segment needs room for a copy of the part that stays.
+// If the segment is cold that part is downloaded, and the store is told as by DeleteBefore.
 func (p *Partition) TruncateFrom(offset int64) error {
-	defer p.lockAll()()
-	return p.opError("truncate", p.truncateLocked(offset))
+	p.cold.cutting.Lock()
+	defer p.cold.cutting.Unlock()
+	for {
+		t, err := p.thaw(offset)
+		uploaded := false
+		if err == nil {
+			uploaded, err = p.truncate(offset, t)
+		}
+		if err == nil && uploaded {
+			p.announce()
+		}
+		if !errors.Is(err, errMoved) {
+			return p.opError("truncate", err)
+		}
+	}
 }
 
-func (p *Partition) truncateLocked(offset int64) error {
+// truncate reports whether the store had any of the records.
+func (p *Partition) truncate(offset int64, t *thawed) (uploaded bool, err error) {
+	defer p.lockAll()()
+	uploaded = offset < p.view.Load().uploadedEnd()
+	if err = p.truncateLocked(offset, t); t != nil && err != nil && p.failure.Load() == nil {
+		p.warn("a downloaded segment stays until the next open", vfs.Remove(t.path))
+	}
+	return uploaded, err
+}
+
+func (p *Partition) truncateLocked(offset int64, t *thawed) error {
 	if err := p.writable(); err != nil {
 		return err
 	}
@@ -40,14 +64,20 @@ func (p *Partition) truncateLocked(offset int64) error {
 	if offset >= old.end() {
 		return nil
 	}
+	if err := p.needStore(old, offset); err != nil {
+		return err
+	}
+	if t == nil && offset < old.localStart() {
+		return errMoved
+	}
 	if err := p.flushLocked(p.takeWorkLocked(syncIndexes)); err != nil {
 		return p.fail(err)
 	}
-	s, err := p.planCut(old, offset)
+	s, err := p.planCut(old, offset, t)
 	if err != nil {
 		return err
 	}
-	if err := p.writeIntent(s, old.segments[len(s.sealed)].Finished()); err != nil {
+	if err := p.writeIntent(s, t == nil && old.segments[len(s.sealed)].Finished()); err != nil {
 		return errors.Join(err, s.tail[0].Close())
 	}
 
@@ -67,19 +97,24 @@ func (p *Partition) truncateLocked(offset int64) error {
 }
 
 // planCut returns the survey that Open would make after a crash in the truncation.
-func (p *Partition) planCut(v *view, offset int64) (*survey, error) {
+func (p *Partition) planCut(v *view, offset int64, t *thawed) (s *survey, err error) {
+	i, c := v.find(offset), p.syncer.file.checkpoint
+	info := v.segments[i].Info()
+	var known segment.Known
+	if t != nil {
+		info, known, err = t.entry.Info, t.known, p.placeLocked(t)
+	} else {
+		known, err = v.segments[i].Cut(offset)
+	}
+	if err != nil {
+		return nil, err
+	}
 	l, err := list(p.dir.Path)
 	if err != nil {
 		return nil, err
 	}
-	i := v.find(offset)
-	old, c := v.segments[i], p.syncer.file.checkpoint
-	known, err := old.Cut(offset)
-	if err != nil {
-		return nil, err
-	}
 	known.DenseFrom = min(c.DenseFrom, offset)
-	kept, err := p.dir.Scan(old.Base(), known)
+	kept, err := p.dir.Scan(info.Base, known)
 	if err != nil {
 		return nil, err
 	}
@@ -87,16 +122,17 @@ func (p *Partition) planCut(v *view, offset int64) (*survey, error) {
 		return nil, errors.Join(err, kept.Close())
 	}
 
-	info := old.Info()
-	if old != v.active() {
+	if info.Base != v.active().Base() {
 		c.FirstAppend = info.WrittenAt
 	}
-	c.Mark, c.Vouch, c.DenseFrom, c.ClockBehind = mark{old.Base(), known.Synced}, known.Vouch, known.DenseFrom, info.ClockBehind
+	c.Mark, c.Vouch, c.DenseFrom, c.ClockBehind = mark{info.Base, known.Synced}, known.Vouch, known.DenseFrom, info.ClockBehind
 	c.nextGeneration(offset)
+	c.Cold.lower(info.Base)
 	kept.Touch(c.LastWrite, c.ClockBehind)
 	return &survey{
 		listing: l, checkpoint: c, cutting: true, patch: known.Patch,
 		sealed: v.segments[:i], tail: []*segment.Segment{kept},
+		manifest: p.cold.manifest, uploaded: v.uploaded.Below(info.Base),
 	}, nil
 }
 

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/segment"
+	"github.com/seglog/seglog/tier"
 )
 
 // Damage is a part of a file that cannot be read.
@@ -75,9 +77,16 @@ func (r *Report) add(found segment.Findings, start int64) {
 // Verify checks every batch, index, seal and side file in dir. It writes nothing,
 // and works beside a live writer. If it finds damage, the report lists it all
 // and the error is ErrCorrupt.
-func Verify(ctx context.Context, dir string) (Report, error) {
+//
+// Of a tiered log it checks what is local, and if that is whole but not all, the
+// error is ErrUnavailable: use VerifyTiered.
+func Verify(ctx context.Context, dir string) (Report, error) { return VerifyTiered(ctx, dir, nil) }
+
+// VerifyTiered is Verify that also downloads and checks each segment that only the
+// store has.
+func VerifyTiered(ctx context.Context, dir string, store tier.Store) (Report, error) {
 	var report Report
-	p, err := Open(dir, Options{ReadOnly: true})
+	p, err := Open(dir, Options{ReadOnly: true, Tier: store})
 	if err != nil {
 		// Without its checkpoint or its settings, the log cannot be read at all.
 		_ = report.note(err)
@@ -86,6 +95,8 @@ func Verify(ctx context.Context, dir string) (Report, error) {
 	err = errors.Join(p.verify(ctx, &report), p.Close())
 	if n := len(report.Damage); err == nil && n > 0 {
 		err = fmt.Errorf("%w: %v (%d in all); restore the files or run Repair", ErrCorrupt, report.Damage[0], n)
+	} else if err == nil && store == nil && len(p.view.Load().coldOnly()) > 0 {
+		err = cold.ErrNoStore
 	}
 	return report, opError("verify", dir, err)
 }
@@ -94,15 +105,22 @@ func (p *Partition) verify(ctx context.Context, report *Report) error {
 	if err := p.verifySideFiles(report); err != nil {
 		return err
 	}
-	end := p.view.Load().end()
+	end, stream := p.view.Load().end(), p.cold.source.NewStream(p.view.Load().home.Label, true)
 	for offset := int64(0); ; {
 		v, err := p.readView(ctx)
 		if err != nil {
 			return err
 		}
-		seg := v.segments[v.find(offset)]
-		found, err := seg.Verify(ctx)
-		if v.cutting && seg == v.active() {
+		var found segment.Findings
+		seg, entries := v.segments[v.find(offset)], v.coldFrom(offset)
+		next, last := seg.End().Offset, seg == v.active()
+		if len(entries) > 0 && p.opts.Tier != nil {
+			next, last = entries[0].Next, false
+			found, err = stream.Verify(ctx, entries)
+		} else {
+			found, err = seg.Verify(ctx)
+		}
+		if v.cutting && last {
 			found.Stale = nil // the truncation replaces its indexes
 		}
 		var suspicion error // a writer that drops or cuts a segment makes it look damaged
@@ -115,7 +133,7 @@ func (p *Partition) verify(ctx context.Context, report *Report) error {
 			return failure
 		}
 		report.add(found, v.start)
-		if offset = seg.End().Offset; seg == v.active() || offset > end {
+		if offset = next; last || offset > end {
 			return nil
 		}
 	}

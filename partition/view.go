@@ -7,25 +7,31 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/segment"
 )
 
-// view is the log as readers see it. It never changes: a roll, a drop, a
-// truncation and Close each publish a new one, under tail.mu, before they close
-// any segment. So a read that fails on an old view tries again on the new.
+// view is the log as readers see it. It never changes: a roll, a drop, an
+// eviction, a truncation and Close each publish a new one, under tail.mu, before
+// they close any segment. So a read that fails on an old view tries again on the new.
 type view struct {
-	segments []*segment.Segment // oldest first, with no holes; the last is active
+	segments []*segment.Segment // the local ones, oldest first, with no holes; the last is active
 	start    int64
 	history  *history
 	cutting  bool // the files have yet to catch up with a truncation
 	closed   bool
+
+	// uploaded runs from the start, and at least up to the first local segment.
+	uploaded    cold.Entries
+	home        cold.Home
+	hasManifest bool
 }
 
 func (v *view) end() int64 { return v.history.end.Load() }
 
 func (v *view) active() *segment.Segment { return v.segments[len(v.segments)-1] }
 
-// find returns the place of the segment that covers an offset of the log.
+// find returns the place of the local segment that covers an offset, or 0 if that is cold.
 func (v *view) find(offset int64) int {
 	return max(0, sort.Search(len(v.segments), func(i int) bool { return v.segments[i].Base() > offset })-1)
 }

@@ -79,7 +79,7 @@ func (p *Partition) stands(v *view, readErr error) (bool, error) {
 		return true, readErr
 	}
 	// Only a segment that went away can have made a read fail.
-	return !now.closed && now.start == v.start && !errors.Is(readErr, segment.ErrClosed), readErr
+	return !now.closed && now.start == v.start && now.localStart() == v.localStart() && !errors.Is(readErr, segment.ErrClosed), readErr
 }
 
 // refresh brings a read-only partition up to date. After a read failed, it trusts
@@ -145,7 +145,7 @@ func (p *Partition) recheck(s *survey) (c checkpoint, same bool, err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return c, s.foreign, nil
 	}
-	return c, err == nil && c.ID == s.stored.ID && c.Generation == s.stored.Generation && c.Start == s.stored.Start, err
+	return c, err == nil && c.ID == s.stored.ID && c.Generation == s.stored.Generation && c.Start == s.stored.Start && c.Cold == s.stored.Cold, err
 }
 
 // stopsAtMark reports whether a writer may yet disown what lies above the mark.

@@ -160,6 +160,9 @@ func (w *workload) sync() error {
 
 func (w *workload) retain() error {
 	w.clock.Add(time.Duration(w.choose(4)) * time.Hour)
+	if w.opts.Tier != nil {
+		clear(w.model.backups) // they lose what is cold when the original does
+	}
 	plan, err := w.p.RetainDryRun(context.Background())
 	if err != nil {
 		return err
@@ -244,12 +247,12 @@ func (w *workload) backup() error {
 // backupsHold checks each backup. If it may be unfinished, it may also refuse to open.
 func (m *model) backupsHold(root string, unfinished bool) error {
 	for name, copied := range m.backups {
-		p, err := partition.Open(filepath.Join(root, name), Options{ReadOnly: true})
+		p, err := partition.Open(filepath.Join(root, name), withStore(root, Options{ReadOnly: true}))
 		if unfinished && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, partition.ErrCorrupt)) {
 			continue
 		}
 		if err == nil {
-			_, damage := partition.Verify(context.Background(), filepath.Join(root, name))
+			_, damage := partition.VerifyTiered(context.Background(), filepath.Join(root, name), storeAt(root))
 			err = errors.Join(copied.holds(p, copied.end), p.Close(), damage)
 		}
 		if err != nil {
@@ -264,7 +267,12 @@ func (w *workload) repair() error {
 	if err := w.reopen(); err != nil {
 		return err
 	}
-	path, at, batch, err := findBatch(w.dir, w.someOffset())
+	offset := w.someOffset()
+	where := tierOf(w.p, offset)
+	if where == partition.TierCold {
+		return nil
+	}
+	path, at, batch, err := findBatch(w.dir, offset)
 	if batch == nil {
 		return err
 	}
@@ -281,16 +289,18 @@ func (w *workload) repair() error {
 		return err
 	}
 	w.model.records = slices.DeleteFunc(w.model.records, func(r Record) bool {
-		return batch.BaseOffset() <= r.Offset && r.Offset < batch.NextOffset()
+		return where == partition.TierLocal && batch.BaseOffset() <= r.Offset && r.Offset < batch.NextOffset()
 	})
-	report, err := partition.Repair(context.Background(), w.dir)
+	report, err := partition.RepairTiered(context.Background(), w.dir, w.opts.Tier)
 	if err != nil {
 		return err
 	}
 	if len(report.Damage) != 1 {
 		return fmt.Errorf("one batch was damaged, and Repair reports %v", report.Damage)
 	}
-	w.model.setAside[filepath.Base(report.Damage[0].SavedAs)] = data[at:][:len(batch)]
+	if where == partition.TierLocal {
+		w.model.setAside[filepath.Base(report.Damage[0].SavedAs)] = data[at:][:len(batch)]
+	}
 	return w.open()
 }
 

@@ -25,6 +25,10 @@ type Result struct {
 	Dropped []Drop
 	// Bytes is the size of their .log files together.
 	Bytes int64
+	// Uploaded counts the segments that were copied to the cold tier, and Evicted
+	// those whose local copy was given up. They are still in the log. A dry run
+	// counts neither.
+	Uploaded, Evicted int
 }
 
 // Decide returns what a pass over l under p would do.

@@ -31,6 +31,7 @@ var ErrClosed = errors.New("segment closed")
 type Segment struct {
 	dir  *Dir
 	base int64
+	name string // of a Remote segment, which has no files
 
 	// An append stores size before next, and readers load them the other way
 	// round, so the bytes of every offset below next lie below size.
@@ -138,4 +139,9 @@ func (s *Segment) newFiles(file *log.File) *files {
 	}
 }
 
-func (s *Segment) path(kind FileKind) string { return s.dir.File(s.base, kind) }
+func (s *Segment) path(kind FileKind) string {
+	if s.name != "" {
+		return s.name
+	}
+	return s.dir.File(s.base, kind)
+}

@@ -112,6 +112,9 @@ func Lookup(name string) (Key, int64, error) {
 	if strings.HasPrefix(strings.TrimPrefix(name, "log."), "flush.") {
 		return 0, 0, errors.New("no setting can weaken durability; set Options.SyncInterval in code")
 	}
+	if strings.HasPrefix(name, "remote.") {
+		return 0, 0, errors.New("no setting turns tiering on or off; set Options.Tier in code, or give the command --tier")
+	}
 	for key := range count {
 		if i := slices.IndexFunc(key.names(), func(s Synonym) bool { return s.Name == name }); i >= 0 {
 			return key, key.names()[i].Scale, nil
@@ -164,6 +167,31 @@ func Resolve(levels ...Level) Values {
 		}
 	}
 	return v
+}
+
+// Check refuses values that contradict each other.
+func (v *Values) Check() (err error) {
+	for _, pair := range [][2]Key{{LocalRetentionMs, RetentionMs}, {LocalRetentionBytes, RetentionBytes}} {
+		if local, total := pair[0], pair[1]; v[total] != Off && (v[local] == Off || v[local] > v[total]) {
+			err = errors.Join(err, &Error{
+				Name: Table[local].Name, Value: Table[local].Format(v[local]),
+				Reason: fmt.Sprintf("it keeps more than %s=%d, which counts both tiers; lower the one or raise the other", Table[total].Name, v[total]),
+			})
+		}
+	}
+	return err
+}
+
+// Local returns the limits on what a tiered log keeps on its disk. Negative is none.
+func (v *Values) Local() (age time.Duration, bytes int64) {
+	age, bytes = v.Duration(LocalRetentionMs), v[LocalRetentionBytes]
+	if v[LocalRetentionMs] == SameAsTotal {
+		age = v.Duration(RetentionMs)
+	}
+	if bytes == SameAsTotal {
+		bytes = v[RetentionBytes]
+	}
+	return age, bytes
 }
 
 // Duration is a setting in milliseconds, capped at the longest Duration.

@@ -18,6 +18,8 @@ type Key int
 const (
 	RetentionMs Key = iota
 	RetentionBytes
+	LocalRetentionMs
+	LocalRetentionBytes
 	CheckIntervalMs
 	CleanupPolicy
 	DiskBudgetBytes
@@ -38,6 +40,9 @@ const LogAppendTime = 1
 
 // Off is the value that turns a limit off.
 const Off = -1
+
+// SameAsTotal is the value that makes a local limit follow the one for both tiers.
+const SameAsTotal = -2
 
 // Definition is one row of Table.
 type Definition struct {
@@ -83,6 +88,16 @@ var Table = [count]Definition{
 		Name: "retention.bytes", Synonyms: []Synonym{{"log.retention.bytes", 1}},
 		Unit: Bytes, Max: math.MaxInt64, CanBeOff: true, Default: Off,
 		Help: "Drop the oldest sealed segments until the .log files are at or under this size.",
+	},
+	LocalRetentionMs: {
+		Name: "local.retention.ms", Synonyms: []Synonym{{"log.local.retention.ms", 1}},
+		Unit: Millis, Min: SameAsTotal, Max: math.MaxInt64, Default: SameAsTotal,
+		Help: "With a tier, give up the local copy of an uploaded segment once its newest record is older than this.",
+	},
+	LocalRetentionBytes: {
+		Name: "local.retention.bytes", Synonyms: []Synonym{{"log.local.retention.bytes", 1}},
+		Unit: Bytes, Min: SameAsTotal, Max: math.MaxInt64, Default: SameAsTotal,
+		Help: "With a tier, give up local copies of uploaded segments until the local .log files are at or under this size.",
 	},
 	CheckIntervalMs: {
 		Name: "log.retention.check.interval.ms", Synonyms: []Synonym{{"retention.check.interval.ms", 1}},

@@ -102,6 +102,9 @@ func (d *Definition) Range() string {
 		}
 		return strings.Join(words, " or ")
 	}
+	if d.Min == SameAsTotal {
+		return fmt.Sprintf("0 or more %v, -1 for no limit, or -2 for the same as %s", d.Unit, strings.TrimPrefix(d.Name, "local."))
+	}
 	text := fmt.Sprintf("%d to %d %v", d.Min, d.Max, d.Unit)
 	if d.Max == 1<<63-1 {
 		text = fmt.Sprintf("%d or more %v", d.Min, d.Unit)

@@ -1,0 +1,214 @@
+package cold
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/seglog/seglog/internal/sidefile"
+	"github.com/seglog/seglog/tier"
+)
+
+const archiveKind sidefile.Kind = "ARCH"
+
+// Archive is the copy of a manifest that the store holds, with all else that it
+// takes to make the partition again. Of a home's archives the last edition counts.
+//
+// Its payload is the Facts, a u32 count, the entries, and the Extras as JSON.
+type Archive struct {
+	Home Home
+	Facts
+	Entries Entries
+	Extras
+}
+
+// Facts are the fixed part of an Archive. Times are in milliseconds.
+type Facts struct {
+	Edition, Start  int64
+	Generation      uint64
+	Time, LastWrite int64
+}
+
+// Extras are the rest of an Archive.
+type Extras struct {
+	Settings json.RawMessage  `json:"settings"`
+	Cursors  map[string]int64 `json:"cursors"`
+	Note     json.RawMessage  `json:"note,omitempty"`
+}
+
+// Noted is a store under which a partition adds a note to its archives.
+type Noted struct {
+	tier.Store
+	Note func() json.RawMessage
+}
+
+// End is one past the last offset that the archive holds.
+func (a *Archive) End() int64 {
+	if len(a.Entries) == 0 {
+		return a.Start
+	}
+	return a.Entries[len(a.Entries)-1].Next
+}
+
+func (a *Archive) name() string { return fmt.Sprintf("%v/%020d%s", a.Home, a.Edition, archiveSuffix) }
+
+// ArchiveBytes is about the size of an archive of so many entries.
+func ArchiveBytes(entries int) int64 { return int64(entries) * entrySize }
+
+// Publish stores and verifies an archive.
+func (s Store) Publish(ctx context.Context, a *Archive) error {
+	payload := binary.BigEndian.AppendUint32(sidefile.Encode(nil, &a.Facts), uint32(len(a.Entries)))
+	for i := range a.Entries {
+		payload = sidefile.Encode(payload, &a.Entries[i])
+	}
+	extras, err := json.Marshal(a.Extras)
+	if err != nil {
+		return err
+	}
+	data := archiveKind.Wrap(nil, append(payload, extras...))
+	return s.put(ctx, a.name(), bytes.NewReader(data), int64(len(data)), xxhash.Sum64(data))
+}
+
+// parseArchiveName reports whether an object is an archive, finished or not.
+func parseArchiveName(name string) (home Home, edition int64, ok bool) {
+	number, isArchive := strings.CutSuffix(path.Base(name), archiveSuffix)
+	edition, err := strconv.ParseInt(number, 10, 64)
+	home, ok = ParseHome(path.Dir(name))
+	return home, edition, ok && isArchive && err == nil
+}
+
+// Edition is an archive in a listing.
+type Edition struct {
+	Number int64
+	object tier.Object
+}
+
+// Editions returns the last edition of each home in a listing.
+func Editions(listing []tier.Object) map[Home]Edition {
+	last := map[Home]Edition{}
+	for _, o := range listing {
+		if home, number, ok := parseArchiveName(o.Name); ok && !o.Unfinished && number > last[home].Number {
+			last[home] = Edition{number, o}
+		}
+	}
+	return last
+}
+
+// Archives returns the last archive of each home under a prefix whose label is wanted,
+// in the order of their names. With an error, it returns those that it could read.
+func (s Store) Archives(ctx context.Context, prefix string, wanted func(label string) bool) (found []*Archive, err error) {
+	if h, ok := s.Tier.(holding); ok {
+		return []*Archive{h.archive}, nil
+	}
+	listing, err := s.List(ctx, prefix)
+	if err != nil {
+		return nil, err
+	}
+	for home, edition := range Editions(listing) {
+		if wanted(home.Label) && !errors.Is(err, ErrUnavailable) {
+			a, fetchErr := s.Fetch(ctx, edition)
+			if err = errors.Join(err, fetchErr); fetchErr == nil {
+				found = append(found, a)
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b *Archive) int { return strings.Compare(a.Home.String(), b.Home.String()) })
+	return found, err
+}
+
+// Holding returns a store that serves only Archives, with one that was fetched
+// already. A restore from it makes no request.
+func Holding(a *Archive) tier.Store { return holding{archive: a} }
+
+type holding struct {
+	tier.Store
+	archive *Archive
+}
+
+// Fetch reads an archive.
+func (s Store) Fetch(ctx context.Context, edition Edition) (*Archive, error) {
+	name, a := edition.object.Name, new(Archive)
+	a.Home, _, _ = parseArchiveName(name)
+	data := make([]byte, min(max(edition.object.Size, 1), 1<<30))
+	n, err := s.readAt(ctx, name, -1, data, 0)
+	if err != nil {
+		return nil, err
+	}
+	var head struct {
+		Facts Facts
+		Count uint32
+	}
+	rest, err := archiveKind.Unwrap(name, data[:n])
+	if err == nil {
+		rest, err = sidefile.Decode(name, rest, &head)
+	}
+	for a.Facts = head.Facts; err == nil && head.Count > 0; head.Count-- {
+		var e Entry
+		rest, err = sidefile.Decode(name, rest, &e)
+		a.Entries = append(a.Entries, e)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if json.Unmarshal(rest, &a.Extras) != nil || a.name() != name || a.Start < 0 || !a.Entries.Cover(a.Start, a.End()) {
+		return nil, sidefile.Corrupt(name, "it contradicts itself")
+	}
+	return a, nil
+}
+
+// Garbage returns the names in a listing of the archive's home that it has no use
+// for. The caller knows that no upload is under way, or newer than the archive.
+func (a *Archive) Garbage(listing []tier.Object) (names []string) {
+	live := make(map[string]bool, len(a.Entries))
+	for i := range a.Entries {
+		live[a.Entries[i].Name(a.Home.Label)] = true
+	}
+	for _, o := range listing {
+		_, edition, isArchive := parseArchiveName(o.Name)
+		if path.Dir(o.Name) == a.Home.String() && (isArchive && edition < a.Edition || strings.HasSuffix(o.Name, segmentSuffix) && !live[o.Name]) {
+			names = append(names, o.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Lacking returns the entries that a listing does not have whole.
+func (es Entries) Lacking(label string, listing []tier.Object) (lacking []Entry) {
+	sizes := make(map[string]int64, len(listing))
+	for _, o := range listing {
+		if !o.Unfinished {
+			sizes[o.Name] = o.Size
+		}
+	}
+	for _, e := range es {
+		if size, ok := sizes[e.Name(label)]; !ok || size != e.Bytes() {
+			lacking = append(lacking, e)
+		}
+	}
+	return lacking
+}
+
+// Purge deletes all that is in a home. The archives go first, oldest first, so that
+// what an interruption leaves either restores as it was or not at all.
+func (s Store) Purge(ctx context.Context, home Home) error {
+	listing, err := s.List(ctx, home.String()+"/")
+	slices.SortFunc(listing, func(a, b tier.Object) int { return strings.Compare(a.Name, b.Name) })
+	for _, suffix := range []string{archiveSuffix, segmentSuffix} {
+		for _, o := range listing {
+			if err == nil && strings.HasSuffix(o.Name, suffix) {
+				err = s.Delete(ctx, o.Name)
+			}
+		}
+	}
+	return err
+}

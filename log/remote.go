@@ -1,0 +1,25 @@
+package log
+
+import (
+	"errors"
+	"io"
+
+	"github.com/seglog/seglog/internal/vfs"
+)
+
+// Remote returns a File that reads the first size bytes of r, and goes by name in
+// errors. It needs no closing.
+func Remote(name string, r io.ReaderAt, size int64) *File {
+	return &File{path: name, file: remote{data: io.NewSectionReader(r, 0, size)}}
+}
+
+// remote has the methods of a vfs.File that a File calls. The rest are a Writer's.
+type remote struct {
+	vfs.File
+	data *io.SectionReader
+}
+
+func (r remote) ReadAt(p []byte, at int64) (int, error) { return r.data.ReadAt(p, at) }
+func (r remote) Size() (int64, error)                   { return r.data.Size(), nil }
+func (remote) Map(int, bool) (vfs.Mapping, error)       { return nil, errors.ErrUnsupported }
+func (remote) Close() error                             { return nil }
