@@ -1,6 +1,7 @@
 package topic
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
@@ -15,7 +16,15 @@ import (
 func (t *Topic) Alter(set map[string]string, unset ...string) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return opError("alter topic", t.name, t.editLocked(func(e *entry) error { return e.alter(set, unset) }))
+	return opError("alter topic", t.name, t.editLocked(func(e *entry) error {
+		err := e.alter(set, unset)
+		for _, p := range t.state.Load().partitions {
+			if err == nil {
+				err = p.AlterDryRun(e.Overrides, e.Unset...)
+			}
+		}
+		return err
+	}))
 }
 
 // Alter is Topic.Alter for a process that is not the writer of the data directory
@@ -31,10 +40,25 @@ func Alter(path, topic string, set map[string]string, unset ...string) error {
 			if e.Partitions == 0 {
 				return c.errNoTopic()
 			}
-			return e.alter(set, unset)
+			if err := e.alter(set, unset); err != nil {
+				return err
+			}
+			return c.checkOverrides(topic, e)
 		})
 	}
 	return opError("alter topic", topic, err)
+}
+
+// checkOverrides refuses those that contradict the owner's settings. A partition
+// that is too damaged to open has no say.
+func (c catalog) checkOverrides(topic string, e *entry) error {
+	return inParallel(0, e.Partitions, func(n int) error {
+		p, err := partition.Open(c.partitionPath(topic, n), partition.Options{ReadOnly: true})
+		if err != nil {
+			return nil
+		}
+		return errors.Join(p.AlterDryRun(e.Overrides, e.Unset...), p.Close())
+	})
 }
 
 func (e *entry) alter(set map[string]string, unset []string) error {

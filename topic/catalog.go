@@ -180,7 +180,7 @@ func (c catalog) sweep(name string) (entry, error) {
 		return e, err
 	}
 	for n := e.Partitions; n < e.Extent; n++ {
-		if err := removeAll(c.partitionPath(name, n)); err != nil {
+		if err := c.removePartition(name, n); err != nil {
 			return e, err
 		}
 	}

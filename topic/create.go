@@ -55,7 +55,7 @@ func (d *Dir) createLocked(name string, config Config) (*Topic, error) {
 	if err := errors.Join(checkCount(n), config.Partitioner.check(), e.alter(config.Overrides, nil)); err != nil {
 		return nil, err
 	}
-	err := d.add(name, e, n, func(i int) error { return d.createPartition(name, i) })
+	err := d.add(name, e, n, func(i int) error { return d.createPartition(name, i, e.Overrides) })
 	if err != nil {
 		return nil, err
 	}
@@ -95,23 +95,30 @@ func (d *Dir) add(name string, e entry, n int, build func(n int) error) error {
 	}, func(int) error { return inParallel(0, n, build) })
 }
 
-func (d *Dir) createPartition(topic string, n int) error {
+// createPartition fails if overrides contradict the options.
+func (d *Dir) createPartition(topic string, n int, overrides map[string]string) error {
 	opts := d.opts.forPartition(topic, n)
 	opts.MustExist = false
 	p, err := partition.Open(d.catalog.partitionPath(topic, n), opts)
 	if err != nil {
 		return err
 	}
-	return p.Close()
+	return errors.Join(p.AlterDryRun(overrides), p.Close())
 }
 
 // Delete removes a topic with its records and its groups, or returns ErrNotFound.
 // After a crash it is whole or absent. Calls under way on the topic finish or get
 // partition.ErrClosed. Delete needs no free space.
+//
+// It then deletes what the topic uploaded to a store. If that fails, the error is
+// partition.ErrUnavailable, the topic is gone all the same, and Retain finishes the work.
 func (d *Dir) Delete(name string) error {
 	d.admin.Lock()
-	defer d.admin.Unlock()
-	return opError("delete topic", name, d.deleteLocked(name))
+	err := d.deleteLocked(name)
+	if d.admin.Unlock(); err == nil {
+		err = d.purge(d.life, name)
+	}
+	return opError("delete topic", name, err)
 }
 
 func (d *Dir) deleteLocked(name string) error {

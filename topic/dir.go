@@ -192,7 +192,8 @@ func (d *Dir) forget(t *Topic) {
 }
 
 // Retain makes one pass of upkeep over every partition of every topic, and adds up
-// the results. One that fails stops no other. It makes a Dir a retention.Target:
+// the results. One that fails stops no other. It also deletes any objects that
+// deleted topics left in a store. It makes a Dir a retention.Target:
 //
 //	go retention.Run(ctx, 0, onError, dir)
 func (d *Dir) Retain(ctx context.Context) (total retention.Result, err error) {
@@ -208,12 +209,16 @@ func (d *Dir) Retain(ctx context.Context) (total retention.Result, err error) {
 		for _, p := range t.Partitions() {
 			result, passErr := p.Retain(ctx)
 			total.Dropped, total.Bytes = append(total.Dropped, result.Dropped...), total.Bytes+result.Bytes
+			total.Uploaded, total.Evicted = total.Uploaded+result.Uploaded, total.Evicted+result.Evicted
 			if ctx.Err() != nil {
 				return total, errors.Join(err, passErr)
 			} else if t.life.Err() == nil { // or it was deleted meanwhile
 				err = errors.Join(err, passErr)
 			}
 		}
+	}
+	if d.writable() == nil {
+		err = errors.Join(err, d.Purge(ctx))
 	}
 	return total, err
 }

@@ -57,7 +57,7 @@ func (t *Topic) Grow(n int, opts GrowOptions) (moved float64, err error) {
 // that neither auto.offset.reset nor retention.Consumed passes over its records.
 func (t *Topic) addPartition(n int, groups []string) error {
 	d, path := t.dir, t.dir.catalog.partitionPath(t.name, n)
-	err := d.createPartition(t.name, n)
+	err := d.createPartition(t.name, n, nil)
 	if err == nil && d.opts.Guest {
 		err = inheritSettings(d.catalog.partitionPath(t.name, 0), path)
 	}

@@ -124,7 +124,7 @@ func (t *Topic) refreshLocked() error {
 	if place := builtIn(e.Partitioner); place != nil {
 		s.place = place
 	}
-	if s.partitions, err = t.openMore(old.partitions, e.Partitions); err != nil {
+	if s.partitions, err = t.openMore(old.partitions, &e); err != nil {
 		return err
 	}
 	added := s.partitions[len(old.partitions):]
@@ -147,11 +147,11 @@ func (t *Topic) refreshLocked() error {
 	return nil
 }
 
-// openMore returns n partitions, of which the first are those given.
-func (t *Topic) openMore(have []*partition.Partition, n int) ([]*partition.Partition, error) {
-	all := make([]*partition.Partition, n)
-	err := inParallel(copy(all, have), n, func(i int) (err error) {
-		all[i], err = partition.Open(t.dir.catalog.partitionPath(t.name, i), t.dir.opts.forPartition(t.name, i))
+// openMore returns the partitions of an entry, of which the first are those given.
+func (t *Topic) openMore(have []*partition.Partition, e *entry) ([]*partition.Partition, error) {
+	all := make([]*partition.Partition, e.Partitions)
+	err := inParallel(copy(all, have), len(all), func(i int) (err error) {
+		all[i], err = partition.Open(t.dir.catalog.partitionPath(t.name, i), t.partitionOptions(i, e.Owned))
 		return err
 	})
 	if err != nil {

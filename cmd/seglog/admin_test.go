@@ -137,10 +137,10 @@ func aged(t *testing.T, opts partition.Options) *shell {
 func TestRetainGoesByTheOwnersSettings(t *testing.T) {
 	s := aged(t, partition.Options{Properties: map[string]string{"retention.ms": "90m"}})
 	require.Equal(t, []string{
-		"PARTITION BASE NEXT AGE EXPIRES SIZE",
-		"0 0 1 2h0m next pass, by age 200 B " + strings.Repeat("█", 20),
-		"0 1 2 1h0m in 30m0s 98 B " + strings.Repeat("█", 10),
-		"0 2 3 0s not while active 98 B " + strings.Repeat("█", 10),
+		"PARTITION BASE NEXT TIER AGE EXPIRES SIZE",
+		"0 0 1 local 2h0m next pass, by age 200 B " + strings.Repeat("█", 20),
+		"0 1 2 local 1h0m in 30m0s 98 B " + strings.Repeat("█", 10),
+		"0 2 3 local 0s not while active 98 B " + strings.Repeat("█", 10),
 	}, s.table("segments orders"))
 	want := []dropRow{{"orders", 0, 0, 1, 200, retention.ByAge}}
 	require.Equal(t, want, decode[[]dropRow](t, s.ok("retain --dry-run --json")))

@@ -24,8 +24,8 @@ type app struct {
 	terminal terminals
 	now      func() time.Time
 
-	dir  string
-	json bool
+	dir, tier string
+	json      bool
 
 	noting sync.Mutex // held to write to messages
 }
@@ -49,9 +49,13 @@ func (a *app) withDir(need access, work func(*topic.Dir) error) error {
 	if a.dir == "" {
 		return errNoDir
 	}
+	store, err := a.store(need)
+	if err != nil {
+		return err
+	}
 	d, err := topic.Open(a.dir, topic.Options{
 		Guest: true, ReadOnly: need == reading, MustExist: need != creating,
-		Defaults: partition.Options{Clock: a.now},
+		Defaults: partition.Options{Clock: a.now, Tier: store},
 	})
 	if err != nil {
 		return err

@@ -31,6 +31,7 @@ var commands = []func(*app) *cobra.Command{
 	backupCommand,
 	exportCommand,
 	forwardCommand,
+	restoreCommand,
 	planCommand,
 }
 
@@ -41,7 +42,7 @@ func main() {
 	a := &app{
 		in: os.Stdin, out: bufio.NewWriterSize(os.Stdout, 64<<10), messages: os.Stderr,
 		terminal: terminals{in: isTerminal(os.Stdin), out: isTerminal(os.Stdout), messages: isTerminal(os.Stderr)},
-		dir:      os.Getenv("SEGLOG_DIR"), now: time.Now,
+		dir:      os.Getenv("SEGLOG_DIR"), tier: os.Getenv("SEGLOG_TIER"), now: time.Now,
 	}
 	os.Exit(a.run(ctx, os.Args[1:]))
 }
@@ -57,6 +58,8 @@ func (a *app) run(ctx context.Context, args []string) int {
 	root := parent("seglog", "Look inside a seglog data directory, and change it")
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentFlags().StringVar(&a.dir, "dir", a.dir, "the data directory; or set SEGLOG_DIR")
+	root.PersistentFlags().StringVar(&a.tier, "tier", a.tier, "the cold store: s3://bucket/prefix or a directory; or set SEGLOG_TIER")
+	root.PersistentFlags().Lookup("tier").DefValue = "" // a mistaken one may hold a password
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "JSON, for programs")
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, c.CommandPath())

@@ -32,6 +32,7 @@ func retainCommand(a *app) *cobra.Command {
 		}
 		var rows []dropRow
 		var total int64
+		var uploaded, evicted int
 		stop := a.progress(func() string { return "running retention" })
 		err := a.eachTopic(need, names, func(t *topic.Topic) (failures error) {
 			for n, p := range t.Partitions() {
@@ -42,16 +43,23 @@ func retainCommand(a *app) *cobra.Command {
 				for _, d := range result.Dropped {
 					rows = append(rows, dropRow{t.Name(), n, d.BaseOffset, d.NextOffset, d.Bytes, d.Reason})
 				}
+				uploaded, evicted = uploaded+result.Uploaded, evicted+result.Evicted
 				total, failures = total+result.Bytes, errors.Join(failures, err)
 			}
 			return failures
 		})
+		if len(names) == 0 && !dryRun && a.tier != "" && ctx.Err() == nil {
+			err = errors.Join(err, a.withDir(writing, func(d *topic.Dir) error { return d.Purge(ctx) }))
+		}
 		stop()
 		show(a, rows, "TOPIC\tPARTITION\tBASE\tNEXT\tSIZE\tREASON", func(r dropRow) []string {
 			return []string{r.Topic, number(r.Partition), number(r.Base), number(r.Next), formatBytes(r.Bytes), string(r.Reason)}
 		})
 		if _ = a.out.Flush(); err == nil || len(rows) > 0 {
 			a.note("%s %s, %s", verb, counted(len(rows), "segment"), formatBytes(total))
+		}
+		if uploaded+evicted > 0 {
+			a.note("uploaded %s, and evicted %d", counted(uploaded, "segment"), evicted)
 		}
 		return err
 	})

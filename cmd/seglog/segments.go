@@ -20,6 +20,7 @@ type segmentRow struct {
 	Next      int64  `json:"next_offset"`
 	Bytes     int64  `json:"bytes"`
 	Active    bool   `json:"active"`
+	Tier      string `json:"tier"`
 	Time      string `json:"time,omitempty"` // that its age counts from
 	Expires   string `json:"expires"`
 	ExpiresAt string `json:"expires_at,omitempty"`
@@ -29,7 +30,7 @@ type segmentRow struct {
 
 func segmentsCommand(a *app) *cobra.Command {
 	var only option[int]
-	c := leaf("segments TOPIC", "Show each segment's size and age, and when it will expire", 1, 1, func(ctx context.Context, args []string) error {
+	c := leaf("segments TOPIC", "Show each segment's tier, size and age, and when it will expire", 1, 1, func(ctx context.Context, args []string) error {
 		return a.withTopic(reading, args[0], func(t *topic.Topic) error {
 			if _, err := t.Partition(only.value); err != nil {
 				return err
@@ -44,10 +45,10 @@ func segmentsCommand(a *app) *cobra.Command {
 			for _, r := range rows {
 				largest = max(largest, r.Bytes)
 			}
-			show(a, rows, "PARTITION\tBASE\tNEXT\tAGE\tEXPIRES\tSIZE", func(r segmentRow) []string {
+			show(a, rows, "PARTITION\tBASE\tNEXT\tTIER\tAGE\tEXPIRES\tSIZE", func(r segmentRow) []string {
 				const width = 20
 				bar := strings.Repeat("█", int((r.Bytes*width+largest-1)/largest))
-				return []string{number(r.Partition), number(r.Base), number(r.Next), r.age, r.Expires, formatBytes(r.Bytes), bar}
+				return []string{number(r.Partition), number(r.Base), number(r.Next), r.Tier, r.age, r.Expires, formatBytes(r.Bytes), bar}
 			})
 			return ctx.Err()
 		})
@@ -70,7 +71,7 @@ func (a *app) describeSegments(ctx context.Context, t *topic.Topic, n int, p *pa
 	maxAge := values.Duration(settings.RetentionMs)
 	var expiry time.Time // a segment outlasts all those before it
 	for _, s := range p.Segments() {
-		row := segmentRow{Partition: n, Base: s.BaseOffset, Next: s.NextOffset, Bytes: s.Bytes, Active: s.Active, age: "-"}
+		row := segmentRow{Partition: n, Base: s.BaseOffset, Next: s.NextOffset, Bytes: s.Bytes, Active: s.Active, Tier: string(s.Tier), age: "-"}
 		if s.Bytes > 0 {
 			row.Time, row.age = formatTime(s.Time()), formatDuration(now.Sub(s.Time()))
 		}

@@ -9,20 +9,21 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/tier"
 	"github.com/seglog/seglog/topic"
 )
 
 func verifyCommand(a *app) *cobra.Command {
 	return leaf("verify [PATH]", "Check every batch, index and side file of a partition, a topic or a data directory", 0, 1,
 		func(ctx context.Context, args []string) error {
-			return a.examine(ctx, args, "damaged", partition.Verify)
+			return a.examine(ctx, args, "damaged", partition.VerifyTiered)
 		})
 }
 
 func repairCommand(a *app) *cobra.Command {
 	return leaf("repair PATH", "Give up what is damaged, so that the rest can be used", 1, 1,
 		func(ctx context.Context, args []string) error {
-			return a.examine(ctx, args, "repaired", partition.Repair)
+			return a.examine(ctx, args, "repaired", partition.RepairTiered)
 		})
 }
 
@@ -47,19 +48,25 @@ type damageRow struct {
 	text string
 }
 
+type examiner func(ctx context.Context, dir string, store tier.Store) (partition.Report, error)
+
 // examine runs Verify or Repair on each partition. onDamage is the state of one
 // where it finds any.
-func (a *app) examine(ctx context.Context, args []string, onDamage string, run func(context.Context, string) (partition.Report, error)) error {
+func (a *app) examine(ctx context.Context, args []string, onDamage string, run examiner) error {
 	found, failures := a.resolve(args)
 	if failures != nil {
 		return failures
+	}
+	store, err := a.store(reading)
+	if err != nil {
+		return err
 	}
 	var rows []reportRow
 	for i, path := range found.partitions {
 		stop := a.progress(func() string {
 			return fmt.Sprintf("reading %s, %d of %d", filepath.Base(path), i+1, len(found.partitions))
 		})
-		report, err := run(ctx, path)
+		report, err := run(ctx, path, store)
 		if stop(); ctx.Err() != nil {
 			failures = errors.Join(failures, ctx.Err())
 			break

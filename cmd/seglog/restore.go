@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/tier"
+	"github.com/seglog/seglog/tier/s3"
+	"github.com/seglog/seglog/topic"
+)
+
+// store returns what --tier names, or nil. A command that only reads makes no directory.
+func (a *app) store(need access) (tier.Store, error) {
+	switch scheme, _, isURL := strings.Cut(a.tier, "://"); {
+	case a.tier == "":
+		return nil, nil
+	case scheme == "s3" && isURL:
+		return s3.New(a.tier, s3.Options{})
+	case isURL || strings.HasPrefix(a.tier, "s3:"):
+		return nil, errors.New("--tier is s3://bucket/prefix or a directory; for a server other than Amazon's, also set AWS_ENDPOINT_URL")
+	}
+	if _, err := os.Stat(a.tier); err != nil && need == reading {
+		return nil, fmt.Errorf("--tier: %w", err)
+	}
+	return tier.Dir(a.tier)
+}
+
+func restoreCommand(a *app) *cobra.Command {
+	return leaf("restore [TOPIC | PARTITION DESTINATION]", "Make a topic or a partition again from --tier alone, or list what that holds", 0, 2, a.restore)
+}
+
+type archiveRow struct {
+	Name     string `json:"name"`
+	Start    int64  `json:"start_offset"`
+	End      int64  `json:"end_offset"`
+	Segments int    `json:"segments"`
+	Bytes    int64  `json:"bytes"`
+	Time     string `json:"time"`
+}
+
+func (a *app) restore(ctx context.Context, args []string) error {
+	if a.tier == "" {
+		return errors.New("name the store with --tier or SEGLOG_TIER")
+	}
+	store, err := a.store(reading)
+	if err != nil {
+		return err
+	}
+	switch len(args) {
+	case 1:
+		return a.withDir(creating, func(d *topic.Dir) error {
+			t, err := d.Restore(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			for n, p := range t.Partitions() {
+				a.note("restored %s-%d: it starts at offset %d, and the next is %d", t.Name(), n, p.StartOffset(), p.EndOffset())
+			}
+			return nil
+		})
+	case 2:
+		restored, err := partition.Restore(ctx, args[1], store, args[0])
+		if err == nil {
+			a.note("restored %s: it starts at offset %d, and the next is %d", args[1], restored.StartOffset, restored.EndOffset)
+		}
+		return err
+	}
+	archives, err := partition.Archives(ctx, store, "")
+	var rows []archiveRow
+	for _, r := range archives {
+		rows = append(rows, archiveRow{r.Name, r.StartOffset, r.EndOffset, r.Segments, r.Bytes, formatTime(r.Time)})
+	}
+	show(a, rows, "PARTITION\tSTART\tEND\tSEGMENTS\tSIZE\tAS OF", func(r archiveRow) []string {
+		return []string{r.Name, number(r.Start), number(r.End), number(r.Segments), formatBytes(r.Bytes), r.Time}
+	})
+	return err
+}

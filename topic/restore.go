@@ -1,0 +1,139 @@
+package topic
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/seglog/seglog/internal/cold"
+	"github.com/seglog/seglog/partition"
+)
+
+// Restore makes a topic again from the store in its partitions' options, as
+// partition.Restore does each partition: it has its partitioner, its overrides and
+// its groups, and ends after the last segments that were uploaded.
+//
+// If the store has several topics of that name, the error lists them, each as
+// "name/ID"; give one of those. If it has none, the error is ErrNotFound. After a
+// failure or a crash the topic is absent.
+func (d *Dir) Restore(ctx context.Context, name string) (*Topic, error) {
+	t, err := d.restore(ctx, name)
+	return t, opError("restore topic", name, err)
+}
+
+func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
+	name, id, _ := strings.Cut(choice, "/")
+	if err := errors.Join(d.writable(), checkName(name)); err != nil {
+		return nil, err
+	}
+	// Every request comes before the lock, which opening any topic needs.
+	found, err := d.findArchives(ctx, name, 0, name+"-")
+	if err != nil {
+		return nil, err
+	}
+	e, err := chooseTopic(name, id, found)
+	if err != nil {
+		return nil, err
+	}
+	archives := make([]*cold.Archive, e.Partitions)
+	err = inParallel(0, e.Partitions, func(n int) (err error) {
+		found, err := d.findArchives(ctx, name, n, partitionName(name, n)+"/")
+		if err == nil {
+			archives[n], err = choosePartition(e.ID, found)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	d.admin.Lock()
+	defer d.admin.Unlock()
+	e.Keyed = true // as it may have become since
+	err = d.add(name, e, e.Partitions, func(n int) error {
+		if archives[n] == nil { // it never had a pass, so it uploaded nothing
+			return d.createPartition(name, n, nil)
+		}
+		_, err := partition.Restore(ctx, d.catalog.partitionPath(name, n), cold.Holding(archives[n]), archives[n].Home.String())
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return d.topicLocked(name)
+}
+
+// archived is a partition in a store, and what it knew of its topic, if anything.
+type archived struct {
+	*cold.Archive
+	topic entry
+}
+
+// findArchives returns a topic's partitions under a prefix of one partition's store, oldest first.
+func (d *Dir) findArchives(ctx context.Context, name string, n int, prefix string) (found []archived, err error) {
+	store := d.opts.forPartition(name, n).Tier
+	if store == nil {
+		return nil, errors.New("there is no store to restore from; set Options.Defaults.Tier (--tier)")
+	}
+	all, err := cold.Store{Tier: store}.Archives(ctx, prefix, func(label string) bool {
+		topic, _, ok := parsePartitionName(label)
+		return ok && topic == name
+	})
+	for _, a := range all {
+		var e entry
+		if len(a.Note) > 0 && (json.Unmarshal(a.Note, &e) != nil || checkCount(e.Partitions) != nil) {
+			return nil, fmt.Errorf("%w in the archive of %v: it does not describe a topic", partition.ErrCorrupt, a.Home)
+		}
+		found = append(found, archived{a, e})
+	}
+	slices.SortFunc(found, func(a, b archived) int {
+		return cmp.Or(cmp.Compare(a.topic.Partitions, b.topic.Partitions), cmp.Compare(a.Time, b.Time))
+	})
+	return found, err
+}
+
+// chooseTopic returns the latest entry of the one topic that has an ID, or any ID.
+func chooseTopic(name, id string, found []archived) (entry, error) {
+	latest := map[string]archived{}
+	for _, a := range found {
+		if a.topic.ID != "" && (id == "" || id == a.topic.ID) {
+			latest[a.topic.ID] = a
+		}
+	}
+	var choices strings.Builder
+	for _, id := range slices.Sorted(maps.Keys(latest)) {
+		a := latest[id]
+		if len(latest) == 1 {
+			return a.topic, nil
+		}
+		fmt.Fprintf(&choices, "\n  %s/%s has %d partitions as of %s", name, id, a.topic.Partitions, time.UnixMilli(a.Time).UTC().Format(time.RFC3339))
+	}
+	if len(latest) == 0 {
+		return entry{}, fmt.Errorf("%w in the store", ErrNotFound)
+	}
+	return entry{}, fmt.Errorf("the store has %d topics of that name; give one of these:%s", len(latest), &choices)
+}
+
+// choosePartition returns the latest archive of a topic's partition, or nil. One that
+// was last opened by itself, as for a repair, does not say whose it is.
+func choosePartition(id string, found []archived) (*cold.Archive, error) {
+	for _, a := range slices.Backward(found) {
+		if a.topic.ID == id {
+			return a.Archive, nil
+		}
+	}
+	switch unclaimed := slices.DeleteFunc(slices.Clone(found), func(a archived) bool { return a.topic.ID != "" }); {
+	case len(unclaimed) == 0:
+		return nil, nil
+	case len(found) == 1:
+		return found[0].Archive, nil
+	default:
+		return nil, fmt.Errorf("the store does not say whether %v is of this topic; restore the partitions one by one", unclaimed[0].Home)
+	}
+}
