@@ -20,6 +20,7 @@ import (
 	"github.com/seglog/seglog/bridge/prom"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/tier"
 	"github.com/seglog/seglog/topic"
 )
 
@@ -95,6 +96,20 @@ func TestPartition(t *testing.T) {
 
 	require.NoError(t, p.Close())
 	require.Equal(t, map[string]float64{"up a": 0}, scrape(t, prom.Partition("a", p)))
+}
+
+func TestTiers(t *testing.T) {
+	store, err := tier.Dir(t.TempDir())
+	require.NoError(t, err)
+	p := open(t, t.TempDir(), partition.Options{SegmentBytes: 200, Tier: store, Properties: map[string]string{"local.retention.bytes": "300"}})
+	fill(t, p, 9)
+	_, err = p.Retain(t.Context())
+	require.NoError(t, err)
+	fill(t, p, 2)
+	require.Subset(t, scrape(t, prom.Partition("a", p)), map[string]float64{
+		"segments a local": 3, "size_bytes a local": 500, "segments a cold": 4, "size_bytes a cold": 800,
+		"upload_backlog_segments a": 1, "upload_backlog_bytes a": 200,
+	})
 }
 
 func TestASlowSyncAndAFailedOne(t *testing.T) {

@@ -10,6 +10,7 @@ type metrics struct {
 	appends, appendedRecords, appendedBytes *prometheus.Desc
 	syncTime, groupSize                     *prometheus.Desc
 	segments, bytes                         *prometheus.Desc
+	backlogSegments, backlogBytes           *prometheus.Desc
 	rolls, droppedSegments, droppedBytes    *prometheus.Desc
 	lag, missed                             *prometheus.Desc
 }
@@ -35,6 +36,8 @@ func newMetrics(log string) *metrics {
 
 	m.segments = define("segments", "Segments held in a tier.", "tier")
 	m.bytes = define("size_bytes", "Record data held in a tier.", "tier")
+	m.backlogSegments = define("upload_backlog_segments", "Sealed segments that wait to be uploaded.")
+	m.backlogBytes = define("upload_backlog_bytes", "Record data that waits to be uploaded.")
 	m.rolls = define("rolls_total", "Segments started.")
 	m.droppedSegments = define("dropped_segments_total", "Segments removed by retention or DeleteBefore.")
 	m.droppedBytes = define("dropped_bytes_total", "Record data removed by retention or DeleteBefore.")

@@ -18,6 +18,7 @@ import (
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/tier"
 )
 
 // These tests need no Java. Package kafkatest has a real broker serve an export.
@@ -90,6 +91,20 @@ func TestWholeSegmentsAreCopiedAndDeletedRecordsAreNot(t *testing.T) {
 	copied, err := os.ReadFile(filepath.Join(logDir, "orders-0", firstLog))
 	require.NoError(t, err)
 	require.Equal(t, original, copied)
+}
+
+func TestColdSegmentsAreExported(t *testing.T) {
+	store, err := tier.Dir(t.TempDir())
+	require.NoError(t, err)
+	s := newSources(t, 1)[0]
+	require.NoError(t, s.Close())
+	s = open(t, s.Dir, partition.Options{Tier: store, Properties: map[string]string{"retention.ms": "-1", "local.retention.bytes": "0"}})
+	result, err := s.Retain(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, 2, result.Evicted)
+	logDir := newLogDir(t, t.TempDir(), 1)
+	require.NoError(t, run(t, logDir, []export.Source{s}))
+	requireExported(t, logDir, []export.Source{s})
 }
 
 func TestRefusals(t *testing.T) {
