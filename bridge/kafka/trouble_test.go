@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ import (
 	"github.com/seglog/seglog/bridge/kafka"
 	"github.com/seglog/seglog/internal/kafkatest"
 	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/tier"
 )
 
 func TestRidesOutAnOutage(t *testing.T) {
@@ -106,6 +108,40 @@ func TestWaitsForTheTopic(t *testing.T) {
 		require.NoError(t, drain(t, f.client, p, kafka.Options{Logger: slog.New(slog.NewTextHandler(&logged, nil))}))
 		require.Contains(t, logged.String(), "no such topic; create it")
 		require.Len(t, f.records(0), 10)
+	})
+}
+
+// flakyStore cannot be read until a moment.
+type flakyStore struct {
+	tier.Store
+	back time.Time
+}
+
+func (s *flakyStore) Get(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
+	if time.Now().Before(s.back) {
+		return nil, errors.New("the store is down")
+	}
+	return s.Store.Get(ctx, name, offset, length)
+}
+
+func TestWaitsForTheColdTier(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir, err := tier.Dir(t.TempDir())
+		require.NoError(t, err)
+		f, store := newFake(t, 1), &flakyStore{Store: dir}
+		p := open(t, partition.Options{Tier: store, Properties: map[string]string{"retention.ms": "-1", "local.retention.bytes": "0"}})
+		fill(t, p, 30)
+		require.NoError(t, p.Roll())
+		fill(t, p, 10)
+		want := kafkatest.ReadAll(t, p)
+		result, err := p.Retain(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, 1, result.Evicted)
+
+		store.back = time.Now().Add(time.Minute)
+		require.NoError(t, drain(t, f.client, p, kafka.Options{}))
+		require.False(t, time.Now().Before(store.back))
+		kafkatest.RequireSame(t, want, f.records(0))
 	})
 }
 

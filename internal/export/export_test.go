@@ -105,6 +105,10 @@ func TestColdSegmentsAreExported(t *testing.T) {
 	logDir := newLogDir(t, t.TempDir(), 1)
 	require.NoError(t, run(t, logDir, []export.Source{s}))
 	requireExported(t, logDir, []export.Source{s})
+
+	require.NoError(t, s.Close())
+	withoutStore := open(t, s.Dir, partition.Options{Guest: true})
+	require.ErrorIs(t, run(t, newLogDir(t, t.TempDir(), 1), []export.Source{withoutStore}), partition.ErrUnavailable)
 }
 
 func TestRefusals(t *testing.T) {
