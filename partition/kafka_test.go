@@ -111,6 +111,15 @@ func TestKafkaDirectories(t *testing.T) {
 	}
 }
 
+func TestKafkaDirectoriesReadTheSameCold(t *testing.T) {
+	for _, name := range []string{"compacted-gaps", "high-base-offset", "out-of-order-timestamps", "zstd"} {
+		g := loadGolden(t, name)
+		p := allCold(t, open(t, g.dir, Options{}), g.dir)
+		g.Segments = slices.Compact(append(g.Segments, g.LogEndOffset))
+		g.check(t, p)
+	}
+}
+
 func TestIndexesAreKafkasByteForByte(t *testing.T) {
 	for _, name := range []string{"plain", "out-of-order-timestamps", "high-base-offset"} {
 		g := loadGolden(t, name)
@@ -261,13 +270,15 @@ func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
 	for _, offset := range []int64{1, 3, 9} {
 		m.records = append(m.records, Record{Offset: offset, Time: epoch, Value: value(offset)})
 	}
-	for _, opts := range []Options{{ReadOnly: true}, {}} {
-		p := open(t, dir, opts)
+	check := func(p *partition.Partition) *partition.Partition {
 		require.NoError(t, m.holds(p, m.end))
 		for offset := range m.end {
 			require.NoError(t, m.answers(p, offset, epoch))
 		}
+		return p
 	}
+	check(open(t, dir, Options{ReadOnly: true}))
+	check(allCold(t, check(open(t, dir, Options{})), dir))
 }
 
 func TestNoTimestampReadsAsZeroAndAgesByWriteTime(t *testing.T) {

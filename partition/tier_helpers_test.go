@@ -151,6 +151,16 @@ func (l *twoTiers) restore(t *testing.T, name string) *partition.Partition {
 	return open(t, dir, l.opts)
 }
 
+// allCold reopens a partition with a store, and moves every record there.
+func allCold(t *testing.T, p *partition.Partition, dir string) *partition.Partition {
+	t.Helper()
+	p = reopen(t, p, dir, Options{Tier: newStore(t), Retention: retention.Forever(), Properties: map[string]string{"local.retention.bytes": "0"}})
+	require.NoError(t, p.Roll())
+	pass(t, p)
+	require.Zero(t, p.Stats().LocalBytes)
+	return p
+}
+
 func pass(t *testing.T, p *partition.Partition) retention.Result {
 	t.Helper()
 	result, err := p.Retain(t.Context())

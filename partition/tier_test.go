@@ -114,6 +114,7 @@ func TestTierHandOver(t *testing.T) {
 	const records = 400
 	l := newTwoTiers(t, 0)
 	var readers sync.WaitGroup
+	t.Cleanup(readers.Wait)
 	for _, p := range []*partition.Partition{l.Partition, l.Partition, open(t, l.dir, Options{ReadOnly: true, Tier: l.store})} {
 		readers.Go(func() {
 			for from := int64(0); from < records; from += 37 { // a jump back keeps it where segments are moving
