@@ -137,5 +137,5 @@ func Purge(ctx context.Context, store tier.Store, name string) error {
 	case !ok:
 		return opError("purge", name, fmt.Errorf("give the whole name of an archive, label/identity: %w", fs.ErrInvalid))
 	}
-	return opError("purge", name, cold.Store{Tier: store}.Purge(ctx, home))
+	return opError("purge", name, cold.Store{Tier: store}.Purge(ctx, home, func() error { return nil }))
 }

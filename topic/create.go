@@ -110,8 +110,9 @@ func (d *Dir) createPartition(topic string, n int, overrides map[string]string) 
 // After a crash it is whole or absent. Calls under way on the topic finish or get
 // partition.ErrClosed. Delete needs no free space.
 //
-// It then deletes what the topic uploaded to a store. If that fails, the error is
-// partition.ErrUnavailable, the topic is gone all the same, and Retain finishes the work.
+// It then deletes what the topic uploaded to a store. If that fails, or the store has none
+// of it, the error is partition.ErrUnavailable, the topic is gone all the same, and
+// Retain finishes the work.
 func (d *Dir) Delete(name string) error {
 	d.admin.Lock()
 	err := d.deleteLocked(name)

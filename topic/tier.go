@@ -1,10 +1,12 @@
 package topic
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"strings"
 
@@ -33,8 +35,14 @@ func (t *Topic) partitionOptions(n int, owned bool) partition.Options {
 }
 
 // A file with purgeSuffix is the manifest of a partition that was removed. It stays
-// in the data directory until that partition's objects are gone too.
-const purgeSuffix = ".purge"
+// in the data directory until that partition's objects are gone too. It takes
+// purgedSuffix before the last of them goes: until then, a store that has none is
+// the wrong store.
+const purgeSuffix, purgedSuffix = ".purge", ".purged"
+
+func purgeName(id [16]byte, suffix string) string { return fmt.Sprintf("seglog.%x%s", id, suffix) }
+
+var errOtherStore = fmt.Errorf("%w with the topic's store", partition.ErrUnavailable)
 
 // removePartition needs no free space, as it keeps the manifest by renaming it.
 func (c catalog) removePartition(topic string, n int) error {
@@ -45,7 +53,7 @@ func (c catalog) removePartition(topic string, n int) error {
 	manifest := filepath.Join(path, cold.ManifestName)
 	m, err := cold.OpenManifest(manifest)
 	if err == nil {
-		err = vfs.At(path).Rename(manifest, c.join(fmt.Sprintf("seglog.%x%s", m.Home.ID, purgeSuffix)))
+		err = vfs.At(path).Rename(manifest, c.join(purgeName(m.Home.ID, purgeSuffix)))
 	}
 	if err == nil {
 		err = vfs.SyncDir(string(c))
@@ -73,11 +81,22 @@ func (d *Dir) purge(ctx context.Context, only string) error {
 	defer cancel()
 	defer context.AfterFunc(d.life, cancel)()
 	files, err := vfs.List(string(d.catalog))
+	var unseen []string
 	for _, file := range files {
-		if strings.HasPrefix(file, "seglog.") && strings.HasSuffix(file, purgeSuffix) {
-			if err = errors.Join(err, d.purgeOne(ctx, d.catalog.join(file), only)); errors.Is(err, partition.ErrUnavailable) {
-				break // the rest would wait as long, to fail alike
-			}
+		if ext := filepath.Ext(file); !strings.HasPrefix(file, "seglog.") || ext != purgeSuffix && ext != purgedSuffix {
+			continue
+		}
+		path := d.catalog.join(file)
+		empty, oneErr := d.purgeOne(ctx, path, only)
+		if err = errors.Join(err, oneErr); empty {
+			unseen = append(unseen, path)
+		} else if errors.Is(oneErr, partition.ErrUnavailable) && !errors.Is(oneErr, errOtherStore) {
+			break // the rest would wait as long, to fail alike
+		}
+	}
+	for _, path := range unseen {
+		if err == nil { // or their archives may be in the store that the others' objects are in
+			err = vfs.Remove(path)
 		}
 	}
 	if err != nil {
@@ -86,17 +105,36 @@ func (d *Dir) purge(ctx context.Context, only string) error {
 	return nil
 }
 
-func (d *Dir) purgeOne(ctx context.Context, path, only string) error {
+// purgeOne reports empty, and leaves the file, if the store has nothing of a
+// partition that uploaded no segment.
+func (d *Dir) purgeOne(ctx context.Context, path, only string) (empty bool, err error) {
 	m, err := cold.OpenManifest(path)
 	if exists, _ := vfs.Exists(path); err != nil && exists {
-		return err
+		return false, err
 	}
 	topic, n, _ := parsePartitionName(m.Home.Label)
 	if err != nil || only != "" && topic != only {
-		return nil
+		return false, nil
 	}
-	if err := (cold.Store{Tier: d.opts.forPartition(topic, n).Tier}).Purge(ctx, m.Home); err != nil {
-		return err
+	purged := d.catalog.join(purgeName(m.Home.ID, purgedSuffix))
+	err = cold.Store{Tier: d.opts.forPartition(topic, n).Tier}.Purge(ctx, m.Home, func() error {
+		if path != purged {
+			if err := vfs.At(path).Rename(path, purged); err != nil && !errors.Is(err, fs.ErrNotExist) { // another purge got there first
+				return err
+			}
+		}
+		return vfs.SyncDir(string(d.catalog))
+	})
+	if err != nil {
+		return false, err
 	}
-	return vfs.Remove(path) // if a crash brings it back, the purge is just made again
+	switch data, err := vfs.ReadFile(path); {
+	case path == purged || errors.Is(err, fs.ErrNotExist):
+		return false, vfs.Remove(purged) // if a crash brings it back, the purge is just made again
+	case err != nil:
+		return false, err
+	case bytes.Count(data, m.Home.ID[:]) > 1: // in the header, and as the owner of each segment that it uploaded
+		return false, fmt.Errorf("%w: this one has nothing of %v; if its objects are gone already, remove %s", errOtherStore, m.Home, path)
+	}
+	return true, nil
 }

@@ -172,3 +172,24 @@ func TestLocalLimitIsCheckedBeforeItIsStored(t *testing.T) {
 	require.ErrorIs(t, tp.Alter(nil, "retention.ms"), partition.ErrSetting)
 	require.Equal(t, "345600000 override", setting(t, tp, "retention.ms"))
 }
+
+func TestDeleteWithAnotherStoreStaysOwed(t *testing.T) {
+	opts, disk := tiered(t, sim.New().Use(t)), sim.New().Use(t)
+	d := open(t, disk, opts)
+	must(coldTopic(t, d, "orders").Grow(3, topic.GrowOptions{}))(t)
+	must(d.Retain(t.Context()))(t) // the new partition has only an archive
+	require.NoError(t, d.Close())
+
+	d = open(t, disk, tiered(t, sim.New().Use(t)))
+	require.ErrorIs(t, d.Delete("orders"), partition.ErrUnavailable)
+	require.ErrorContains(t, d.Purge(t.Context()), "has nothing of orders-1/")
+	require.NoError(t, d.Close())
+	require.NoError(t, open(t, disk, opts).Purge(t.Context()))
+	require.Empty(t, objects(t, opts.Defaults.Tier, ""))
+
+	// A copy that has put nothing in the store owes nothing.
+	coldTopic(t, open(t, sim.New().Use(t), opts), "orders")
+	d = open(t, sim.New().Use(t), opts)
+	must(d.Restore(t.Context(), "orders"))(t)
+	require.NoError(t, d.Delete("orders"))
+}

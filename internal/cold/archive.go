@@ -199,15 +199,26 @@ func (es Entries) Lacking(label string, listing []tier.Object) (lacking []Entry)
 }
 
 // Purge deletes all that is in a home. The archives go first, oldest first, so that
-// what an interruption leaves either restores as it was or not at all.
-func (s Store) Purge(ctx context.Context, home Home) error {
+// what an interruption leaves either restores as it was or not at all. It calls
+// beforeLast when one object is left, and so never for a home that is empty.
+func (s Store) Purge(ctx context.Context, home Home, beforeLast func() error) error {
 	listing, err := s.List(ctx, home.String()+"/")
 	slices.SortFunc(listing, func(a, b tier.Object) int { return strings.Compare(a.Name, b.Name) })
+	var names []string
 	for _, suffix := range []string{archiveSuffix, segmentSuffix} {
 		for _, o := range listing {
-			if err == nil && strings.HasSuffix(o.Name, suffix) {
-				err = s.Delete(ctx, o.Name)
+			if strings.HasSuffix(o.Name, suffix) {
+				names = append(names, o.Name)
 			}
+		}
+	}
+	names = slices.Compact(names)
+	for i, name := range names {
+		if err == nil && i == len(names)-1 {
+			err = beforeLast()
+		}
+		if err == nil {
+			err = s.Delete(ctx, name)
 		}
 	}
 	return err
