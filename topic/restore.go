@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/seglog/seglog/internal/cold"
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition"
 )
 
@@ -20,7 +21,8 @@ import (
 // its groups, and ends after the last segments that were uploaded.
 //
 // If the store has several topics of that name, the error lists them, each as
-// "name/ID"; give one of those. If it has none, the error is ErrNotFound. After a
+// "name/ID"; give one of those. If it has none, or the topic needs objects that a
+// Delete in this directory has yet to remove, the error is ErrNotFound. After a
 // failure or a crash the topic is absent.
 func (d *Dir) Restore(ctx context.Context, name string) (*Topic, error) {
 	t, err := d.restore(ctx, name)
@@ -30,6 +32,10 @@ func (d *Dir) Restore(ctx context.Context, name string) (*Topic, error) {
 func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
 	name, id, _ := strings.Cut(choice, "/")
 	if err := errors.Join(d.writable(), checkName(name)); err != nil {
+		return nil, err
+	}
+	files, err := d.beginRestore(name)
+	if err != nil {
 		return nil, err
 	}
 	// Every request comes before the lock, which opening any topic needs.
@@ -46,6 +52,9 @@ func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
 		found, err := d.findArchives(ctx, name, n, partitionName(name, n)+"/")
 		if err == nil {
 			archives[n], err = choosePartition(e.ID, found)
+		}
+		if err == nil && archives[n] != nil {
+			err = checkNotOwed(archives[n], files)
 		}
 		return err
 	})
@@ -67,6 +76,37 @@ func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
 		return nil, err
 	}
 	return d.topicLocked(name)
+}
+
+// beginRestore returns the directory's files, with every purge that a topic of the
+// name has left owed. It looks before the store is read, as a purge may end meanwhile.
+func (d *Dir) beginRestore(name string) ([]string, error) {
+	d.admin.Lock()
+	defer d.admin.Unlock()
+	e, err := d.catalog.read(name)
+	if err = cmp.Or(d.writable(), err); err != nil {
+		return nil, err
+	} else if e.Partitions > 0 {
+		return nil, ErrExists
+	}
+	if _, err := d.catalog.sweep(name); err != nil {
+		return nil, err
+	}
+	return vfs.List(string(d.catalog))
+}
+
+// checkNotOwed refuses an archive if the next pass would delete it, or what it inherits.
+func checkNotOwed(a *cold.Archive, files []string) error {
+	owners := map[[16]byte]bool{a.Home.ID: true}
+	for i := range a.Entries {
+		owners[a.Entries[i].Owner] = true
+	}
+	for id := range owners {
+		if slices.Contains(files, purgeName(id, purgeSuffix)) || slices.Contains(files, purgeName(id, purgedSuffix)) {
+			return fmt.Errorf("%w: %v was deleted from this directory, and the next pass deletes its objects", ErrNotFound, cold.Home{Label: a.Home.Label, ID: id})
+		}
+	}
+	return nil
 }
 
 // archived is a partition in a store, and what it knew of its topic, if anything.

@@ -64,15 +64,20 @@ func TestRestore(t *testing.T) {
 	before := objects(t, opts.Defaults.Tier, "")
 	fill(t, restored, 2)
 	must(again.Retain(t.Context()))(t)
-	_, err = open(t, sim.New().Use(t), opts).Restore(t.Context(), "orders")
-	require.Error(t, err)
 	var found [][]int64
-	for _, choice := range regexp.MustCompile(`orders/\w+`).FindAllString(err.Error(), -1) {
+	for _, choice := range choices(t, opts) {
 		found = append(found, ends(must(open(t, sim.New().Use(t), opts).Restore(t.Context(), choice))(t)))
 	}
 	require.ElementsMatch(t, [][]int64{{2, 2, 0}, {3, 3, 1}}, found)
 	require.NoError(t, again.Delete("orders"))
 	require.Equal(t, before, objects(t, opts.Defaults.Tier, ""), "the copy deletes its own objects, and no others")
+}
+
+// choices returns the names under which a store has several topics called orders.
+func choices(t *testing.T, opts topic.Options) []string {
+	_, err := open(t, sim.New().Use(t), opts).Restore(t.Context(), "orders")
+	require.ErrorContains(t, err, "give one of these")
+	return regexp.MustCompile(`orders/\w+`).FindAllString(err.Error(), -1)
 }
 
 func TestGroupReadsAcrossTiers(t *testing.T) {
@@ -192,4 +197,24 @@ func TestDeleteWithAnotherStoreStaysOwed(t *testing.T) {
 	d = open(t, sim.New().Use(t), opts)
 	must(d.Restore(t.Context(), "orders"))(t)
 	require.NoError(t, d.Delete("orders"))
+}
+
+func TestRestoreRefusesWhatIsOwedAPurge(t *testing.T) {
+	opts, disk := tiered(t, sim.New().Use(t)), sim.New().Use(t)
+	d, heir := open(t, disk, opts), open(t, sim.New().Use(t), opts)
+	coldTopic(t, d, "orders")
+	require.NoError(t, d.Close())
+	must(heir.Restore(t.Context(), "orders"))(t)
+	must(heir.Retain(t.Context()))(t)
+	d = open(t, disk, topic.Options{})
+	require.ErrorIs(t, d.Delete("orders"), partition.ErrUnavailable)
+	require.NoError(t, d.Close())
+
+	d = open(t, disk, opts)
+	for _, choice := range choices(t, opts) { // the topic, and the copy that inherits from it
+		_, err := d.Restore(t.Context(), choice)
+		require.ErrorIs(t, err, topic.ErrNotFound)
+		require.ErrorContains(t, err, "was deleted")
+	}
+	require.Empty(t, must(d.List())(t))
 }
