@@ -42,6 +42,9 @@ type entry struct {
 	// Overrides are set on every partition, and Unset removed from every one.
 	Overrides map[string]string `json:"overrides"`
 	Unset     []string          `json:"unset"`
+	// A backup or a restored topic took its first Copied partitions from the topic whose ID is Source.
+	Source string `json:"source,omitempty"`
+	Copied int    `json:"copied,omitempty"`
 
 	stored  bool // false for partition directories that have no entry
 	durable bool

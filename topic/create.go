@@ -174,6 +174,7 @@ func (t *Topic) Backup(ctx context.Context, path string) error {
 	s := t.state.Load()
 	e := s.entry
 	e.Keyed = true // the first keyed record may arrive during the copy
+	e.Source, e.Copied = e.ID, len(s.partitions)
 	err = to.add(t.name, e, len(s.partitions), func(n int) error {
 		return s.partitions[n].Backup(ctx, to.catalog.partitionPath(t.name, n))
 	})

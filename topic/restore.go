@@ -18,7 +18,8 @@ import (
 
 // Restore makes a topic again from the store in its partitions' options, as
 // partition.Restore does each partition: it has its partitioner, its overrides and
-// its groups, and ends after the last segments that were uploaded.
+// its groups, and ends after the last segments that were uploaded. Where the topic
+// was itself a copy, a partition that had published nothing comes from its source.
 //
 // If the store has several topics of that name, the error lists them, each as
 // "name/ID"; give one of those. If it has none, or the topic needs objects that a
@@ -49,9 +50,9 @@ func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
 	}
 	archives := make([]*cold.Archive, e.Partitions)
 	err = inParallel(0, e.Partitions, func(n int) (err error) {
-		found, err := d.findArchives(ctx, name, n, partitionName(name, n)+"/")
+		own, err := d.findArchives(ctx, name, n, partitionName(name, n)+"/")
 		if err == nil {
-			archives[n], err = choosePartition(e.ID, found)
+			archives[n], err = tracePartition(e, n, own, slices.Concat(found, own))
 		}
 		if err == nil && archives[n] != nil {
 			err = checkNotOwed(archives[n], files)
@@ -65,6 +66,7 @@ func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
 	d.admin.Lock()
 	defer d.admin.Unlock()
 	e.Keyed = true // as it may have become since
+	e.Source, e.Copied = e.ID, e.Partitions
 	err = d.add(name, e, e.Partitions, func(n int) error {
 		if archives[n] == nil { // it never had a pass, so it uploaded nothing
 			return d.createPartition(name, n, nil)
@@ -158,6 +160,22 @@ func chooseTopic(name, id string, found []archived) (entry, error) {
 		return entry{}, fmt.Errorf("%w in the store", ErrNotFound)
 	}
 	return entry{}, fmt.Errorf("the store has %d topics of that name; give one of these:%s", len(latest), &choices)
+}
+
+// tracePartition is choosePartition among own, but where a copy's partition has
+// published nothing, it goes on to the topic that was copied, which it finds in all.
+func tracePartition(e entry, n int, own, all []archived) (*cold.Archive, error) {
+	for range all { // so a cycle ends
+		if a, err := choosePartition(e.ID, own); a != nil || err != nil || n >= e.Copied {
+			return a, err
+		}
+		i := slices.IndexFunc(all, func(a archived) bool { return a.topic.ID != "" && a.topic.ID == e.Source })
+		if i < 0 {
+			break
+		}
+		e = all[i].topic
+	}
+	return nil, fmt.Errorf("partition %d is a copy that never reached the store, and the topic that it was copied from is not there; restore the other partitions one by one", n)
 }
 
 // choosePartition returns the latest archive of a topic's partition, or nil. One that

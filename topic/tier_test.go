@@ -218,3 +218,25 @@ func TestRestoreRefusesWhatIsOwedAPurge(t *testing.T) {
 	}
 	require.Empty(t, must(d.List())(t))
 }
+
+func TestRestoreOfACopyFallsBackOnItsSource(t *testing.T) {
+	for _, backup := range []bool{false, true} {
+		opts, disk := tiered(t, sim.New().Use(t)), sim.New().Use(t)
+		first := open(t, sim.New().Use(t), opts)
+		if tp := coldTopic(t, first, "orders"); backup {
+			require.NoError(t, tp.Backup(t.Context(), disk.Path("data")))
+		}
+		d := open(t, disk, opts)
+		if !backup {
+			must(d.Restore(t.Context(), "orders"))(t)
+		}
+		must(must(d.Topic("orders"))(t).Partitions()[0].Retain(t.Context()))(t)
+		for _, choice := range choices(t, opts) {
+			tp := must(open(t, sim.New().Use(t), opts).Restore(t.Context(), choice))(t)
+			require.Equal(t, "1:1", string(must(tp.Partitions()[1].Get(t.Context(), 1))(t).Value))
+		}
+		require.NoError(t, first.Delete("orders"))
+		_, err := open(t, sim.New().Use(t), opts).Restore(t.Context(), "orders")
+		require.ErrorContains(t, err, "partition 1 is a copy")
+	}
+}
