@@ -32,6 +32,7 @@ var commands = []func(*app) *cobra.Command{
 	exportCommand,
 	forwardCommand,
 	restoreCommand,
+	purgeCommand,
 	planCommand,
 }
 

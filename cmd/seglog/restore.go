@@ -31,6 +31,13 @@ func (a *app) store(need access) (tier.Store, error) {
 	return tier.Dir(a.tier)
 }
 
+func (a *app) existingStore() (tier.Store, error) {
+	if a.tier == "" {
+		return nil, errors.New("name the store with --tier or SEGLOG_TIER")
+	}
+	return a.store(reading)
+}
+
 func restoreCommand(a *app) *cobra.Command {
 	return leaf("restore [TOPIC | PARTITION DESTINATION]", "Make a topic or a partition again from --tier alone, or list what that holds", 0, 2, a.restore)
 }
@@ -45,10 +52,7 @@ type archiveRow struct {
 }
 
 func (a *app) restore(ctx context.Context, args []string) error {
-	if a.tier == "" {
-		return errors.New("name the store with --tier or SEGLOG_TIER")
-	}
-	store, err := a.store(reading)
+	store, err := a.existingStore()
 	if err != nil {
 		return err
 	}

@@ -55,3 +55,23 @@ func TestTierFlagRefusesMistakes(t *testing.T) {
 	}
 	require.NoDirExists(t, absent)
 }
+
+func TestPurgeRemovesWhatADeletedCopyInherited(t *testing.T) {
+	s, store := newShell(t), filepath.Join(t.TempDir(), "cold")
+	s.ok("topics create orders --config segment.bytes=14")
+	s.feed("a", "produce orders")
+	s.feed("b", "produce orders")
+	s.ok("retain --tier", store)
+	s.dir = filepath.Join(t.TempDir(), "data")
+	s.ok("restore orders --tier", store)
+	s.ok("topics delete orders --tier", store)
+
+	name := decode[[]archiveRow](t, s.ok("restore --json --tier", store))[0].Name
+	require.Contains(t, s.fails("purge orders-0 --tier", store), "whole name")
+	require.Contains(t, s.fails("purge", name), "--tier")
+	s.ok("purge --tier", store, name)
+	left, err := os.ReadDir(store)
+	require.NoError(t, err)
+	require.Empty(t, left)
+	require.Contains(t, s.fails("purge --tier", store, name), "has nothing of")
+}

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seglog/seglog/internal/cold"
+	"github.com/seglog/seglog/partition"
+)
+
+func purgeCommand(a *app) *cobra.Command {
+	c := leaf("purge NAME", "Delete for good all that one partition uploaded to --tier", 1, 1, func(ctx context.Context, args []string) error {
+		store, err := a.existingStore()
+		if err != nil {
+			return err
+		}
+		home, ok := cold.ParseHome(args[0])
+		if !ok {
+			return fmt.Errorf("%q is not a whole name, label/identity; seglog restore lists them", args[0])
+		}
+		found := false
+		if err := (cold.Store{Tier: store}).Purge(ctx, home, func() error { found = true; return nil }); err != nil {
+			return err
+		} else if !found {
+			return fmt.Errorf("the store has nothing of %v: %w", home, partition.ErrNotFound)
+		}
+		a.note("purged %v", home)
+		return nil
+	})
+	c.Long = c.Short + `.
+
+NAME is a whole name, label/identity, as "seglog restore" lists it. If the command
+is interrupted, run it again.
+
+WARNING: this cannot be undone, and nothing checks that the objects are unused. If
+the partition still runs, it loses its cold records. So does every backup or restored
+copy that inherited them.`
+	return c
+}
