@@ -20,6 +20,10 @@ import (
 // pollInterval is how often a Dir looks for what other processes changed.
 const pollInterval = 500 * time.Millisecond
 
+// passPatience is how long Retain waits for one partition before it starts the next.
+// A store that hangs takes minutes to fail, which must not add up over the partitions.
+const passPatience = time.Second
+
 // Dir is an open data directory.
 type Dir struct {
 	catalog catalog
@@ -192,12 +196,20 @@ func (d *Dir) forget(t *Topic) {
 }
 
 // Retain makes one pass of upkeep over every partition of every topic, and adds up
-// the results. One that fails stops no other. It also deletes any objects that
-// deleted topics left in a store. It makes a Dir a retention.Target:
+// the results. One that fails stops no other, and one that is slow is overlapped by
+// the next. It also deletes any objects that deleted topics left in a store. It makes
+// a Dir a retention.Target:
 //
 //	go retention.Run(ctx, 0, onError, dir)
 func (d *Dir) Retain(ctx context.Context) (total retention.Result, err error) {
+	type pass struct {
+		retention.Result
+		err  error
+		done chan struct{}
+	}
+	var passes []*pass
 	names, err := d.List()
+topics:
 	for _, name := range names {
 		t, openErr := d.Topic(name)
 		if openErr != nil {
@@ -207,17 +219,30 @@ func (d *Dir) Retain(ctx context.Context) (total retention.Result, err error) {
 			continue
 		}
 		for _, p := range t.Partitions() {
-			result, passErr := p.Retain(ctx)
-			total.Dropped, total.Bytes = append(total.Dropped, result.Dropped...), total.Bytes+result.Bytes
-			total.Uploaded, total.Evicted = total.Uploaded+result.Uploaded, total.Evicted+result.Evicted
+			one := &pass{done: make(chan struct{})}
+			passes = append(passes, one)
+			go func() {
+				defer close(one.done)
+				if one.Result, one.err = p.Retain(ctx); ctx.Err() == nil && t.life.Err() != nil { // it was deleted meanwhile
+					one.err = nil
+				}
+			}()
+			select {
+			case <-one.done:
+			case <-time.After(passPatience):
+			}
 			if ctx.Err() != nil {
-				return total, errors.Join(err, passErr)
-			} else if t.life.Err() == nil { // or it was deleted meanwhile
-				err = errors.Join(err, passErr)
+				break topics
 			}
 		}
 	}
-	if d.writable() == nil {
+	for _, one := range passes {
+		<-one.done
+		total.Dropped, total.Bytes = append(total.Dropped, one.Dropped...), total.Bytes+one.Bytes
+		total.Uploaded, total.Evicted = total.Uploaded+one.Uploaded, total.Evicted+one.Evicted
+		err = errors.Join(err, one.err)
+	}
+	if ctx.Err() == nil && d.writable() == nil {
 		err = errors.Join(err, d.Purge(ctx))
 	}
 	return total, err

@@ -1,11 +1,15 @@
 package topic_test
 
 import (
+	"context"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"regexp"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -239,4 +243,31 @@ func TestRestoreOfACopyFallsBackOnItsSource(t *testing.T) {
 		_, err := open(t, sim.New().Use(t), opts).Restore(t.Context(), "orders")
 		require.ErrorContains(t, err, "partition 1 is a copy")
 	}
+}
+
+// hung is a store whose listings never answer.
+type hung struct{ tier.Store }
+
+func (hung) List(ctx context.Context, _ string) iter.Seq2[tier.Object, error] {
+	return func(yield func(tier.Object, error) bool) {
+		<-ctx.Done()
+		yield(tier.Object{}, ctx.Err())
+	}
+}
+
+func TestHungStoreHoldsUpAPassOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := sim.New().Use(t)
+		opts := tiered(t, disk)
+		opts.Defaults.Tier = hung{opts.Defaults.Tier}
+		d := open(t, disk, opts)
+		for _, name := range []string{"a", "b", "c", "d", "e"} {
+			fill(t, must(d.Create(name, topic.Config{Partitions: 4, Overrides: map[string]string{"retention.bytes": "0"}}))(t), 2)
+		}
+		began := time.Now()
+		result, err := d.Retain(t.Context())
+		require.ErrorIs(t, err, partition.ErrUnavailable)
+		require.GreaterOrEqual(t, len(result.Dropped), 20)
+		require.Less(t, time.Since(began), 5*time.Minute)
+	})
 }
