@@ -140,7 +140,10 @@ a second later: `,
 			p := open(t, disk.Path("log"), modes[mode])
 			fill(t, p, 1)
 			var trace, calls []string
+			var mu sync.Mutex // a timer makes calls too
 			disk.SetHook(func(op sim.Op) error {
+				mu.Lock()
+				defer mu.Unlock()
 				if op.Changes() {
 					calls = append(calls, strings.NewReplacer(" log/0000000000000000000", " ", " log/", " ", " log", "").Replace(op.String()))
 				}
@@ -149,6 +152,8 @@ a second later: `,
 			note := func(name string, err error) {
 				require.NoError(t, err)
 				synctest.Wait()
+				mu.Lock()
+				defer mu.Unlock()
 				trace, calls = append(trace, name+": "+strings.Join(calls, ", ")), nil
 			}
 			note("append", p.AppendAt(1, Record{}))

@@ -51,8 +51,9 @@ type coldTier struct {
 	published *cold.Archive // the last, if it is known to be in the store
 	version   archiveVersion
 
-	untidy atomic.Bool // the store may hold garbage
-	behind atomic.Bool // the last publish failed
+	untidy   atomic.Bool // the store may hold garbage
+	behind   atomic.Bool // the last publish failed
+	disowned atomic.Bool // the store is another log's, or another copy's, so nothing may be evicted
 
 	manifest cold.Manifest // guarded by upkeep.mu
 }

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"slices"
+	"time"
 
 	"github.com/seglog/seglog/retention"
 )
@@ -15,6 +16,18 @@ func (p *Partition) evict(need int64) (evicted int, err error) {
 	now := p.clock()
 	p.upkeep.mu.Lock()
 	defer p.upkeep.mu.Unlock()
+	n := p.evictable(now, need)
+	if n == 0 || p.cold.disowned.Load() {
+		return 0, nil
+	}
+	if err := p.evictLocked(n); err != nil {
+		return 0, err
+	}
+	return n, p.unlinkDroppedLocked()
+}
+
+// evictable returns how many of the oldest local segments evict would give up.
+func (p *Partition) evictable(now time.Time, need int64) int {
 	v := p.view.Load()
 	published := v.segments[:v.find(p.coldMarks().Published)]
 	l := retention.Log{Now: now, OverBudget: p.overBudget(published, need)}
@@ -24,14 +37,7 @@ func (p *Partition) evict(need int64) (evicted int, err error) {
 		}
 	}
 	age, bytes := p.settings.current().Local()
-	n := retention.Any(retention.MaxAge(age), retention.MaxBytes(bytes), retention.MakeRoom()).Expired(l)
-	if n == 0 {
-		return 0, nil
-	}
-	if err := p.evictLocked(n); err != nil {
-		return 0, err
-	}
-	return n, p.unlinkDroppedLocked()
+	return retention.Any(retention.MaxAge(age), retention.MaxBytes(bytes), retention.MakeRoom()).Expired(l)
 }
 
 // evictLocked sends readers of the first n local segments to the store. It needs upkeep.mu.

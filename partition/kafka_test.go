@@ -245,18 +245,21 @@ func withCRC(b log.Batch) log.Batch {
 	return b
 }
 
+func transactional(t *testing.T, offset int64, producer uint64) log.Batch {
+	return withAttributes(encode(t, offset, Record{Value: value(offset)}), 0x10, producer)
+}
+
+const abort, commit = 0, 1
+
+func marker(t *testing.T, offset int64, producer uint64, kind byte) log.Batch {
+	return withAttributes(encode(t, offset, Record{Key: []byte{0, 0, 0, kind}, Value: make([]byte, 6)}), 0x30, producer)
+}
+
 func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
-	data := func(offset int64, producer uint64) log.Batch {
-		return withAttributes(encode(t, offset, Record{Value: value(offset)}), 0x10, producer)
-	}
-	marker := func(offset int64, producer uint64, kind byte) log.Batch {
-		return withAttributes(encode(t, offset, Record{Key: []byte{0, 0, 0, kind}, Value: make([]byte, 6)}), 0x30, producer)
-	}
-	const abort, commit = 0, 1
 	dir := filepath.Join(t.TempDir(), "orders-0")
 	require.NoError(t, os.Mkdir(dir, 0o700))
-	replace(t, file(dir, 0, ".log"), slices.Concat(data(0, 1), data(1, 2), marker(2, 1, abort), data(3, 1), data(4, 3)))
-	replace(t, file(dir, 5, ".log"), slices.Concat(marker(5, 2, commit), data(6, 2), marker(7, 1, commit), marker(8, 2, abort),
+	replace(t, file(dir, 0, ".log"), slices.Concat(transactional(t, 0, 1), transactional(t, 1, 2), marker(t, 2, 1, abort), transactional(t, 3, 1), transactional(t, 4, 3)))
+	replace(t, file(dir, 5, ".log"), slices.Concat(marker(t, 5, 2, commit), transactional(t, 6, 2), marker(t, 7, 1, commit), marker(t, 8, 2, abort),
 		encode(t, 9, Record{Value: value(9)})))
 
 	path := filepath.Join(dir, "..", ".lock")
@@ -279,6 +282,22 @@ func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
 	}
 	check(open(t, dir, Options{ReadOnly: true}))
 	check(allCold(t, check(open(t, dir, Options{})), dir))
+}
+
+func TestRepairLetsNoOtherMarkerEndATransaction(t *testing.T) {
+	for kind := range byte(2) {
+		dir := t.TempDir()
+		replace(t, file(dir, 0, ".log"), slices.Concat(transactional(t, 0, 1), transactional(t, 1, 2), marker(t, 2, 2, commit)))
+		replace(t, file(dir, 3, ".log"), slices.Concat(marker(t, 3, 1, kind), transactional(t, 4, 1), marker(t, 5, 1, commit)))
+		require.NoError(t, open(t, dir, Options{}).Close())
+		flip(t, file(dir, 3, ".log"), 70)
+		report, err := partition.Repair(t.Context(), dir)
+		require.NoError(t, err)
+		require.Equal(t, []partition.Range{{From: 0, To: 1}, {From: 3, To: 4}}, report.Lost())
+		records := readAll(t, open(t, dir, Options{}))
+		require.Len(t, records, 2)
+		require.Equal(t, []int64{1, 4}, []int64{records[0].Offset, records[1].Offset})
+	}
 }
 
 func TestNoTimestampReadsAsZeroAndAgesByWriteTime(t *testing.T) {

@@ -41,45 +41,91 @@ func (p *Partition) inspect(ctx context.Context) (listing []tier.Object, damage,
 	if listing, err = p.cold.store.List(ctx, home.String()+"/"); err != nil {
 		return nil, nil, err
 	}
+	edition := cold.Editions(listing)[home].Number
+	if edition == 0 {
+		if err := p.checkInheritance(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
 	p.upkeep.mu.Lock()
 	defer p.upkeep.mu.Unlock()
 	if err := p.writable(); err != nil {
 		return nil, nil, err
 	}
-	edition := cold.Editions(listing)[home].Number
-	if edition > p.coldMarks().Edition {
-		return nil, nil, fmt.Errorf("the store has a later state of %v than this directory, which must be a copy of its files or an old snapshot; "+
+	v, marks := p.view.Load(), p.coldMarks()
+	own := slices.DeleteFunc(slices.Clone(v.uploaded), func(e cold.Entry) bool { return e.Owner != home.ID })
+	lacking, local := cold.Entries(own.Lacking(home.Label, listing)), v.segments[0].Base()
+	switch {
+	case edition > marks.Edition:
+		err = fmt.Errorf("the store has a later state of %v than this directory, which must be a copy of its files or an old snapshot; "+
 			"use Restore for the later state, or Backup for a partition that goes on from this one", home)
+	case len(own) > 0 && len(lacking) == len(own) && own[0].Base < marks.Published && (edition == 0 || own[0].Base < local):
+		err = errOtherStore(own[0].Name(home.Label), own[0].Base)
+	}
+	if p.cold.disowned.Store(err != nil); err != nil {
+		return nil, nil, err
 	}
 	if a := p.cold.published; a != nil && edition < a.Edition {
 		p.cold.published = nil
 	}
-	v := p.view.Load()
-	lacking := slices.DeleteFunc(v.uploaded.Lacking(home.Label, listing), func(e cold.Entry) bool { return e.Owner != home.ID })
-	if i := slices.IndexFunc(lacking, func(e cold.Entry) bool { return e.Base >= v.segments[0].Base() }); i >= 0 {
-		p.opts.Logger.Warn("the store has lost a segment, which will be uploaded again", "dir", p.dir.Path, "object", lacking[i].Name(home.Label))
-		if err := p.rewindLocked(lacking[i].Base); err != nil {
+	if again := lacking.From(local); len(again) > 0 {
+		p.opts.Logger.Warn("the store has lost a segment, which will be uploaded again", "dir", p.dir.Path, "object", again[0].Name(home.Label))
+		if err := p.rewindLocked(again[0].Base); err != nil {
 			return nil, nil, err
 		}
-		lacking = lacking[:i]
 	}
-	if len(lacking) == 0 {
-		return listing, nil, nil
-	}
-	damage = &CorruptError{
-		Path: lacking[0].Name(home.Label), Offset: lacking[0].Base,
-		Reason: fmt.Sprintf("the object is missing or of the wrong size (%d in all); check that this is the log's store, or give them up with DeleteBefore", len(lacking)),
-	}
-	if len(listing) == 0 { // another store, most likely
-		return nil, nil, damage
+	if lost := lacking.Below(local); len(lost) > 0 {
+		damage = &CorruptError{
+			Path: lost[0].Name(home.Label), Offset: lost[0].Base,
+			Reason: fmt.Sprintf("the object is missing or of the wrong size (%d in all); put them back, or give them up with DeleteBefore", len(lost)),
+		}
 	}
 	return listing, damage, nil
+}
+
+// checkInheritance keeps a backup or a restored copy from starting out in a store
+// that knows nothing of the log it came from.
+func (p *Partition) checkInheritance(ctx context.Context) error {
+	v := p.view.Load()
+	for _, e := range slices.Backward(v.uploaded) {
+		if e.Owner == v.home.ID {
+			continue
+		}
+		listing, err := p.cold.store.List(ctx, cold.Home{Label: v.home.Label, ID: e.Owner}.String()+"/")
+		if err == nil && len(listing) == 0 {
+			return errOtherStore(e.Name(v.home.Label), e.Base)
+		}
+		return err
+	}
+	return nil
+}
+
+func errOtherStore(object string, offset int64) error {
+	return &CorruptError{Path: object, Offset: offset, Reason: "the store has none of this log's segments; check that this is the log's store, and that it is mounted"}
+}
+
+// reinspect looks at the store again, so that no local copy is evicted on the word
+// of an object that has gone. Damage is for collect to report.
+func (p *Partition) reinspect(ctx context.Context) error {
+	if p.evictable(p.clock(), 0) == 0 {
+		return nil
+	}
+	if err := p.cold.talk.enter(ctx); err != nil {
+		return err
+	}
+	defer p.cold.talk.leave()
+	_, _, err := p.inspect(ctx)
+	return err
 }
 
 // publish brings the store's archive up to date.
 func (p *Partition) publish(ctx context.Context) (err error) {
 	c := &p.cold
-	defer func() { c.behind.Store(err != nil) }()
+	defer func() {
+		if err == nil || ctx.Err() == nil { // a caller that gave up says nothing of the store
+			c.behind.Store(err != nil)
+		}
+	}()
 	if err := p.audit(ctx); err != nil {
 		return err
 	}
@@ -153,7 +199,10 @@ func (p *Partition) announce() {
 	defer unbind()
 	ctx, cancel := context.WithTimeout(ctx, announceWithin)
 	defer cancel()
-	p.warn("the store will hear of the removal in the next pass", p.publish(ctx))
+	if err := p.publish(ctx); err != nil {
+		p.cold.behind.Store(true)
+		p.warn("the store will hear of the removal in the next pass", err)
+	}
 }
 
 // collect publishes, and then deletes the objects that the archive has no use for.

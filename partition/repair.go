@@ -2,6 +2,7 @@ package partition
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -65,28 +66,48 @@ func (p *Partition) repair(ctx context.Context, report *Report) error {
 	if err != nil {
 		return err
 	}
-	for _, seg := range p.view.Load().segments {
-		if err := p.repairSegment(ctx, seg, report); err != nil {
+	// Every segment is judged first, as damage in one can condemn batches in an earlier one.
+	segments, open := p.view.Load().segments, openTransactions{}
+	findings := make([]segment.Findings, len(segments))
+	for i, seg := range segments {
+		if findings[i], err = seg.Verify(ctx); err != nil {
+			return err
+		}
+		evicted := false
+		if len(findings[i].Damage) > 0 {
+			if evicted, err = p.fallBackOnCold(ctx, seg); err != nil {
+				return err
+			}
+		}
+		if evicted {
+			clear(open)
+		} else {
+			open.follow(seg, &findings[i])
+		}
+	}
+	for i, seg := range segments {
+		if err := p.repairSegment(seg, findings[i], report); err != nil {
 			return err
 		}
 	}
 	return p.finishLocked()
 }
 
-func (p *Partition) repairSegment(ctx context.Context, seg *segment.Segment, report *Report) error {
-	found, err := seg.Verify(ctx)
-	if err != nil {
-		return err
-	}
-	report.add(found, p.view.Load().start)
+func (p *Partition) repairSegment(seg *segment.Segment, found segment.Findings, report *Report) (err error) {
+	slices.SortFunc(found.Damage, func(a, b segment.Damage) int { return cmp.Compare(a.From.Byte, b.From.Byte) })
+	v := p.view.Load()
+	report.add(found, v.start)
 	if len(found.Damage) == 0 {
 		return nil
 	}
 	reported := report.Damage[len(report.Damage)-len(found.Damage):]
-	if evicted, err := p.fallBackOnCold(ctx, seg); evicted || err != nil {
+	if seg.Base() < v.segments[0].Base() { // evicted, so nothing is lost
 		for i := range reported {
 			reported[i].Offsets = Range{}
 		}
+		return nil
+	}
+	if err := p.forgetUploads(seg); err != nil {
 		return err
 	}
 	// Only a finished segment can change its length without the checkpoint knowing.

@@ -24,8 +24,7 @@ func (p *Partition) findArchive(ctx context.Context, id [16]byte) (*cold.Archive
 	return nil, nil
 }
 
-// repairManifest makes a lost manifest again from the store's archive. The segments
-// that are still local will be uploaded again.
+// repairManifest makes a lost manifest again from the store's archive.
 func (p *Partition) repairManifest(ctx context.Context, s *survey, report *Report) error {
 	cause := p.readManifest(s)
 	if !errors.Is(cause, ErrCorrupt) {
@@ -39,21 +38,37 @@ func (p *Partition) repairManifest(ctx context.Context, s *survey, report *Repor
 		case err != nil:
 			return errors.Join(cause, err)
 		case a != nil:
-			home, entries = a.Home, a.Entries.Below(c.Cold.LocalStart).From(c.Start)
+			home, entries = a.Home, p.stillTrue(a, c.Cold.LocalStart).Below(c.Cold.End).From(c.Start)
 		}
-		if !entries.Cover(c.Start, c.Cold.LocalStart) {
+		if !entries.Below(c.Cold.LocalStart).Cover(c.Start, c.Cold.LocalStart) {
 			return fmt.Errorf("%w, and this store has no copy of it; give the log's own store, or make the backup or the restore again", cause)
 		}
 	}
 	if err := p.giveUp(manifestName, cause, report); err != nil {
 		return err
 	}
-	s.stored.Cold.lower(c.Cold.LocalStart)
+	end := c.Cold.LocalStart
+	if n := len(entries); n > 0 {
+		end = entries[n-1].Next
+	}
+	s.stored.Cold.lower(end)
 	if err := p.createCheckpoint(s.stored); err != nil {
 		return err
 	}
 	_, err := cold.WriteManifest(p.path(manifestName), home, c.Cold.Serial, entries)
 	return err
+}
+
+// stillTrue returns the archive's entries below the first local segment, and those
+// after them that a local seal bears out: the archive may be older than a truncation.
+func (p *Partition) stillTrue(a *cold.Archive, local int64) cold.Entries {
+	dir := segment.Dir{Path: p.dir.Path, ID: a.Home.ID}
+	for _, e := range a.Entries.From(local) {
+		if seg, err := dir.Sealed(e.Base); err != nil || seg.Info() != e.Info {
+			return a.Entries.Below(e.Base)
+		}
+	}
+	return a.Entries
 }
 
 // recallCold completes a checkpoint that was made up from the local files, with the
@@ -71,16 +86,17 @@ func (p *Partition) recallCold(ctx context.Context, l listing, c *checkpoint) er
 	case err != nil || a == nil && (first == 0 || !l.has(manifestName)):
 		return err
 	case a == nil:
-		return fmt.Errorf("the checkpoint is lost, and this store knows nothing of the log; give the log's own store, or remove %s to give up what is cold: %w",
+		return fmt.Errorf("the checkpoint is lost, and this store knows nothing of the log; give the log's own store, make the backup or the restore again, or remove %s to give up what is cold: %w",
 			p.path(manifestName), ErrCorrupt)
 	}
-	entries := a.Entries.Below(first)
+	entries := p.stillTrue(a, first)
 	c.Generation, c.Cold = a.Generation+1, coldMarks{Serial: int64(len(entries)), Edition: a.Edition}
 	c.Start = max(c.Start, min(a.Start, c.Mark.Offset))
+	if evicted := entries.Below(first); len(evicted) > 0 {
+		c.Start, c.DenseFrom, c.Cold.LocalStart = a.Start, max(c.DenseFrom, denseFrom(evicted)), evicted[len(evicted)-1].Next
+	}
 	if n := len(entries); n > 0 {
-		end := entries[n-1].Next
-		c.Start, c.DenseFrom = a.Start, max(c.DenseFrom, denseFrom(entries))
-		c.Cold.LocalStart, c.Cold.Published, c.Cold.End = end, end, end
+		c.Cold.Published, c.Cold.End = entries[n-1].Next, entries[n-1].Next
 	}
 	if _, err := cold.WriteManifest(p.path(manifestName), a.Home, c.Cold.Serial, entries); err != nil {
 		return err
@@ -89,33 +105,57 @@ func (p *Partition) recallCold(ctx context.Context, l listing, c *checkpoint) er
 }
 
 // fallBackOnCold evicts a damaged segment if the store has it whole, so that nothing
-// is lost. If not, it makes sure that the repaired segment will be uploaded.
+// is lost.
 func (p *Partition) fallBackOnCold(ctx context.Context, seg *segment.Segment) (evicted bool, err error) {
-	v, end := p.view.Load(), seg.End().Offset
-	entries := v.uploaded.From(seg.Base()).Below(end)
-	if len(entries) == 0 {
+	end := seg.End().Offset
+	if len(p.view.Load().uploaded.From(seg.Base()).Below(end)) == 0 {
 		return false, nil
 	}
-	whole := entries[len(entries)-1].Next == end
-	for stream := p.cold.source.NewStream(v.home.Label, true); whole && len(entries) > 0; entries = entries[1:] {
-		found, err := stream.Verify(ctx, entries)
-		if err != nil {
-			return false, err
-		}
-		whole = len(found.Damage) == 0
+	if err := p.audit(ctx); err != nil {
+		return false, err
 	}
+	v := p.view.Load()
+	own := v.uploaded.From(seg.Base()).Below(end)
+	damage, err := p.firstColdDamage(ctx, v, own)
+	if err != nil {
+		return false, err
+	}
+	whole := damage == nil && len(own) > 0 && own[len(own)-1].Next == end
 	if whole {
-		if err := p.publish(ctx); err != nil {
+		// The local segments before it are evicted with it, so their objects must be whole too.
+		if damage, err = p.firstColdDamage(ctx, v, v.uploaded.From(v.segments[0].Base()).Below(seg.Base())); damage != nil {
+			return false, fmt.Errorf("%w; that segment is whole on the disk, and the one at offset %d in the store: copy the first %d bytes of %s over its .log, and repair again",
+				damage, seg.Base(), own[0].Size, own[0].Name(v.home.Label))
+		}
+		if err = errors.Join(err, p.publish(ctx)); err != nil {
 			return false, err
 		}
 	}
 	p.upkeep.mu.Lock()
 	defer p.upkeep.mu.Unlock()
 	if !whole || p.coldMarks().Published < end {
-		return false, p.rewindLocked(seg.Base())
+		return false, nil
 	}
 	if err := p.evictLocked(v.find(end)); err != nil {
 		return false, err
 	}
 	return true, p.unlinkDroppedLocked()
+}
+
+// forgetUploads makes sure that a segment is uploaded again once it is repaired.
+func (p *Partition) forgetUploads(seg *segment.Segment) error {
+	p.upkeep.mu.Lock()
+	defer p.upkeep.mu.Unlock()
+	return p.rewindLocked(seg.Base())
+}
+
+func (p *Partition) firstColdDamage(ctx context.Context, v *view, entries cold.Entries) (*CorruptError, error) {
+	for stream := p.cold.source.NewStream(v.home.Label, true); len(entries) > 0; entries = entries[1:] {
+		if found, err := stream.Verify(ctx, entries); err != nil {
+			return nil, err
+		} else if len(found.Damage) > 0 {
+			return found.Damage[0].Cause, nil
+		}
+	}
+	return nil, nil
 }

@@ -2,9 +2,12 @@ package partition
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/segment"
 )
 
 // transactions hides what Kafka's read_committed consumers would not see. seglog
@@ -79,4 +82,46 @@ func (t *transactions) scan(ctx context.Context, p *Partition, v *view, pl *plac
 	}
 	t.scanned = max(t.scanned, pl.at.Offset)
 	return nil
+}
+
+// openTransactions holds, for each producer, the batches that a repair has passed
+// and whose marker it has not. Lost offsets may have held that marker, and a later
+// one must not be taken for it, so the batches are given up with them.
+type openTransactions map[int64][]undecided
+
+type undecided struct {
+	in     *segment.Findings
+	damage segment.Damage
+}
+
+func (open openTransactions) follow(seg *segment.Segment, found *segment.Findings) {
+	damage, parts := slices.Clone(found.Damage), found.Transactional
+	found.Transactional = nil
+	for len(damage) > 0 || len(parts) > 0 {
+		if len(parts) == 0 || len(damage) > 0 && damage[0].From.Byte < parts[0].From.Byte {
+			if damage[0].From.Offset < damage[0].To.Offset {
+				open.giveUp()
+			}
+			damage = damage[1:]
+			continue
+		}
+		if part := parts[0]; part.Marker {
+			delete(open, part.Producer)
+		} else {
+			d := segment.Damage{From: part.From, To: part.To, Cause: seg.Corrupt(part.From, errUndecided)}
+			open[part.Producer] = append(open[part.Producer], undecided{found, d})
+		}
+		parts = parts[1:]
+	}
+}
+
+var errUndecided = errors.New("the end of its transaction may be among the offsets lost later")
+
+func (open openTransactions) giveUp() {
+	for _, batches := range open {
+		for _, b := range batches {
+			b.in.Damage = append(b.in.Damage, b.damage)
+		}
+	}
+	clear(open)
 }

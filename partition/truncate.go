@@ -43,10 +43,12 @@ func (p *Partition) TruncateFrom(offset int64) error {
 	}
 }
 
-// truncate reports whether the store had any of the records.
+// truncate reports whether the store may have any of the records. After a repair
+// its archive can reach further than the manifest.
 func (p *Partition) truncate(offset int64, t *thawed) (uploaded bool, err error) {
 	defer p.lockAll()()
-	uploaded = offset < p.view.Load().uploadedEnd()
+	v := p.view.Load()
+	uploaded = p.opts.Tier != nil && v.hasManifest && offset < v.active().Base()
 	if err = p.truncateLocked(offset, t); t != nil && err != nil && p.failure.Load() == nil {
 		p.warn("a downloaded segment stays until the next open", vfs.Remove(t.path))
 	}

@@ -32,16 +32,23 @@ func (p *Partition) retainTiered(caller context.Context) (retention.Result, erro
 		return retention.Result{}, err
 	}
 	uploaded, evicted, storeErr := p.uploadBacklog(ctx)
+	// One outage is waited for once, and reported once.
+	ask := func(request func(context.Context) error) {
+		if !errors.Is(storeErr, ErrUnavailable) {
+			storeErr = cmp.Or(storeErr, request(ctx))
+		}
+	}
 	// What was uploaded is published first, so that this pass can evict it.
 	if marks := p.coldMarks(); marks.Published < marks.End && marks.End > p.view.Load().start {
-		storeErr = cmp.Or(storeErr, p.publish(ctx))
+		ask(p.publish)
 	}
+	ask(p.reinspect)
 	if ctx.Err() != nil {
 		caller = context.WithoutCancel(caller) // a store that hangs must not keep the disk from being freed
 	}
 	result, err := p.retain(caller, 0)
 	result.Uploaded, result.Evicted = uploaded, result.Evicted+evicted
-	storeErr = cmp.Or(storeErr, p.collect(ctx)) // one outage is reported once
+	ask(p.collect)
 	return result, p.unlessClosed(errors.Join(storeErr, err))
 }
 
@@ -70,9 +77,15 @@ func (p *Partition) uploadBacklog(ctx context.Context) (uploaded, evicted int, e
 			if err := p.publish(ctx); err != nil {
 				return uploaded, evicted, err
 			}
+			if err := p.reinspect(ctx); err != nil {
+				return uploaded, evicted, err
+			}
 			n, err := p.evict(0)
 			if evicted, unpublished = evicted+n, 0; err != nil {
 				return uploaded, evicted, err
+			}
+			if p.view.Load().uploadedEnd() < v.uploadedEnd() {
+				return uploaded, evicted, nil // the store lost a segment, and the next pass starts there
 			}
 		}
 		switch err := p.upload(ctx, v, seg); {

@@ -22,6 +22,23 @@ type Findings struct {
 	Damage           []Damage
 	// Stale says why the stored indexes are of no use, if so.
 	Stale error
+	// Transactional is the whole batches of Kafka's transactions, in order.
+	Transactional []TransactionPart
+}
+
+// TransactionPart is a batch of a producer's records, or the marker that ends them.
+type TransactionPart struct {
+	From, To log.Position
+	Producer int64
+	Marker   bool
+}
+
+func (f *Findings) noteTransaction(p piece) {
+	producer, isData := p.batch.Transaction()
+	if _, _, isMarker := p.batch.Marker(); isData || isMarker {
+		from := log.Position{Byte: p.at.Byte, Offset: p.batch.BaseOffset()}
+		f.Transactional = append(f.Transactional, TransactionPart{From: from, To: p.end, Producer: producer, Marker: isMarker})
+	}
 }
 
 // Verify reads and decodes every batch.
@@ -43,6 +60,7 @@ func (s *Segment) Verify(ctx context.Context) (found Findings, err error) {
 			records, err := count(decoder, p.batch)
 			if err == nil {
 				found.Batches, found.Records = found.Batches+1, found.Records+records
+				found.noteTransaction(p)
 				continue
 			}
 			p.damage = s.Corrupt(log.Position{Byte: p.at.Byte, Offset: p.batch.BaseOffset()}, err)

@@ -143,7 +143,7 @@ func (d *dir) walk(ctx context.Context, parent, prefix string, yield func(Object
 	for _, entry := range entries {
 		name, unfinished := strings.CutSuffix(parent+entry, vfs.TempSuffix)
 		matches := strings.HasPrefix(name, prefix)
-		if !matches && !strings.HasPrefix(prefix, name+"/") || name == "lost+found" { // a disk's own, and not readable
+		if !matches && !strings.HasPrefix(prefix, parent+entry+"/") || name == "lost+found" { // a disk's own, and not readable
 			continue
 		}
 		info, err := vfs.Stat(filepath.Join(d.root, parent, entry))
@@ -152,7 +152,7 @@ func (d *dir) walk(ctx context.Context, parent, prefix string, yield func(Object
 		case err != nil:
 			return false, err
 		case info.IsDir:
-			if more, err := d.walk(ctx, name+"/", prefix, yield); !more {
+			if more, err := d.walk(ctx, parent+entry+"/", prefix, yield); !more {
 				return false, err
 			}
 		case matches && !yield(Object{Name: name, Size: info.Size, Unfinished: unfinished}, nil):
