@@ -80,19 +80,21 @@ func (a *app) withTopic(need access, name string, work func(*topic.Topic) error)
 
 // eachTopic runs work on the topics named, or else on all. One that fails stops no other.
 func (a *app) eachTopic(need access, names []string, work func(*topic.Topic) error) error {
-	return a.withDir(need, func(d *topic.Dir) (failures error) {
-		if len(names) == 0 {
-			names, failures = d.List()
+	return a.withDir(need, func(d *topic.Dir) error { return eachTopicIn(d, names, work) })
+}
+
+func eachTopicIn(d *topic.Dir, names []string, work func(*topic.Topic) error) (failures error) {
+	if len(names) == 0 {
+		names, failures = d.List()
+	}
+	for _, name := range names {
+		t, err := d.Topic(name)
+		if err == nil {
+			err = work(t)
 		}
-		for _, name := range names {
-			t, err := d.Topic(name)
-			if err == nil {
-				err = work(t)
-			}
-			failures = errors.Join(failures, err)
-		}
-		return failures
-	})
+		failures = errors.Join(failures, err)
+	}
+	return failures
 }
 
 // valuesOf returns a partition's settings as numbers.

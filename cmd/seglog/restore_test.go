@@ -4,8 +4,11 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/retention"
 )
 
 func TestTierFromUploadToRestore(t *testing.T) {
@@ -74,4 +77,15 @@ func TestPurgeRemovesWhatADeletedCopyInherited(t *testing.T) {
 	require.NoError(t, err)
 	require.Empty(t, left)
 	require.Contains(t, s.fails("purge --tier", store, name), "has nothing of")
+}
+
+func TestRetainGoesOnPastAPassThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		answer := make(chan int)
+		wait := overlap(func() (retention.Result, error) { return retention.Result{Evicted: <-answer}, nil })
+		answer <- 3
+		result, err := wait()
+		require.NoError(t, err)
+		require.Equal(t, 3, result.Evicted)
+	})
 }

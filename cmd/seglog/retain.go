@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -34,17 +36,27 @@ func retainCommand(a *app) *cobra.Command {
 		var total int64
 		var uploaded, evicted int
 		stop := a.progress(func() string { return "running retention" })
-		err := a.eachTopic(need, names, func(t *topic.Topic) (failures error) {
-			for n, p := range t.Partitions() {
-				if err := checkAgeIsChosen(ctx, t, p); err != nil {
-					return errors.Join(failures, err)
+		err := a.withDir(need, func(d *topic.Dir) error {
+			var reports []func() error
+			failures := eachTopicIn(d, names, func(t *topic.Topic) error {
+				for n, p := range t.Partitions() {
+					if err := checkAgeIsChosen(ctx, t, p); err != nil {
+						return err
+					}
+					wait := overlap(func() (retention.Result, error) { return pass(p, ctx) })
+					reports = append(reports, func() error {
+						result, err := wait()
+						for _, d := range result.Dropped {
+							rows = append(rows, dropRow{t.Name(), n, d.BaseOffset, d.NextOffset, d.Bytes, d.Reason})
+						}
+						total, uploaded, evicted = total+result.Bytes, uploaded+result.Uploaded, evicted+result.Evicted
+						return err
+					})
 				}
-				result, err := pass(p, ctx)
-				for _, d := range result.Dropped {
-					rows = append(rows, dropRow{t.Name(), n, d.BaseOffset, d.NextOffset, d.Bytes, d.Reason})
-				}
-				uploaded, evicted = uploaded+result.Uploaded, evicted+result.Evicted
-				total, failures = total+result.Bytes, errors.Join(failures, err)
+				return nil
+			})
+			for _, report := range reports {
+				failures = errors.Join(failures, report())
 			}
 			return failures
 		})
@@ -65,6 +77,21 @@ func retainCommand(a *app) *cobra.Command {
 	})
 	c.Flags().BoolVar(&dryRun, "dry-run", false, "only show what would go; works beside a running service")
 	return c
+}
+
+// overlap starts a pass and waits a second at most, as topic.Dir.Retain does, so that
+// a store that hangs holds up the partitions together. wait returns the outcome.
+func overlap(pass func() (retention.Result, error)) (wait func() (retention.Result, error)) {
+	wait, done := sync.OnceValues(pass), make(chan struct{})
+	go func() {
+		defer close(done)
+		_, _ = wait()
+	}()
+	select {
+	case <-done:
+	case <-time.After(time.Second):
+	}
+	return wait
 }
 
 // checkAgeIsChosen refuses a pass that would drop segments by the default
