@@ -82,12 +82,25 @@ func Topic(ctx context.Context, logDir, topic string, partitions []Source, progr
 // findEmpty returns the broker's directories for the topic. They must never have
 // held a record, unless an export that was cut short put it there.
 func findEmpty(logDir, topic string, n int, resumed bool) ([]string, error) {
+	all, err := vfs.List(logDir)
+	if err != nil {
+		return nil, err
+	}
+	held := 0
+	for _, name := range all {
+		if number, ok := strings.CutPrefix(name, topic+"-"); ok && number != "" && strings.Trim(number, "0123456789") == "" {
+			held++
+		}
+	}
+	if held != n {
+		return nil, fmt.Errorf("%w: %s holds %d partitions of %s, and the export needs exactly %d", ErrNoTopic, logDir, held, topic, n)
+	}
 	var dirs []string
-	for i := 0; ; i++ {
+	for i := range n {
 		dir := filepath.Join(logDir, topic+"-"+strconv.Itoa(i))
 		names, err := vfs.List(dir)
 		if errors.Is(err, fs.ErrNotExist) {
-			break
+			return nil, fmt.Errorf("%w: %s is missing, so another broker or log directory has that partition", ErrNoTopic, dir)
 		} else if err != nil {
 			return nil, err
 		}
@@ -104,9 +117,6 @@ func findEmpty(logDir, topic string, n int, resumed bool) ([]string, error) {
 			}
 		}
 		dirs = append(dirs, dir)
-	}
-	if len(dirs) != n {
-		return nil, fmt.Errorf("%w: %s holds %d partitions of %s, and the export needs exactly %d", ErrNoTopic, logDir, len(dirs), topic, n)
 	}
 	return dirs, nil
 }
@@ -132,7 +142,7 @@ func exportPartition(ctx context.Context, from Source, dir string, progress func
 	for _, s := range from.Segments() {
 		offsets := partition.Range{From: max(s.BaseOffset, start), To: min(s.NextOffset, end)}
 		if offsets.From < offsets.To {
-			if err := exportSegment(ctx, from, s, offsets, to.File(offsets.From, segment.Log)); err != nil {
+			if err := exportSegment(ctx, from, s, offsets, to); err != nil {
 				return err
 			}
 		}

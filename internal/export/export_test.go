@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -93,6 +94,24 @@ func TestWholeSegmentsAreCopiedAndDeletedRecordsAreNot(t *testing.T) {
 	require.Equal(t, original, copied)
 }
 
+func TestASegmentThatOutgrowsKafkasLimitIsSplit(t *testing.T) {
+	const limit = 500_000
+	export.SplitAt(t, limit)
+	s, logDir := open(t, t.TempDir(), partition.Options{Properties: map[string]string{"compression.type": "lz4"}}), newLogDir(t, t.TempDir(), 1)
+	_, err := s.Append(slices.Repeat([]partition.Record{{Value: make([]byte, 100_000)}}, 30)...)
+	require.NoError(t, errors.Join(err, s.DeleteBefore(1)))
+	require.NoError(t, run(t, logDir, []export.Source{s}))
+	requireExported(t, logDir, []export.Source{s})
+
+	paths, err := filepath.Glob(filepath.Join(logDir, "*", "*.log"))
+	require.NoError(t, err)
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		require.NoError(t, err)
+		require.Less(t, info.Size(), int64(2*limit))
+	}
+}
+
 func TestColdSegmentsAreExported(t *testing.T) {
 	store, err := tier.Dir(t.TempDir())
 	require.NoError(t, err)
@@ -118,7 +137,14 @@ func TestRefusals(t *testing.T) {
 		require.ErrorIs(t, run(t, newLogDir(t, t.TempDir(), partitions), sources), export.ErrNoTopic)
 	}
 
+	for partitions, elsewhere := range map[int]string{3: "orders-1", 4: "orders-2"} {
+		logDir := newLogDir(t, t.TempDir(), partitions)
+		require.NoError(t, os.RemoveAll(filepath.Join(logDir, elsewhere)))
+		require.ErrorIs(t, run(t, logDir, sources), export.ErrNoTopic)
+	}
+
 	logDir := newLogDir(t, t.TempDir(), 2)
+	write(t, filepath.Join(logDir, "orders-2-0", firstLog), "") // another topic's
 	lock, err := vfs.At(logDir).Lock(filepath.Join(logDir, ".lock"))
 	require.NoError(t, err)
 	require.ErrorIs(t, run(t, logDir, sources), partition.ErrLocked)

@@ -17,15 +17,25 @@ import (
 
 var errCannotCopy = errors.New("the segment cannot be copied as it is")
 
+// splitBytes ends a segment that is written anew. Without its compression it could
+// reach 2 GiB, which Kafka cannot load.
+var splitBytes = 1 << 30
+
 // exportSegment copies a segment byte for byte where it can. Otherwise it writes
 // the records that a reader gets, which also explains any damage.
-func exportSegment(ctx context.Context, from Source, s partition.Segment, offsets partition.Range, path string) error {
+func exportSegment(ctx context.Context, from Source, s partition.Segment, offsets partition.Range, to segment.Dir) error {
 	err := errCannotCopy
 	if offsets == (partition.Range{From: s.BaseOffset, To: s.NextOffset}) {
-		err = writeFile(path, func(w io.Writer) error { return copyBatches(ctx, w, from.Dir, s) })
+		err = writeFile(to.File(offsets.From, segment.Log), func(w io.Writer) error { return copyBatches(ctx, w, from.Dir, s) })
 	}
-	if errors.Is(err, errCannotCopy) {
-		err = writeFile(path, func(w io.Writer) error { return encodeRecords(ctx, w, from.Partition, offsets) })
+	if !errors.Is(err, errCannotCopy) {
+		return err
+	}
+	for err = nil; err == nil && offsets.From < offsets.To; {
+		err = writeFile(to.File(offsets.From, segment.Log), func(w io.Writer) (err error) {
+			offsets.From, err = encodeRecords(ctx, w, from.Partition, offsets)
+			return err
+		})
 	}
 	return err
 }
@@ -84,20 +94,24 @@ func isAnotherClusters(b log.Batch) bool {
 }
 
 // encodeRecords writes a batch for each run of offsets that one read returns.
-func encodeRecords(ctx context.Context, w io.Writer, p *partition.Partition, offsets partition.Range) error {
+// It returns the offset at which the next file must start.
+func encodeRecords(ctx context.Context, w io.Writer, p *partition.Partition, offsets partition.Range) (next int64, err error) {
 	reader, err := p.NewReader(offsets.From, partition.ReaderOptions{ReuseBuffers: true, MaxBytes: 256 << 10})
 	if err != nil {
-		return err
+		return 0, err
 	}
 	// A record without a time has none to keep, and is dated 1970.
 	encoding := log.Encoding{MaxSize: log.MaxBatchSize, Latest: math.MaxInt64}
 	var batch log.Batch
-	for reader.Offset() < offsets.To {
+	for size := 0; reader.Offset() < offsets.To; {
+		if size >= splitBytes {
+			return reader.Offset(), nil
+		}
 		records, err := reader.Read(ctx)
 		if errors.Is(err, io.EOF) {
-			return nil
+			return offsets.To, nil
 		} else if err != nil {
-			return err
+			return 0, err
 		}
 		for len(records) > 0 && records[0].Offset < offsets.To {
 			first, n := records[0].Offset, 1
@@ -105,14 +119,14 @@ func encodeRecords(ctx context.Context, w io.Writer, p *partition.Partition, off
 				n++
 			}
 			if batch, err = encoding.Encode(batch, records[:n]); err != nil {
-				return err
+				return 0, err
 			}
 			batch.SetBaseOffset(first)
 			if _, err := w.Write(batch); err != nil {
-				return err
+				return 0, err
 			}
-			records = records[n:]
+			records, size = records[n:], size+len(batch)
 		}
 	}
-	return nil
+	return offsets.To, nil
 }
