@@ -1,13 +1,13 @@
 // Edgebuffer takes a record from each line of its input and forwards it to Kafka.
 // While Kafka is out of reach the records wait on disk, within a fixed budget: if
-// that runs out, the oldest go, and the loss is logged when the link is back.
+// that runs out, the oldest go, and the loss is logged when the link is back. A
+// record that Kafka refuses is kept in a second log; when that is full, the program stops.
 //
 //	sensor | go run ./examples/edgebuffer -brokers localhost:9092 -topic readings
 package main
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -54,24 +54,24 @@ func main() {
 	}
 }
 
-// open returns a log that never takes more than budget: its oldest segment goes to make room.
+// open returns a log that never takes more than budget.
 func (b buffer) open(name string, budget int64, policy retention.Policy) (*partition.Partition, error) {
 	return partition.Open(filepath.Join(b.dir, name), partition.Options{
 		DiskBudget:   budget,
 		SegmentBytes: min(budget/8, 64<<20),
-		Retention:    retention.Any(policy, retention.MakeRoom()), // without MakeRoom, a full log refuses appends
+		Retention:    policy,
 		Logger:       b.logger,
 	})
 }
 
 // run returns when the input has ended and all of it is in Kafka, or when ctx ends.
 func (b buffer) run(ctx context.Context, client *kgo.Client, input io.Reader) (err error) {
-	waiting, err := b.open("waiting", b.budget/8*7, retention.Consumed(kafka.DefaultCursor))
+	waiting, err := b.open("waiting", b.budget/8*7, retention.Any(retention.Consumed(kafka.DefaultCursor), retention.MakeRoom()))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, waiting.Close()) }()
-	rejected, err := b.open("rejected", b.budget/8, retention.Forever())
+	rejected, err := b.open("rejected", b.budget/8, retention.Forever()) // without MakeRoom, a full log refuses appends
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (b buffer) run(ctx context.Context, client *kgo.Client, input io.Reader) (e
 	upkeep.Go(func() {
 		retention.Run(live, time.Minute, func(err error) { b.logger.Warn("retention failed", "error", err) }, waiting)
 	})
-	go func() { stop(store(input, waiting)) }() // a read cannot be interrupted, so nothing waits for this
+	go func() { stop(b.store(input, waiting)) }() // a read cannot be interrupted, so nothing waits for this
 	err = kafka.ForwardPartition(live, client, waiting, opts)
 	stop(err)
 	upkeep.Wait()
@@ -104,13 +104,21 @@ func (b buffer) run(ctx context.Context, client *kgo.Client, input io.Reader) (e
 	return kafka.ForwardPartition(ctx, client, waiting, opts)
 }
 
-// store appends lines until the input ends, which is io.EOF.
-func store(input io.Reader, to *partition.Partition) error {
-	lines := bufio.NewScanner(input)
-	for lines.Scan() {
-		if _, err := to.Append(partition.Record{Value: lines.Bytes()}); err != nil {
+// store appends lines until the input ends, which is io.EOF. It drops a line that
+// is too long for the budget or for Kafka's default limit, and logs that.
+func (b buffer) store(input io.Reader, to *partition.Partition) error {
+	lines := bufio.NewReaderSize(input, int(min(b.budget/16, 1<<20)))
+	for dropping := false; ; {
+		line, more, err := lines.ReadLine()
+		switch {
+		case err != nil || dropping:
+		case more:
+			b.logger.Error("a line is too long, and was dropped", "limit", lines.Size())
+		default:
+			_, err = to.Append(partition.Record{Value: line})
+		}
+		if dropping = more; err != nil {
 			return err
 		}
 	}
-	return cmp.Or(lines.Err(), io.EOF)
 }

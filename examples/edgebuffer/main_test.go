@@ -37,13 +37,41 @@ func diskUsed(t *testing.T, dir string) (used int64) {
 	return used
 }
 
+func newCluster(t *testing.T) (*kfake.Cluster, *kgo.Client) {
+	var network kfake.VirtualNetwork
+	cluster, err := kfake.NewCluster(kfake.ListenFn(network.Listen), kfake.Ports(9092), kfake.SeedTopics(1, "readings"))
+	require.NoError(t, err)
+	t.Cleanup(cluster.Close)
+	return cluster, kafkatest.Client(t, cluster.ListenAddrs()[0], kgo.Dialer(network.DialContext))
+}
+
+func TestWhatIsSetAsideIsNeverDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster, client := newCluster(t)
+		cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.InvalidTimestamp, Count: -1})
+		b := buffer{dir: t.TempDir(), topic: "readings", budget: 2 << 20, logger: slog.New(slog.DiscardHandler)}
+		input := strings.Repeat(strings.Repeat(".", 20_000)+"\n", 20)
+		require.ErrorIs(t, b.run(t.Context(), client, strings.NewReader(input)), partition.ErrFull)
+	})
+}
+
+func TestLongLines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, client := newCluster(t)
+		var logged bytes.Buffer
+		b := buffer{dir: t.TempDir(), topic: "readings", budget: 2 << 20, logger: slog.New(slog.NewTextHandler(&logged, nil))}
+		long := strings.Repeat(".", 100_000)
+		require.NoError(t, b.run(t.Context(), client, strings.NewReader(long+"\n"+strings.Repeat(long, 30)+"\nlast")))
+		got := kafkatest.Partition(t, client, "readings", 0).All()
+		require.Len(t, got, 2)
+		require.Equal(t, []string{long, "last"}, []string{string(got[0].Value), string(got[1].Value)})
+		require.Equal(t, 1, strings.Count(logged.String(), "too long"))
+	})
+}
+
 func TestAnOutageLongerThanTheDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var network kfake.VirtualNetwork
-		cluster, err := kfake.NewCluster(kfake.ListenFn(network.Listen), kfake.Ports(9092), kfake.SeedTopics(1, "readings"))
-		require.NoError(t, err)
-		defer cluster.Close()
-		client := kafkatest.Client(t, cluster.ListenAddrs()[0], kgo.Dialer(network.DialContext))
+		cluster, client := newCluster(t)
 		fail := func(err *kerr.Error, count int) *kfake.FaultHandle {
 			return cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: err, Count: count})
 		}
