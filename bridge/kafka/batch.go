@@ -32,6 +32,9 @@ type batch struct {
 var batches = sync.Pool{New: func() any { return &batch{plain: make([]byte, headerSize)} }}
 
 func (b *batch) release() {
+	if cap(b.plain) > 4*len(b.plain)+4096 {
+		return // or every lane would in time hold a buffer of the largest size
+	}
 	b.offsets, b.plain = b.offsets[:0], b.plain[:headerSize]
 	batches.Put(b)
 }

@@ -211,7 +211,7 @@ func BenchmarkForward(b *testing.B) {
 			forward := func() time.Duration {
 				require.NoError(b, orders.Group(kafka.DefaultCursor).Reset(0))
 				began := time.Now()
-				require.NoError(b, kafka.Forward(b.Context(), client, orders, kafka.Options{Topic: remote, StopAtEnd: true}))
+				require.NoError(b, kafka.Forward(b.Context(), client, orders, kafka.Options{Topic: remote, Cursor: kafka.DefaultCursor, StopAtEnd: true}))
 				return time.Since(began)
 			}
 			produce := func() time.Duration {

@@ -35,7 +35,7 @@ import (
 // partition's ID, a colon, and the record's local offset in decimal.
 const OriginHeader = "seglog.origin"
 
-// DefaultCursor is the default of Options.Cursor.
+// DefaultCursor is the default of Options.Cursor, but see Options.CursorFor.
 const DefaultCursor = "kafka"
 
 // Options configure forwarding. With the zero value, no record is ever passed over.
@@ -43,13 +43,16 @@ type Options struct {
 	// Topic is the topic in Kafka. For Forward, the default is the local topic's name.
 	Topic string
 	// Cursor names the cursor that records progress in each partition; in a topic
-	// it shows as a group. A new one starts at the earliest record. Only one
-	// forwarder at a time may use it.
+	// it shows as a group. A new one starts at the earliest record. Each destination
+	// needs its own, or it gets only what the others have not: the default tells no
+	// two clusters apart, nor two topics of ForwardPartition. A cursor that another
+	// call is using is refused.
 	Cursor string
 
 	// ByKey sends a keyed record where Kafka's own producer would, so only each key's
 	// records stay in order. Otherwise all of local partition i goes to partition i,
-	// modulo the number that Kafka has when forwarding starts.
+	// modulo the number that Kafka has when forwarding starts. Drain the backlog
+	// before a Grow that moves keys, or their new records can overtake the old.
 	ByKey bool
 	// Origin adds OriginHeader to each record, after its own headers, so that a
 	// consumer can drop duplicates. A record is then synced before it is sent.
@@ -70,8 +73,18 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+// CursorFor returns the cursor that Forward uses for a topic. If Topic has another
+// name than from, the default is DefaultCursor, a dot and that name.
+func (o Options) CursorFor(from *topic.Topic) string {
+	if o.Topic != "" && o.Topic != from.Name() {
+		return cmp.Or(o.Cursor, DefaultCursor+"."+o.Topic)
+	}
+	return cmp.Or(o.Cursor, DefaultCursor)
+}
+
 // RejectedError is a record that Kafka will never take: it is too large for the
-// topic, say, or has no key and the topic is compacted.
+// topic, say, or has no key and the topic is compacted. One dated too far ahead
+// counts too, although Kafka might take it later.
 type RejectedError struct {
 	// Partition is the local one's number, and Record has its local offset.
 	Partition int
@@ -92,7 +105,7 @@ func (e *RejectedError) Unwrap() error { return e.Err }
 // person: a rejected record, refused credentials, or an error of the local log,
 // which must be open for writing. Call it again to carry on from the cursor.
 func Forward(ctx context.Context, client *kgo.Client, from *topic.Topic, opts Options) error {
-	opts.Topic = cmp.Or(opts.Topic, from.Name())
+	opts.Topic, opts.Cursor = cmp.Or(opts.Topic, from.Name()), opts.CursorFor(from)
 	return forwardAll(ctx, client, from.Partitions, opts)
 }
 
@@ -126,11 +139,26 @@ func forwardAll(ctx context.Context, client *kgo.Client, partitions func() []*pa
 	return fmt.Errorf("forward to Kafka's topic %s: %w", opts.Topic, err)
 }
 
+// claims holds a claim for each cursor that a forwarder is using. Only one process can write a log.
+var claims sync.Map
+
+type claim struct {
+	log    *partition.Partition
+	cursor string
+}
+
 func (f *forwarder) run(ctx context.Context, partitions func() []*partition.Partition) error {
 	g := newGroup(ctx)
 	for started := 0; ; pause(g.ctx, growthInterval) {
 		for all := partitions(); started < len(all); started++ {
-			number := started
+			number, mine := started, claim{all[started], f.Cursor}
+			if _, taken := claims.LoadOrStore(mine, nil); taken {
+				g.run(func() error {
+					return fmt.Errorf("another forwarder is using the cursor %q; give each its own Options.Cursor", f.Cursor)
+				})
+				return g.wait()
+			}
+			defer claims.Delete(mine)
 			g.run(func() error { return f.forward(g.ctx, number, all[number]) })
 		}
 		if f.StopAtEnd || g.ctx.Err() != nil {

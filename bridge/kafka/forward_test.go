@@ -71,6 +71,46 @@ func TestFollowsATopicAsItGrows(t *testing.T) {
 	})
 }
 
+func TestEachTopicInKafkaHasItsOwnCursor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFake(t, 1)
+		require.NoError(t, f.CreateTopic("other", 1, nil))
+		_, orders := openTopic(t, t.TempDir(), 1)
+		fill(t, orders.Partitions()[0], 10)
+		for _, name := range []string{"orders", "other"} {
+			require.NoError(t, kafka.Forward(t.Context(), f.client, orders, kafka.Options{Topic: name, StopAtEnd: true}))
+			require.Len(t, kafkatest.Partition(t, f.client, name, 0).All(), 10)
+		}
+		groups, err := orders.Groups()
+		require.NoError(t, err)
+		require.Equal(t, []string{"kafka", "kafka.other"}, groups)
+	})
+}
+
+func TestACursorHasOneForwarderAtATime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, p := newFake(t, 1), open(t, unsynced)
+		stop := start(t, f.client, p, kafka.Options{})
+		synctest.Wait()
+		for range 2 {
+			require.ErrorContains(t, drain(t, f.client, p, kafka.Options{}), "another forwarder")
+		}
+		require.NoError(t, drain(t, f.client, p, kafka.Options{Cursor: "second"}))
+		require.Equal(t, context.Canceled, stop())
+		require.NoError(t, drain(t, f.client, p, kafka.Options{}))
+	})
+}
+
+func TestNothingToSendNeedsNoCluster(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, p := newFake(t, 1), open(t, unsynced)
+		require.NoError(t, f.DeleteTopic("orders"))
+		stop := start(t, f.client, p, kafka.Options{StopAtEnd: true})
+		synctest.Wait()
+		require.NoError(t, stop())
+	})
+}
+
 func TestByKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, p := newFake(t, 5), open(t, unsynced)
@@ -122,12 +162,11 @@ func TestRecordsAfterATruncationAreNeitherSkippedNorTakenForDuplicates(t *testin
 				stop := start(t, f.client, p, kafka.Options{Origin: true})
 				synctest.Wait()
 				time.Sleep(wait)
-				resumeAt := min(cursor(t, p), 15)
 				require.NoError(t, p.TruncateFrom(15))
 				fill(t, p, 40)
 				time.Sleep(time.Minute)
 				require.Equal(t, context.Canceled, stop())
-				want := slices.Concat(before, kafkatest.ReadAll(t, p)[resumeAt:])
+				want := slices.Concat(before, kafkatest.ReadAll(t, p)[15:])
 				kafkatest.RequireSame(t, renumbered(want), firstDeliveries(t, f.records(0)))
 			})
 		})

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"os"
+	"regexp"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +20,18 @@ import (
 // stopGrace is how long a request that is on the wire may outlive its context, so
 // that a clean stop sends nothing twice.
 const stopGrace = 2 * time.Second
+
+// A batch of several records that times out is halved, down to minNarrowed bytes.
+// Batches then stay that small for narrowFor, in case it was the link that was slow.
+const minNarrowed, narrowFor = 8 << 10, 10 * time.Minute
+
+var errSlow = errors.New("the batch timed out, and a smaller one may not")
+
+// narrowing is a limit on batches that lapses.
+type narrowing struct {
+	bytes int
+	until time.Time
+}
 
 // remote is the topic in Kafka.
 //
@@ -38,6 +53,16 @@ type remote struct {
 	count    atomic.Int64          // of partitions
 	maxBatch atomic.Int64          // falls when the broker finds a batch too large
 	route    atomic.Pointer[route] // nil when it must be asked for
+	narrowed atomic.Pointer[narrowing]
+}
+
+// batchLimit returns how large a new batch may be.
+func (r *remote) batchLimit() int {
+	limit := int(r.maxBatch.Load())
+	if n := r.narrowed.Load(); n != nil && time.Now().Before(n.until) {
+		return min(limit, n.bytes)
+	}
+	return limit
 }
 
 // route is where the topic's partitions are.
@@ -76,8 +101,9 @@ func (r *remote) partitions(ctx context.Context) (int, error) {
 	return int(r.count.Load()), err
 }
 
-// produce returns when Kafka has acknowledged a batch, or will not take it.
-func (r *remote) produce(ctx context.Context, to int, wire []byte) error {
+// produce returns when Kafka has acknowledged a batch, or will not take it, or with errSlow.
+func (r *remote) produce(ctx context.Context, to int, b *batch) error {
+	wire := b.wire
 	if len(wire) > r.maxRequest {
 		return fmt.Errorf("%d bytes pass the client's kgo.BrokerMaxWriteBytes: %w", len(wire), kerr.MessageTooLarge)
 	}
@@ -100,7 +126,11 @@ func (r *remote) produce(ctx context.Context, to int, wire []byte) error {
 			Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: int32(to), Records: wire}},
 		}}
 		response, err := request.RequestWith(graced, r.client.Broker(int(route.leaders[to])))
-		if err != nil {
+		if errors.Is(err, os.ErrDeadlineExceeded) && len(b.offsets) > 1 && len(wire) > minNarrowed {
+			r.narrowed.Store(&narrowing{min(r.batchLimit(), len(b.plain)/2), time.Now().Add(narrowFor)})
+			r.route.CompareAndSwap(route, nil) // or the leader is gone
+			return errSlow
+		} else if err != nil {
 			return err
 		}
 		if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
@@ -127,7 +157,7 @@ func (r *remote) persist(ctx context.Context, try func(*route) error) error {
 		if err == nil && failures > 1 {
 			r.logger.Info("Kafka answers again", "topic", r.topic)
 		}
-		if err == nil || isFinal(err) {
+		if err == nil || isFinal(err) || errors.Is(err, errSlow) {
 			return err
 		}
 		r.route.CompareAndSwap(route, nil)
@@ -178,12 +208,19 @@ func (r *remote) findRoute(ctx context.Context) (*route, error) {
 	return found, nil
 }
 
+// refusedTLS matches the alerts by which a broker refuses our certificate, its lack,
+// or our settings. Package tls gives them no type that can be named.
+var refusedTLS = regexp.MustCompile(`certificate|handshake failure|access denied|protocol version|insufficient security`)
+
 // isFinal reports whether an error needs a person. Any other may be an outage.
 func isFinal(err error) bool {
 	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
-		return !refusal.Retriable && refusal != kerr.UnknownServerError
+		return !refusal.Retriable && refusal != kerr.UnknownServerError && refusal != kerr.RebootstrapRequired
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" && refusedTLS.MatchString(op.Err.Error()) {
+		return true
+	}
 	return untrusted || errors.Is(err, kgo.ErrClientClosed)
 }
 

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -42,7 +43,7 @@ func (s *stream) send(ctx context.Context, windows <-chan window) error {
 // deliver sends batches in order. If it fails, at is the first record that is not delivered.
 func (s *stream) deliver(ctx context.Context, to int, lane []*batch) (at int64, err error) {
 	for _, b := range lane {
-		if at, err = b.offsets[0], s.remote.produce(ctx, to, b.wire); blamesRecords(err) {
+		if at, err = b.offsets[0], s.remote.produce(ctx, to, b); blamesRecords(err) || errors.Is(err, errSlow) {
 			at, err = s.narrow(ctx, to, b, err)
 		}
 		if err != nil {
@@ -54,6 +55,7 @@ func (s *stream) deliver(ctx context.Context, to int, lane []*batch) (at int64, 
 }
 
 // narrow delivers a refused batch in halves, down to the records that Kafka will not take alone.
+// A lone record never gets errSlow, so a slow link rejects none.
 func (s *stream) narrow(ctx context.Context, to int, b *batch, refusal error) (at int64, err error) {
 	e := s.newEncoder()
 	records, err := e.records(b)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -22,7 +23,8 @@ type stream struct {
 	*forwarder
 	log    *partition.Partition
 	number int
-	id     string // the history that offsets refer to
+	id     string            // the history that offsets refer to
+	beyond *partition.Reader // past any end of that history, so that its error tells where it was cut
 
 	acked atomic.Int64 // every record below it is in Kafka, or set aside
 }
@@ -33,25 +35,42 @@ type window struct {
 	next  int64
 }
 
-// forward runs a stream, and another after each truncation, which leaves the cursor in the right place.
+// forward runs a stream, and another after each truncation.
 func (f *forwarder) forward(ctx context.Context, number int, p *partition.Partition) error {
-	for {
+	for previous := (*stream)(nil); ; {
 		s := &stream{forwarder: f, log: p, number: number, id: p.ID()}
-		if err := s.run(ctx); !errors.Is(err, partition.ErrTruncated) {
+		if err := s.run(ctx, previous); !errors.Is(err, partition.ErrTruncated) {
 			return err
 		}
+		previous = s
 	}
 }
 
-func (s *stream) run(ctx context.Context) error {
+// start returns the first offset to send. After a truncation the cursor will not do: it lags
+// what was acknowledged, which would be sent again under the new ID.
+func (s *stream) start(ctx context.Context, previous *stream) (from int64, err error) {
+	if s.beyond, err = s.log.NewReader(math.MaxInt64-1, partition.ReaderOptions{}); err != nil {
+		return 0, err
+	}
+	if previous != nil {
+		_, err := previous.beyond.Read(context.WithoutCancel(ctx))
+		if truncated, ok := errors.AsType[*partition.TruncatedError](err); ok {
+			return min(previous.acked.Load(), truncated.Cut), nil
+		}
+	}
+	if from, err = s.log.Cursor(s.Cursor); errors.Is(err, partition.ErrNotFound) {
+		return s.log.StartOffset(), nil
+	}
+	return from, err
+}
+
+func (s *stream) run(ctx context.Context, previous *stream) error {
 	// This waits out the truncation that gave the log its ID, which may yet move the cursor.
 	if err := s.log.Sync(); err != nil {
 		return err
 	}
-	from, err := s.log.Cursor(s.Cursor)
-	if errors.Is(err, partition.ErrNotFound) {
-		from = s.log.StartOffset()
-	} else if err != nil {
+	from, err := s.start(ctx, previous)
+	if err != nil {
 		return err
 	}
 	s.acked.Store(from)
@@ -108,7 +127,9 @@ func (s *stream) commit() error {
 func (s *stream) read(ctx context.Context, from int64, windows chan<- window) error {
 	end := partition.Latest
 	if s.StopAtEnd {
-		end = s.log.EndOffset()
+		if end = s.log.EndOffset(); from == end {
+			return nil
+		}
 	}
 	destinations, err := s.remote.partitions(ctx)
 	if err != nil {
@@ -158,7 +179,7 @@ func (s *stream) read(ctx context.Context, from int64, windows chan<- window) er
 
 // fill encodes what the log has now, up to about what one batch holds.
 func (s *stream) fill(ctx context.Context, w *window, reader *partition.Reader, e *encoder, place func(key []byte) int) error {
-	for size, limit := 0, int(s.remote.maxBatch.Load()); size <= limit*3/4; {
+	for size, limit := 0, s.remote.batchLimit(); size <= limit*3/4; {
 		records, err := reader.Read(ctx)
 		for _, missed := range reader.Missed() {
 			s.report(func() { s.OnMissed(s.number, missed) })

@@ -3,9 +3,13 @@ package kafka_test
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"log/slog"
+	"net"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -109,6 +113,79 @@ func TestWaitsForTheTopic(t *testing.T) {
 		require.Contains(t, logged.String(), "no such topic; create it")
 		require.Len(t, f.records(0), 10)
 	})
+}
+
+func TestWaitsOutARebootstrap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, p, until := newFake(t, 1), open(t, unsynced), time.Now().Add(2*time.Minute)
+		fill(t, p, 10)
+		f.ControlKey(kmsg.Metadata.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+			f.KeepControl()
+			return &kmsg.MetadataResponse{Version: r.GetVersion(), ErrorCode: kerr.RebootstrapRequired.Code}, nil, time.Now().Before(until)
+		})
+		require.NoError(t, drain(t, f.client, p, kafka.Options{}))
+		require.Len(t, f.records(0), 10)
+	})
+}
+
+// slowConn writes 5,000 bytes a second.
+type slowConn struct {
+	net.Conn
+	deadline time.Time
+}
+
+func (c *slowConn) SetWriteDeadline(deadline time.Time) error {
+	c.deadline = deadline
+	return nil
+}
+
+func (c *slowConn) Write(b []byte) (int, error) {
+	takes := time.Duration(len(b)) * time.Second / 5000
+	if left := time.Until(c.deadline); !c.deadline.IsZero() && left < takes {
+		time.Sleep(left)
+		return 0, os.ErrDeadlineExceeded
+	}
+	time.Sleep(takes)
+	return c.Conn.Write(b)
+}
+
+func TestASlowLinkGetsSmallerBatchesAndRejectsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, p := newFake(t, 1), open(t, unsynced)
+		dial := f.client.OptValue(kgo.Dialer).(func(context.Context, string, string) (net.Conn, error))
+		slow := kafkatest.Client(t, f.ListenAddrs()[0], kgo.Dialer(func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := dial(ctx, network, addr)
+			return &slowConn{Conn: conn}, err
+		}))
+		for value := range slices.Chunk(noise(300_000), 1000) {
+			_, err := p.Append(Record{Value: value})
+			require.NoError(t, err)
+		}
+		_, err := p.Append(Record{Value: noise(100_000)}) // too much even alone
+		require.NoError(t, err)
+		stop := start(t, slow, p, kafka.Options{})
+		time.Sleep(10 * time.Minute)
+		require.Equal(t, context.Canceled, stop())
+		time.Sleep(time.Minute)
+		kafkatest.RequireSame(t, kafkatest.ReadAll(t, p)[:300], f.records(0))
+	})
+}
+
+func TestARefusedCertificateEndsTheCall(t *testing.T) {
+	path, trusted := kafkatest.NewCertificate(t), x509.NewCertPool()
+	certificate, err := tls.LoadX509KeyPair(path, path)
+	require.NoError(t, err)
+	trusted.AddCert(certificate.Leaf)
+	own := []tls.Certificate{certificate}
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.TLS(&tls.Config{Certificates: own, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: x509.NewCertPool()}))
+	require.NoError(t, err)
+	defer cluster.Close()
+	p := open(t, unsynced)
+	fill(t, p, 10)
+	for _, config := range []*tls.Config{{RootCAs: trusted, Certificates: own}, {RootCAs: trusted, MaxVersion: tls.VersionTLS12}} {
+		client := kafkatest.Client(t, cluster.ListenAddrs()[0], kgo.DialTLSConfig(config), kgo.RequestRetries(0))
+		require.ErrorContains(t, drain(t, client, p, kafka.Options{}), "remote error: tls")
+	}
 }
 
 // flakyStore cannot be read until a moment.

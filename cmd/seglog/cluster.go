@@ -35,7 +35,7 @@ var compressions = map[string]kgo.CompressionCodec{
 
 func (k *cluster) addFlags(c *cobra.Command) {
 	flags := c.Flags()
-	flags.StringSliceVar(&k.servers, "bootstrap-server", nil, "`HOST:PORT` of a broker, or of several with commas between")
+	flags.StringArrayVar(&k.servers, "bootstrap-server", nil, "`HOST:PORT` of a broker, or of several with commas between")
 	flags.StringVar(&k.compression, "compression", "snappy", "the `CODEC`: none, gzip, snappy, lz4 or zstd")
 	flags.BoolVar(&k.tls, "tls", false, "use TLS; the other --tls flags imply it")
 	flags.StringVar(&k.caFile, "tls-ca", "", "trust the certificates in this PEM `FILE`, in place of the system's")
@@ -48,19 +48,21 @@ func (k *cluster) addFlags(c *cobra.Command) {
 
 // connect checks the flags, and returns a client that has made no request yet.
 func (k *cluster) connect() (*kgo.Client, error) {
-	for i, server := range k.servers {
-		if k.servers[i] = strings.TrimSpace(server); k.servers[i] == "" || strings.Contains(server, "://") {
-			return nil, fmt.Errorf("--bootstrap-server has %q; write HOST:PORT", server)
-		}
-	}
 	if len(k.servers) == 0 {
 		return nil, errors.New("name the cluster with --bootstrap-server HOST:PORT")
+	}
+	// No error may repeat what looks like a URL, which can hold a password.
+	servers := strings.Split(strings.Join(k.servers, ","), ",")
+	for i, server := range servers {
+		if servers[i] = strings.TrimSpace(server); servers[i] == "" || strings.ContainsAny(server, "/@?=") {
+			return nil, errors.New("--bootstrap-server has a URL, a login or an empty address; write HOST:PORT, and log in with --sasl-user")
+		}
 	}
 	codec, ok := compressions[strings.ToLower(k.compression)]
 	if !ok {
 		return nil, fmt.Errorf("--compression is %q; write none, gzip, snappy, lz4 or zstd", k.compression)
 	}
-	opts := []kgo.Opt{kgo.SeedBrokers(k.servers...), kgo.ClientID("seglog"), kgo.ProducerBatchCompression(codec)}
+	opts := []kgo.Opt{kgo.SeedBrokers(servers...), kgo.ClientID("seglog"), kgo.ProducerBatchCompression(codec)}
 	if k.tls || k.caFile != "" || k.certFile != "" || k.keyFile != "" {
 		config, err := k.tlsConfig()
 		if err != nil {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +29,7 @@ func forwardCommand(a *app) *cobra.Command {
 	f.cluster.addFlags(c)
 	flags := c.Flags()
 	flags.StringVar(&f.opts.Topic, "to-topic", "", "the topic's `NAME` in Kafka, if it is another")
-	flags.StringVar(&f.opts.Cursor, "group", kafka.DefaultCursor, "keep the position under this `NAME`")
+	flags.StringVar(&f.opts.Cursor, "group", "", "keep the position under this `NAME`, one for each cluster (default kafka, or kafka.NAME with --to-topic)")
 	flags.BoolVar(&f.opts.ByKey, "by-key", false, "place keyed records as Kafka's producer would, not by their partition here")
 	flags.BoolVar(&f.opts.Origin, "origin", false, "add the header "+kafka.OriginHeader+", by which a consumer can drop duplicates")
 	flags.StringVar(&f.setAside, "set-aside", "", "move a record that Kafka refuses to this local `TOPIC`, and go on")
@@ -88,7 +87,7 @@ func (f *forwarder) configure(d *topic.Dir) error {
 // lag counts the offsets that are yet to be sent.
 func (f *forwarder) lag(t *topic.Topic) (sum int64) {
 	for _, p := range t.Partitions() {
-		offset, _ := p.Cursor(cmp.Or(f.opts.Cursor, kafka.DefaultCursor)) // 0 for a new one
+		offset, _ := p.Cursor(f.opts.CursorFor(t)) // 0 for a new one
 		sum += p.EndOffset() - max(offset, p.StartOffset())
 	}
 	return sum

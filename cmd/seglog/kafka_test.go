@@ -80,6 +80,11 @@ func TestForwardChecksItsFlags(t *testing.T) {
 	s.ok("topics create orders")
 	require.Contains(t, s.fails("forward orders"), "name the cluster")
 	require.Contains(t, s.fails("forward orders --bootstrap-server PLAINTEXT://"+addr), "write HOST:PORT")
+	for _, login := range []string{"SASL_SSL://bob:hunter2@", "bob:hunter2@", "kafka://bob:hunter2,x@", `bob:hunter2"@`} {
+		messages := s.fails("forward orders --bootstrap-server", login+addr)
+		require.Contains(t, messages, "write HOST:PORT")
+		require.NotContains(t, messages, "hunter2")
+	}
 	forward := "forward orders --bootstrap-server " + addr + " "
 	for flags, want := range map[string]string{
 		"--compression brotli":                  "write none, gzip",
@@ -156,6 +161,7 @@ func TestRealKafkaTakesTLSAndSASL(t *testing.T) {
 		t.Setenv(passwordVariable, kafkatest.Password)
 		s.ok(forward+mechanism, "--tls-ca", broker.PEM, "--tls-cert", broker.PEM)
 	}
-	require.Contains(t, s.fails(forward+"PLAIN", "--tls-ca", kafkatest.NewCertificate(t)), "unknown authority")
 	kafkatest.RequireSame(t, s.records("orders"), remoteRecords(t, broker.Addr, "orders", 1))
+	s.feed("unsent\n", "produce orders")
+	require.Contains(t, s.fails(forward+"PLAIN", "--tls-ca", kafkatest.NewCertificate(t)), "unknown authority")
 }
