@@ -12,6 +12,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -131,18 +132,18 @@ func TestWaitsOutARebootstrap(t *testing.T) {
 // slowConn writes 5,000 bytes a second.
 type slowConn struct {
 	net.Conn
-	deadline time.Time
+	deadline atomic.Pointer[time.Time]
 }
 
 func (c *slowConn) SetWriteDeadline(deadline time.Time) error {
-	c.deadline = deadline
+	c.deadline.Store(&deadline)
 	return nil
 }
 
 func (c *slowConn) Write(b []byte) (int, error) {
 	takes := time.Duration(len(b)) * time.Second / 5000
-	if left := time.Until(c.deadline); !c.deadline.IsZero() && left < takes {
-		time.Sleep(left)
+	if deadline := c.deadline.Load(); deadline != nil && !deadline.IsZero() && time.Until(*deadline) < takes {
+		time.Sleep(time.Until(*deadline))
 		return 0, os.ErrDeadlineExceeded
 	}
 	time.Sleep(takes)
