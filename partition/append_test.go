@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"io/fs"
+	"math/bits"
 	"os"
 	"path/filepath"
 	"strings"
@@ -135,6 +136,9 @@ delete: write seglog.checkpoint, sync seglog.checkpoint, write seglog.checkpoint
 		"mapped": `append: mapwrite 0.log
 a second later: `,
 	} {
+		if bits.UintSize == 32 { // where no .log is mapped
+			want = strings.ReplaceAll(want, "mapwrite", "write")
+		}
 		synctest.Test(t, func(t *testing.T) {
 			disk := sim.New().Use(t)
 			p := open(t, disk.Path("log"), modes[mode])
