@@ -308,7 +308,7 @@ func TestSecondWriterIsRefused(t *testing.T) {
 	dir := filled(t, t.TempDir(), 5)
 	p := open(t, dir, Options{})
 	requireRefused(t, dir, partition.ErrLocked, "in use by process")
-	_, err := partition.Repair(t.Context(), dir)
+	_, err := partition.Repair(t.Context(), dir, partition.RepairOptions{})
 	require.Equal(t, os.Getpid(), requireAs[*partition.LockedError](t, err).PID)
 	requireFilled(t, reopen(t, p, dir, Options{}), 0, 5)
 }

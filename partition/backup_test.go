@@ -34,7 +34,7 @@ func TestBackupLinksAndStandsAlone(t *testing.T) {
 		require.NoError(t, p.TruncateFrom(15))
 		require.NoError(t, p.AppendAt(15, Record{Value: []byte("another history")}))
 		require.NoError(t, p.Close())
-		_, err := partition.Verify(t.Context(), copied)
+		_, err := partition.Verify(t.Context(), copied, partition.VerifyOptions{})
 		require.NoError(t, err)
 		requireFilled(t, open(t, copied, Options{}), 0, 25)
 	}

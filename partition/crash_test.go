@@ -308,7 +308,7 @@ func (c *crashRun) recovers(m moment, disk *sim.Disk, lowest, durable int64, cra
 	}
 	moments, err := c.watch(disk, watched, func() (err error) {
 		if m.step == "repair" {
-			if _, err := partition.RepairTiered(context.Background(), dir, storeAt(disk.Path())); err != nil {
+			if _, err := partition.Repair(context.Background(), dir, partition.RepairOptions{Tier: storeAt(disk.Path())}); err != nil {
 				return err
 			}
 		}
@@ -385,7 +385,7 @@ func (c *crashRun) readsUnrecovered(m moment, disk *sim.Disk, dir string, lowest
 	if m.inRecovery || slices.Contains([]string{"adopt", "truncate", "repair"}, m.step) {
 		return nil
 	}
-	report, _ := partition.Verify(context.Background(), dir)
+	report, _ := partition.Verify(context.Background(), dir, partition.VerifyOptions{})
 	for _, d := range report.Damage {
 		if !strings.HasPrefix(filepath.Base(d.Path), "seglog.") { // one of two slots may be torn
 			return fmt.Errorf("damage: %v", d)

@@ -52,26 +52,47 @@ var (
 	ErrClosed = errors.New("the partition is closed; open it again")
 	// ErrSetting is an unknown setting or a bad value: see SettingError.
 	ErrSetting = settings.ErrInvalid
+	// ErrOwnerPolicy refuses retention to a guest, or a dry run to a read-only
+	// partition, that has no Options.Retention while the log's owner has one.
+	ErrOwnerPolicy = errors.New("the log's owner decides retention with a policy in its code, so only the owner can run it")
 )
 
+// Errors that package log defines, as it is where they arise.
 type (
-	// CorruptError gives the file, the byte and the offset of damage.
+	// CorruptError gives the Path, the Position in bytes, the first Offset and the
+	// Reason of damage. It matches ErrCorrupt.
 	CorruptError = log.CorruptError
-	// TooLargeError gives the size of a batch and the limit that it passed.
+	// TooLargeError gives the Size of a batch and the Limit that it passed. It matches ErrTooLarge.
 	TooLargeError = log.TooLargeError
-	// TimestampError gives the record, its time, and the bound that it passed.
+	// TimestampError gives the Index of a record among those appended, its Time, and
+	// the Limit that it passed. It matches ErrTimestamp.
 	TimestampError = log.TimestampError
-	// SettingError gives the name, the value, and what is wrong with them.
-	SettingError = settings.Error
-	// LockedError gives the Holder of a directory and, if it is known, its PID.
-	LockedError = vfs.HeldError
 )
+
+// SettingError says why a setting was refused. It matches ErrSetting.
+type SettingError struct{ Name, Value, Reason string }
+
+func (e *SettingError) Error() string { return (*settings.Error)(e).Error() }
+
+func (e *SettingError) Unwrap() error { return ErrSetting }
+
+// LockedError says who writes a directory. It matches ErrLocked.
+type LockedError struct {
+	// PID is zero if it is not known.
+	PID int
+	// Holder describes it for a person.
+	Holder string
+}
+
+func (e *LockedError) Error() string { return (*vfs.HeldError)(e).Error() }
+
+func (e *LockedError) Unwrap() error { return ErrLocked }
 
 // RangeError gives the offsets that the log held. It matches ErrOutOfRange.
-type RangeError struct{ Offset, Start, End int64 }
+type RangeError struct{ Offset, StartOffset, EndOffset int64 }
 
 func (e *RangeError) Error() string {
-	return fmt.Sprintf("%v: %d, and the log starts at %d and ends before %d", ErrOutOfRange, e.Offset, e.Start, e.End)
+	return fmt.Sprintf("%v: %d, and the log starts at %d and ends before %d", ErrOutOfRange, e.Offset, e.StartOffset, e.EndOffset)
 }
 
 func (e *RangeError) Unwrap() error { return ErrOutOfRange }
@@ -105,7 +126,7 @@ func opError(op, dir string, err error) error {
 	case vfs.IsFull(err) && !errors.Is(err, ErrFull) && !errors.Is(err, ErrUnknownOutcome) && !errors.Is(err, ErrFailed):
 		return fmt.Errorf("%s %s: %w; free some and try again: %w", op, dir, ErrFull, err)
 	}
-	return fmt.Errorf("%s %s: %w", op, dir, err)
+	return fmt.Errorf("%s %s: %w", op, dir, settings.Expose[SettingError](err))
 }
 
 func (p *Partition) opError(op string, err error) error { return opError(op, p.dir.Path, err) }

@@ -227,7 +227,7 @@ func TestIndexesAndSealsAreNotTakenAsTruth(t *testing.T) {
 				require.NoError(t, errors.Join(err, p.Close()))
 				require.Equal(t, plan, again, "%s %s", name, target)
 			}
-			_, err := partition.Verify(t.Context(), dir)
+			_, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{})
 			require.NoError(t, err, "%s %s: the writer mends what it met", name, target)
 		}
 	}
@@ -271,7 +271,7 @@ func TestFormatFromTheFutureIsRefusedUntouched(t *testing.T) {
 		overwrite(t, path, 0, binary.BigEndian.AppendUint64(envelope, xxhash.Sum64(envelope)))
 		requireRefused(t, dir, errors.ErrUnsupported, "newer seglog")
 		before := snapshot(t, dir)
-		_, err := partition.Repair(t.Context(), dir)
+		_, err := partition.Repair(t.Context(), dir, partition.RepairOptions{})
 		require.ErrorIs(t, err, errors.ErrUnsupported)
 		require.Equal(t, before, snapshot(t, dir))
 	}

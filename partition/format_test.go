@@ -55,7 +55,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 	}
 	dir, m := t.TempDir(), fixture()
 	require.NoError(t, os.CopyFS(dir, os.DirFS(source)))
-	_, err := partition.Verify(t.Context(), dir)
+	_, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{})
 	require.NoError(t, err)
 	for _, opts := range []Options{{ReadOnly: true}, {Guest: true}} {
 		require.NoError(t, m.allAnswers(dir, opts))
@@ -100,7 +100,7 @@ func FuzzSideFiles(f *testing.F) {
 			return // too long
 		}
 		want := fixture().records
-		_, _ = partition.Verify(t.Context(), dir)
+		_, _ = partition.Verify(t.Context(), dir, partition.VerifyOptions{})
 		for _, opts := range []Options{{ReadOnly: true}, {}} {
 			p, err := partition.Open(dir, opts)
 			if err != nil {

@@ -16,7 +16,7 @@ func TestHistogramsCountEachSync(t *testing.T) {
 		require.NoError(t, p.Sync())
 	}
 	stats := p.Stats()
-	require.Equal(t, partition.Histogram{Counts: [26]int64{1, 1, 2, 1}, Sum: 15}, stats.GroupSizes)
+	require.Equal(t, partition.Histogram{Counts: []int64{1, 1, 2, 1, 25: 0}, Sum: 15}, stats.GroupSizes)
 
 	var syncs, most int64
 	for i, n := range stats.SyncMicros.Counts {

@@ -137,10 +137,10 @@ func TestRepairThatFailsCanBeRunAgain(t *testing.T) {
 		disk.SetHook(func(op sim.Op) error {
 			return map[bool]error{true: syscall.EIO}[op.Changes() && count.Add(1) == int64(n)]
 		})
-		_, _ = partition.Repair(t.Context(), dir)
+		_, _ = partition.Repair(t.Context(), dir, partition.RepairOptions{})
 		disk.SetHook(nil)
 		hit = count.Load() >= int64(n)
-		_, err := partition.Repair(t.Context(), dir)
+		_, err := partition.Repair(t.Context(), dir, partition.RepairOptions{})
 		require.NoError(t, err)
 		requireGaps(t, dir, 25, partition.Range{From: 12, To: 13}, partition.Range{From: 21, To: 22})
 	}

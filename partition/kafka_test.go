@@ -88,7 +88,7 @@ func TestKafkaDirectories(t *testing.T) {
 			g := loadGolden(t, name)
 			original := snapshot(t, g.dir)
 			g.check(t, open(t, g.dir, Options{ReadOnly: true}))
-			_, err := partition.Verify(t.Context(), g.dir)
+			_, err := partition.Verify(t.Context(), g.dir, partition.VerifyOptions{})
 			require.NoError(t, err)
 			require.Equal(t, original, snapshot(t, g.dir), "reading changes nothing")
 
@@ -291,7 +291,7 @@ func TestRepairLetsNoOtherMarkerEndATransaction(t *testing.T) {
 		replace(t, file(dir, 3, ".log"), slices.Concat(marker(t, 3, 1, kind), transactional(t, 4, 1), marker(t, 5, 1, commit)))
 		require.NoError(t, open(t, dir, Options{}).Close())
 		flip(t, file(dir, 3, ".log"), 70)
-		report, err := partition.Repair(t.Context(), dir)
+		report, err := partition.Repair(t.Context(), dir, partition.RepairOptions{})
 		require.NoError(t, err)
 		require.Equal(t, []partition.Range{{From: 0, To: 1}, {From: 3, To: 4}}, report.Lost())
 		records := readAll(t, open(t, dir, Options{}))

@@ -23,7 +23,9 @@ func lockDir(dir string) (*dirLock, error) {
 		return nil, err
 	}
 	file, err := vfs.Lock(path)
-	if err != nil {
+	if held, ok := errors.AsType[*vfs.HeldError](err); ok {
+		return nil, (*LockedError)(held)
+	} else if err != nil {
 		return nil, err
 	}
 	return &dirLock{file: file, path: path, created: !existed}, nil

@@ -149,7 +149,7 @@ func TestModel(t *testing.T) {
 			}
 			rt.Repeat(actions)
 
-			_, err = partition.Verify(context.Background(), w.dir)
+			_, err = partition.Verify(context.Background(), w.dir, partition.VerifyOptions{})
 			require.NoError(rt, err)
 			require.NoError(rt, w.model.backupsHold(w.root, false))
 		})

@@ -54,7 +54,8 @@ type Options struct {
 	ReadOnly bool
 	// Guest is for a tool that opens another program's log. It starts from the
 	// settings that the owner last opened with, and leaves them stored. If the
-	// owner has a Retention policy, a guest that has none refuses to run retention.
+	// owner has a Retention policy, a guest that has none gets ErrOwnerPolicy
+	// in place of a pass.
 	Guest bool
 
 	// Clock dates records and drives rolling and retention. Nil is time.Now.

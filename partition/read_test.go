@@ -19,7 +19,7 @@ func TestOutOfRange(t *testing.T) {
 	require.NoError(t, p.DeleteBefore(12))
 	for _, offset := range []int64{-1, -2, 11, 26} {
 		_, err := collect(p, offset)
-		require.Equal(t, partition.RangeError{Offset: offset, Start: 12, End: 25}, *requireAs[*partition.RangeError](t, err))
+		require.Equal(t, partition.RangeError{Offset: offset, StartOffset: 12, EndOffset: 25}, *requireAs[*partition.RangeError](t, err))
 	}
 	for _, offset := range []int64{25, partition.Latest} {
 		records, err := collect(p, offset)
@@ -155,11 +155,11 @@ func TestReaderBounds(t *testing.T) {
 			require.NoError(t, p.AppendAt(offset, Record{Value: value(offset)}, Record{Value: value(offset + 1)}, Record{Value: value(offset + 2)}))
 		}
 		size := len(value(0))
-		for opts, most := range map[partition.ReaderOptions]int{
+		for opts, most := range map[*partition.ReaderOptions]int{
 			{}: 24, {MaxRecords: 5}: 5, {MaxBytes: 5*size - 1}: 4, {MaxBytes: 1}: 1,
 			{MaxRecords: 5, ReuseBuffers: true}: 5, {MaxBytes: 2 * size, ReuseBuffers: true}: 2,
 		} {
-			r, err := p.NewReader(partition.Earliest, opts)
+			r, err := p.NewReader(partition.Earliest, *opts)
 			require.NoError(t, err)
 			for largest := 0; ; {
 				from := r.Offset()

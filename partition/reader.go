@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 
+	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/log"
 )
 
@@ -24,6 +24,8 @@ const (
 // ReaderOptions configure a Reader. The zero value reads to the end of the log,
 // and gives the caller records to keep.
 type ReaderOptions struct {
+	_ [0]func() // not comparable, so that a field of any type can join
+
 	// MaxRecords bounds the records of one Read. The default is 1,024.
 	MaxRecords int
 	// MaxBytes bounds their keys, values and headers together, but a Read returns at
@@ -72,14 +74,13 @@ const minChunk, maxChunk = 8 << 10, 256 << 10
 // NewReader returns a Reader that starts at from, which may be Earliest or Latest.
 // An offset out of range is an error from Read.
 func (p *Partition) NewReader(from int64, opts ReaderOptions) (*Reader, error) {
-	opts.AutoOffsetReset = OffsetReset(strings.ToLower(strings.TrimSpace(string(opts.AutoOffsetReset))))
 	v, err := p.readView(context.Background())
-	switch reset := opts.AutoOffsetReset; {
+	switch {
 	case err != nil:
 	case opts.MaxRecords < 0 || opts.MaxBytes < 0:
 		err = fmt.Errorf("MaxRecords is %d and MaxBytes is %d; each must be 0, for the default, or more", opts.MaxRecords, opts.MaxBytes)
-	case reset != "" && reset != ResetNone && reset != ResetEarliest && reset != ResetLatest:
-		err = &SettingError{Name: "auto.offset.reset", Value: string(reset), Reason: "it must be earliest, latest or none"}
+	default:
+		opts.AutoOffsetReset, err = settings.OffsetReset(opts.AutoOffsetReset)
 	}
 	if err != nil {
 		return nil, p.opError("read", err)

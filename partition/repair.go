@@ -16,6 +16,17 @@ import (
 	"github.com/seglog/seglog/tier"
 )
 
+// RepairOptions configure Repair.
+type RepairOptions struct {
+	_ [0]func() // not comparable, so that a field of any type can join
+
+	// Tier is the log's store. Nothing that it has whole is lost: a damaged segment
+	// is evicted, and a lost manifest or checkpoint gets its cold segments back. Where
+	// Repair needs the store for that and has none, it stops with ErrUnavailable. It
+	// never changes a segment that only the store has.
+	Tier tier.Store
+}
+
 // Repair gives up what is damaged in dir, so that the rest can be used. Every
 // readable record stays at its own offset, and lost offsets become a gap and are
 // not given out again. The damaged bytes move to files that end in ".damaged",
@@ -24,15 +35,9 @@ import (
 //
 // A side file that cannot be read is made anew: see docs/operating.md for what
 // each one forgets.
-func Repair(ctx context.Context, dir string) (Report, error) { return RepairTiered(ctx, dir, nil) }
-
-// RepairTiered is Repair for a log with a store. It loses nothing that the store has
-// whole: a damaged segment is evicted, and a lost manifest or checkpoint gets its cold
-// segments back. Where Repair would need the store for that, it stops with
-// ErrUnavailable. Neither changes a segment that only the store has.
-func RepairTiered(ctx context.Context, dir string, store tier.Store) (Report, error) {
+func Repair(ctx context.Context, dir string, opts RepairOptions) (Report, error) {
 	var report Report
-	p, err := newPartition(dir, Options{MustExist: true, Guest: true, Tier: store})
+	p, err := newPartition(dir, Options{MustExist: true, Guest: true, Tier: opts.Tier})
 	if err == nil {
 		defer p.cold.source.Close()
 		err = p.claim()

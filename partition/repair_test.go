@@ -20,13 +20,13 @@ import (
 func requireRepaired(t *testing.T, dir string, end int64, lost ...partition.Range) partition.Report {
 	t.Helper()
 	before := snapshot(t, dir)
-	report, err := partition.Verify(t.Context(), dir)
+	report, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{})
 	require.ErrorIs(t, err, partition.ErrCorrupt)
 	require.NotEmpty(t, report.Damage)
 	require.Equal(t, lost, report.Lost())
 	require.Equal(t, before, snapshot(t, dir))
 
-	report, err = partition.Repair(t.Context(), dir)
+	report, err = partition.Repair(t.Context(), dir, partition.RepairOptions{})
 	require.NoError(t, err)
 	require.NotEmpty(t, report.Damage)
 	require.Equal(t, lost, report.Lost())
@@ -37,7 +37,7 @@ func requireRepaired(t *testing.T, dir string, end int64, lost ...partition.Rang
 // requireGaps checks that a filled log is sound, lacks just the lost offsets, and counts on.
 func requireGaps(t *testing.T, dir string, end int64, lost ...partition.Range) {
 	t.Helper()
-	_, err := partition.Verify(t.Context(), dir)
+	_, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{})
 	require.NoError(t, err)
 	p := open(t, dir, Options{})
 	require.Equal(t, end, p.EndOffset())
@@ -86,7 +86,7 @@ func TestRepairKeepsAllThatIsReadable(t *testing.T) {
 
 func TestRepairOfASoundLogLosesNothing(t *testing.T) {
 	dir := filled(t, t.TempDir(), 25)
-	report, err := partition.Repair(t.Context(), dir)
+	report, err := partition.Repair(t.Context(), dir, partition.RepairOptions{})
 	require.NoError(t, err)
 	require.Equal(t, partition.Report{Segments: 3, Batches: 25, Records: 25}, report)
 	requireFilled(t, open(t, dir, Options{}), 0, 25)
@@ -111,7 +111,7 @@ func TestRepairOfABatchThatIsMalformedUnderItsCRC(t *testing.T) {
 func TestRepairOfKafkasDirectory(t *testing.T) {
 	g := loadGolden(t, "gzip")
 	flip(t, file(g.dir, 45, ".log"), 70)
-	report, err := partition.Repair(t.Context(), g.dir)
+	report, err := partition.Repair(t.Context(), g.dir, partition.RepairOptions{})
 	require.NoError(t, err)
 	lost := report.Lost()
 	require.Len(t, lost, 1)
@@ -155,7 +155,7 @@ func TestEveryByteFlipped(t *testing.T) {
 			disk := base.Kill()
 			unmount, dir := disk.Mount(), disk.Path("data", "log-0")
 			disk.Rot(filepath.Join(dir, name), int64(at), 1<<(at%8))
-			_, verdict := partition.Verify(context.Background(), dir)
+			_, verdict := partition.Verify(context.Background(), dir, partition.VerifyOptions{})
 			for _, w.opts.ReadOnly = range []bool{true, false} {
 				err := w.model.allAnswers(dir, w.opts)
 				if err != nil {

@@ -70,15 +70,15 @@ func fetchArchives(ctx context.Context, store tier.Store, name string) ([]*cold.
 // The partition ends after the last segment that was uploaded, so later offsets are
 // given out again. It has the settings and the cursors of that time, and an identity
 // of its own: it never deletes the objects that it inherits.
-func Restore(ctx context.Context, dir string, store tier.Store, name string) (Archive, error) {
-	a, err := restore(ctx, dir, store, name)
+func Restore(ctx context.Context, store tier.Store, name, dir string) (Archive, error) {
+	a, err := restore(ctx, store, name, dir)
 	if err != nil {
 		return Archive{}, opError("restore", dir, err)
 	}
 	return describeArchive(a), nil
 }
 
-func restore(ctx context.Context, dir string, store tier.Store, name string) (a *cold.Archive, err error) {
+func restore(ctx context.Context, store tier.Store, name, dir string) (a *cold.Archive, err error) {
 	if dir, err = copyPath(dir); err != nil {
 		return nil, err
 	}
@@ -128,7 +128,8 @@ func denseFrom(entries cold.Entries) (offset int64) {
 
 // Purge deletes from a store all that a partition uploaded, given its whole Name.
 // Use it once the partition is closed for good, and no backup or restored copy needs
-// the objects any more. If it is interrupted, run it again.
+// the objects any more. If it is interrupted, run it again. If the store has nothing
+// of that name, the error is ErrNotFound.
 func Purge(ctx context.Context, store tier.Store, name string) error {
 	home, ok := cold.ParseHome(name)
 	switch {
@@ -137,5 +138,10 @@ func Purge(ctx context.Context, store tier.Store, name string) error {
 	case !ok:
 		return opError("purge", name, fmt.Errorf("give the whole name of an archive, label/identity: %w", fs.ErrInvalid))
 	}
-	return opError("purge", name, cold.Store{Tier: store}.Purge(ctx, home, func() error { return nil }))
+	found := false
+	err := cold.Store{Tier: store}.Purge(ctx, home, func() error { found = true; return nil })
+	if err == nil && !found {
+		err = fmt.Errorf("the store has nothing of that name: %w", ErrNotFound)
+	}
+	return opError("purge", name, err)
 }

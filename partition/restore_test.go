@@ -30,13 +30,13 @@ func TestTierRestore(t *testing.T) {
 
 	// Now two partitions have the label.
 	dir := l.disk.Path("again")
-	_, err = partition.Restore(t.Context(), dir, l.store, "log-0")
+	_, err = partition.Restore(t.Context(), l.store, "log-0", dir)
 	require.ErrorContains(t, err, l.ArchiveName())
 	require.ErrorContains(t, err, p.ArchiveName())
 	requireFilled(t, l.restore(t, p.ArchiveName()), 0, 110)
-	_, err = partition.Restore(t.Context(), dir, l.store, "")
+	_, err = partition.Restore(t.Context(), l.store, "", dir)
 	require.ErrorIs(t, err, partition.ErrNotFound)
-	_, err = partition.Restore(t.Context(), l.dir, l.store, l.ArchiveName())
+	_, err = partition.Restore(t.Context(), l.store, l.ArchiveName(), l.dir)
 	require.ErrorIs(t, err, fs.ErrExist)
 	require.Equal(t, []string{"log-0"}, names(t, l.disk.Path(), ""))
 }
@@ -78,6 +78,7 @@ func TestTierCopiesLeaveObjectsAlone(t *testing.T) {
 	require.ErrorIs(t, partition.Purge(t.Context(), l.store, "log-0"), fs.ErrInvalid)
 	require.NoError(t, partition.Purge(t.Context(), l.store, l.ArchiveName()))
 	require.Empty(t, names(t, l.store.path(""), ""))
+	require.ErrorIs(t, partition.Purge(t.Context(), l.store, l.ArchiveName()), partition.ErrNotFound)
 }
 
 func TestTierBackupBesideEviction(t *testing.T) {
@@ -113,7 +114,7 @@ func TestTierWithoutItsStore(t *testing.T) {
 	fill(t, l.Partition, 5)
 	_, readErr := l.Get(t.Context(), 5)
 	_, retainErr := l.Retain(t.Context())
-	report, verifyErr := partition.Verify(t.Context(), l.dir)
+	report, verifyErr := partition.Verify(t.Context(), l.dir, partition.VerifyOptions{})
 	for _, err := range []error{readErr, retainErr, verifyErr, l.DeleteBefore(5), l.TruncateFrom(5), l.TruncateFrom(85)} {
 		require.ErrorIs(t, err, partition.ErrUnavailable)
 		require.ErrorContains(t, err, "Options.Tier")
@@ -166,12 +167,12 @@ func TestTierRepairsSideFilesFromTheStore(t *testing.T) {
 			_, err := partition.Open(l.dir, l.opts)
 			require.ErrorIs(t, err, partition.ErrCorrupt)
 			if name != "both lost" { // when nothing says that there is a store
-				_, err = partition.Repair(t.Context(), l.dir)
+				_, err = partition.Repair(t.Context(), l.dir, partition.RepairOptions{})
 				require.ErrorIs(t, err, partition.ErrUnavailable)
-				_, err = partition.RepairTiered(t.Context(), l.dir, newStore(t))
+				_, err = partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: newStore(t)})
 				require.ErrorContains(t, err, "the log's own store")
 			}
-			report, err := partition.RepairTiered(t.Context(), l.dir, l.store)
+			report, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store})
 			require.NoError(t, err)
 			require.Empty(t, report.Lost())
 			p := open(t, l.dir, l.opts)
@@ -190,9 +191,9 @@ func TestTierRepairsASegment(t *testing.T) {
 			if flip(t, file(l.dir, 80, ".log"), 280); lost != nil {
 				flip(t, l.store.segments(t)[8], 580)
 			}
-			_, err := partition.Repair(t.Context(), l.dir)
+			_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{})
 			require.ErrorIs(t, err, partition.ErrUnavailable)
-			report, err := partition.RepairTiered(t.Context(), l.dir, l.store)
+			report, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store})
 			require.NoError(t, err)
 			require.Equal(t, lost, report.Lost())
 			p := open(t, l.dir, l.opts)

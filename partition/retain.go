@@ -14,8 +14,6 @@ import (
 	"github.com/seglog/seglog/segment"
 )
 
-var errOwnersPolicy = errors.New("the log's owner decides retention with a policy in its code, so only the owner can run it")
-
 // upkeep is the state of dropping segments.
 type upkeep struct {
 	pass      gate         // held for a pass, and the only lock held while a policy runs
@@ -154,7 +152,7 @@ func (p *Partition) policy() (retention.Policy, error) {
 	case p.opts.Retention != nil:
 		return p.opts.Retention, nil
 	case p.opts.Guest && p.settings.current().stored.policy:
-		return nil, errOwnersPolicy
+		return nil, ErrOwnerPolicy
 	}
 	return retention.Configured(), nil
 }

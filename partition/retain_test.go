@@ -120,6 +120,7 @@ func TestPolicyInCodeIsTheOnlyDecider(t *testing.T) {
 
 	p = reopen(t, p, dir, Options{Guest: true})
 	_, err := p.Retain(t.Context())
+	require.ErrorIs(t, err, partition.ErrOwnerPolicy)
 	require.ErrorContains(t, err, "only the owner")
 	requireFilled(t, p, 10, 35)
 

@@ -49,6 +49,7 @@ func TestBadAlterChangesNothing(t *testing.T) {
 	err := p.Alter(map[string]string{"segment.bytes": "1MiB", "retension.ms": "5"})
 	require.ErrorIs(t, err, partition.ErrSetting)
 	require.ErrorContains(t, err, "nearest is retention.ms")
+	require.Equal(t, "retension.ms", requireAs[*partition.SettingError](t, err).Name)
 	require.ErrorIs(t, p.Alter(map[string]string{"segment.bytes": "1MiB"}, "log.segment.bytes"), partition.ErrSetting)
 	require.ErrorIs(t, p.Alter(nil, "segment.size"), partition.ErrSetting)
 	require.Equal(t, "1073741824 from default", setting(p, "segment.bytes"))

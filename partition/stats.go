@@ -76,7 +76,7 @@ type Stats struct {
 // Histogram counts values by powers of two.
 type Histogram struct {
 	// Counts[i] is how many were at most 1<<i, and above the bound before. The last has no bound.
-	Counts [26]int64
+	Counts []int64
 	Sum    int64
 }
 
@@ -113,7 +113,7 @@ type counters struct {
 }
 
 type histogram struct {
-	counts [len(Histogram{}.Counts)]atomic.Int64
+	counts [26]atomic.Int64
 	sum    atomic.Int64
 }
 
@@ -123,7 +123,7 @@ func (h *histogram) add(value int64) {
 }
 
 func (h *histogram) load() Histogram {
-	loaded := Histogram{Sum: h.sum.Load()}
+	loaded := Histogram{Counts: make([]int64, len(h.counts)), Sum: h.sum.Load()}
 	for i := range h.counts {
 		loaded.Counts[i] = h.counts[i].Load()
 	}

@@ -104,7 +104,7 @@ func stress(t *testing.T, dir string, opts Options) {
 		func() error { return p.TruncateFrom(p.EndOffset() - rand.Int64N(60)) },
 		func() error { return p.DeleteBefore(p.StartOffset() + 5) },
 		func() error { return p.CommitCursor("c", p.EndOffset()) },
-		func() error { _, err := partition.Verify(ctx, dir); return err },
+		func() error { _, err := partition.Verify(ctx, dir, partition.VerifyOptions{}); return err },
 		p.Roll, p.Sync,
 	}
 	for range 3 {

@@ -147,7 +147,7 @@ func catchesUp(state *model, root string, p *partition.Partition) error {
 		return fmt.Errorf("after a pass, the store has %d objects for %d segments, and %d wait", objects, stats.ColdSegments, stats.BacklogSegments)
 	}
 	dir := filepath.Join(root, "restored")
-	if _, err := partition.Restore(ctx, dir, store, p.ArchiveName()); err != nil {
+	if _, err := partition.Restore(ctx, store, p.ArchiveName(), dir); err != nil {
 		return err
 	}
 	restored, err := partition.Open(dir, Options{ReadOnly: true, Tier: store})

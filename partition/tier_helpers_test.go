@@ -146,7 +146,7 @@ func (l *twoTiers) reopen(t *testing.T, opts Options) {
 func (l *twoTiers) restore(t *testing.T, name string) *partition.Partition {
 	t.Helper()
 	dir := sim.New().Use(t).Path("restored")
-	_, err := partition.Restore(t.Context(), dir, l.store, name)
+	_, err := partition.Restore(t.Context(), l.store, name, dir)
 	require.NoError(t, err)
 	return open(t, dir, l.opts)
 }

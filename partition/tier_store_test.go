@@ -41,7 +41,7 @@ func TestTierRefusesAnotherStore(t *testing.T) {
 		"a restored copy": func(*testStore) *twoTiers {
 			l := settled(t)
 			l.dir = l.disk.Path("restored")
-			_, err := partition.Restore(t.Context(), l.dir, l.store, "log-0")
+			_, err := partition.Restore(t.Context(), l.store, "log-0", l.dir)
 			require.NoError(t, err)
 			return l
 		},
@@ -65,7 +65,7 @@ func TestTierStartsAgainInAStoreThatWasWiped(t *testing.T) {
 	require.NoError(t, l.DeleteBefore(80))
 	require.NoError(t, l.Close())
 	remove(t, filepath.Join(l.dir, "seglog.manifest"))
-	_, err := partition.Repair(t.Context(), l.dir)
+	_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{})
 	require.NoError(t, err)
 	l.opts.Tier = empty
 	p := open(t, l.dir, l.opts)
@@ -106,9 +106,9 @@ func TestTierRepairLosesNothingThatEitherTierHas(t *testing.T) {
 		require.NoError(t, l.Close())
 		flip(t, file(l.dir, 80, ".log"), 380)
 		remove(t, filepath.Join(l.dir, lost))
-		_, err := partition.RepairTiered(t.Context(), l.dir, newStore(t))
+		_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: newStore(t)})
 		require.Error(t, err, "with another store")
-		_, err = partition.RepairTiered(t.Context(), l.dir, l.store)
+		_, err = partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store})
 		require.NoError(t, err)
 		p := open(t, l.dir, l.opts)
 		pass(t, p)
@@ -121,7 +121,7 @@ func TestTierRepairLosesNothingThatEitherTierHas(t *testing.T) {
 	require.NoError(t, l.Close())
 	flip(t, l.store.segments(t)[2], 380)
 	flip(t, file(l.dir, 80, ".log"), 380)
-	_, err := partition.RepairTiered(t.Context(), l.dir, l.store)
+	_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store})
 	require.ErrorContains(t, err, "copy the first 1000 bytes")
 	replace(t, file(l.dir, 80, ".log"), contents(t, l.store.segments(t)[8])[:1000])
 	requireFilled(t, open(t, l.dir, l.opts), 0, 100)
@@ -141,7 +141,7 @@ func TestTierHearsOfRemovals(t *testing.T) {
 	l = settled(t)
 	require.NoError(t, l.Close())
 	remove(t, filepath.Join(l.dir, "seglog.manifest"), file(l.dir, 80, ".seal"))
-	_, err := partition.RepairTiered(t.Context(), l.dir, l.store)
+	_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store})
 	require.NoError(t, err)
 	require.NoError(t, open(t, l.dir, l.opts).TruncateFrom(83))
 	require.EqualValues(t, 80, l.restore(t, "log-0").EndOffset(), "of a segment that the manifest has forgotten")

@@ -253,7 +253,7 @@ func TestTierGaps(t *testing.T) {
 		flip(t, file(l.dir, 20, ".log"), at)
 	}
 	remove(t, file(l.dir, 30, ".log"))
-	_, err := partition.Repair(t.Context(), l.dir)
+	_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{})
 	require.NoError(t, err)
 	l.Partition = open(t, l.dir, l.opts)
 	pass(t, l.Partition)
@@ -331,7 +331,7 @@ func TestTierDamageIsNeverWrongData(t *testing.T) {
 			require.Contains(t, requireAs[*partition.CorruptError](t, err).Path, ".segment", at)
 		}
 		if at%50 == 30 {
-			report, err := partition.VerifyTiered(t.Context(), l.dir, l.store)
+			report, err := partition.Verify(t.Context(), l.dir, partition.VerifyOptions{Tier: l.store})
 			require.ErrorIs(t, err, partition.ErrCorrupt)
 			require.Len(t, report.Damage, 1)
 			if offset := 20 + at/batchSize; !harmless {
@@ -352,7 +352,7 @@ func TestTierDamageIsNeverWrongData(t *testing.T) {
 	requireValues(t, got, 0, 24)
 	_, err = l.Get(t.Context(), 55)
 	require.ErrorIs(t, err, partition.ErrCorrupt)
-	report, _ := partition.VerifyTiered(t.Context(), l.dir, l.store)
+	report, _ := partition.Verify(t.Context(), l.dir, partition.VerifyOptions{Tier: l.store})
 	require.Equal(t, []partition.Range{{From: 24, To: 30}, {From: 50, To: 60}}, report.Lost())
 }
 

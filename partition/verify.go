@@ -74,19 +74,22 @@ func (r *Report) add(found segment.Findings, start int64) {
 	}
 }
 
+// VerifyOptions configure Verify.
+type VerifyOptions struct {
+	_ [0]func() // not comparable, so that a field of any type can join
+
+	// Tier is the log's store, from which each segment that is only there is
+	// downloaded and checked. Without it Verify checks what is local, and if that is
+	// whole but not all, the error is ErrUnavailable.
+	Tier tier.Store
+}
+
 // Verify checks every batch, index, seal and side file in dir. It writes nothing,
 // and works beside a live writer. If it finds damage, the report lists it all
 // and the error is ErrCorrupt.
-//
-// Of a tiered log it checks what is local, and if that is whole but not all, the
-// error is ErrUnavailable: use VerifyTiered.
-func Verify(ctx context.Context, dir string) (Report, error) { return VerifyTiered(ctx, dir, nil) }
-
-// VerifyTiered is Verify that also downloads and checks each segment that only the
-// store has.
-func VerifyTiered(ctx context.Context, dir string, store tier.Store) (Report, error) {
+func Verify(ctx context.Context, dir string, opts VerifyOptions) (Report, error) {
 	var report Report
-	p, err := Open(dir, Options{ReadOnly: true, Tier: store})
+	p, err := Open(dir, Options{ReadOnly: true, Tier: opts.Tier})
 	if err != nil {
 		// Without its checkpoint or its settings, the log cannot be read at all.
 		_ = report.note(err)
@@ -95,7 +98,7 @@ func VerifyTiered(ctx context.Context, dir string, store tier.Store) (Report, er
 	err = errors.Join(p.verify(ctx, &report), p.Close())
 	if n := len(report.Damage); err == nil && n > 0 {
 		err = fmt.Errorf("%w: %v (%d in all); restore the files or run Repair", ErrCorrupt, report.Damage[0], n)
-	} else if err == nil && store == nil && len(p.view.Load().coldOnly()) > 0 {
+	} else if err == nil && opts.Tier == nil && len(p.view.Load().coldOnly()) > 0 {
 		err = cold.ErrNoStore
 	}
 	return report, opError("verify", dir, err)

@@ -37,7 +37,7 @@ func (v *view) find(offset int64) int {
 }
 
 func (v *view) outOfRange(offset int64) error {
-	return &RangeError{Offset: offset, Start: v.start, End: v.end()}
+	return &RangeError{Offset: offset, StartOffset: v.start, EndOffset: v.end()}
 }
 
 // history is the life of the log between two truncations. Within one, an offset

@@ -41,7 +41,7 @@ func TestListingThatMissesANewSegment(t *testing.T) {
 	once(disk, func(op sim.Op) bool { return op.Path == file("log", 0, ".seal") }, func() {
 		require.NoError(t, disk.Rename(disk.Path("unlisted"), file(dir, 10, ".log")))
 	})
-	_, err := partition.Verify(t.Context(), dir)
+	_, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{})
 	require.NoError(t, err)
 }
 
@@ -63,7 +63,7 @@ func TestVerifyAtEachStepOfATruncation(t *testing.T) {
 		p, steps := open(t, dir, Options{}), 0
 		disk.SetHook(func(op sim.Op) error {
 			if op.Changes() {
-				_, err := partition.Verify(t.Context(), dir)
+				_, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{})
 				require.NoError(t, err, "before %v", op)
 				steps++
 			}

@@ -252,7 +252,7 @@ func (m *model) backupsHold(root string, unfinished bool) error {
 			continue
 		}
 		if err == nil {
-			_, damage := partition.VerifyTiered(context.Background(), filepath.Join(root, name), storeAt(root))
+			_, damage := partition.Verify(context.Background(), filepath.Join(root, name), partition.VerifyOptions{Tier: storeAt(root)})
 			err = errors.Join(copied.holds(p, copied.end), p.Close(), damage)
 		}
 		if err != nil {
@@ -291,7 +291,7 @@ func (w *workload) repair() error {
 	w.model.records = slices.DeleteFunc(w.model.records, func(r Record) bool {
 		return where == partition.TierLocal && batch.BaseOffset() <= r.Offset && r.Offset < batch.NextOffset()
 	})
-	report, err := partition.RepairTiered(context.Background(), w.dir, w.opts.Tier)
+	report, err := partition.Repair(context.Background(), w.dir, partition.RepairOptions{Tier: w.opts.Tier})
 	if err != nil {
 		return err
 	}

@@ -192,7 +192,7 @@ func TestAGuestGrowsWithTheOwnersSettings(t *testing.T) {
 	d := open(t, disk, topic.Options{Defaults: partition.Options{SegmentBytes: 999, Retention: retention.Forever()}})
 	must(d.Create("orders", topic.Config{}))(t)
 	require.NoError(t, d.Close())
-	tp := must(open(t, disk, topic.Options{Guest: true}).Topic("orders"))(t)
+	tp := must(open(t, disk, topic.Options{Defaults: partition.Options{Guest: true}}).Topic("orders"))(t)
 	must(tp.Grow(2, topic.GrowOptions{}))(t)
 	require.Equal(t, "999 options", setting(t, tp, "segment.bytes"))
 	_, err := tp.Partitions()[1].Retain(t.Context())

@@ -89,12 +89,12 @@ func (c *claim) read(b *Batch) (err error) {
 	if errors.Is(err, partition.ErrTruncated) {
 		c.reader = nil // the cursor was pulled back, and the next read starts there
 	}
-	if gone, ok := errors.AsType[*partition.RangeError](err); ok && gone.Offset < gone.Start {
+	if gone, ok := errors.AsType[*partition.RangeError](err); ok && gone.Offset < gone.StartOffset {
 		switch c.owner.opts.AutoOffsetReset {
 		case partition.ResetEarliest:
-			b.Missed = partition.Range{From: gone.Offset, To: gone.Start}
+			b.Missed = partition.Range{From: gone.Offset, To: gone.StartOffset}
 		case partition.ResetLatest:
-			b.Missed = partition.Range{From: gone.Offset, To: gone.End}
+			b.Missed = partition.Range{From: gone.Offset, To: gone.EndOffset}
 		default:
 			return err
 		}

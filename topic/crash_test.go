@@ -65,7 +65,7 @@ func (c change) inspect(t *testing.T, disk *sim.Disk) string {
 	d := must(topic.Open(disk.Path("data"), topic.Options{}))(t)
 	defer func() { require.NoError(t, d.Close()) }()
 	var dirs []string
-	for _, name := range must(d.List())(t) {
+	for _, name := range must(d.Topics())(t) {
 		for n := range must(d.Topic(name))(t).Partitions() {
 			dirs = append(dirs, fmt.Sprint(name, "-", n))
 		}

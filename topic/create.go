@@ -51,7 +51,7 @@ func (d *Dir) Ensure(name string, config Config) (*Topic, error) {
 
 func (d *Dir) createLocked(name string, config Config) (*Topic, error) {
 	n := cmp.Or(config.Partitions, d.opts.Partitions)
-	e := entry{Partitioner: cmp.Or(config.Partitioner.Name, murmur2Name), Owned: !d.opts.Guest}
+	e := entry{Partitioner: cmp.Or(config.Partitioner.Name, murmur2Name), Owned: !d.opts.Defaults.Guest}
 	if err := errors.Join(checkCount(n), config.Partitioner.check(), e.alter(config.Overrides, nil)); err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func (d *Dir) add(name string, e entry, n int, build func(n int) error) error {
 	if err := errors.Join(d.writable(), checkName(name)); err != nil {
 		return err
 	}
-	others, err := d.List()
+	others, err := d.Topics()
 	if err != nil {
 		return err
 	}
@@ -167,7 +167,7 @@ func (t *Topic) Backup(ctx context.Context, path string) error {
 	if abs, _ := filepath.Abs(path); strings.HasPrefix(abs, string(t.dir.catalog)+string(filepath.Separator)) {
 		return opError("back up topic", t.name, fmt.Errorf("%s is inside the data directory, which holds only partitions; name a place outside it", path))
 	}
-	to, err := Open(path, Options{Guest: true})
+	to, err := Open(path, Options{Defaults: partition.Options{Guest: true}})
 	if err != nil {
 		return err
 	}

@@ -55,15 +55,15 @@ func open(path string, opts Options) (*Dir, error) {
 	if err := opts.check(); err != nil {
 		return nil, err
 	}
-	c, err := locate(path, opts.MustExist)
+	c, err := locate(path, opts.Defaults.MustExist)
 	if err != nil {
 		return nil, err
 	}
 	d := &Dir{catalog: c, opts: opts}
 	d.open.topics = map[string]*Topic{}
 	d.life, d.end = context.WithCancel(context.Background())
-	if !opts.ReadOnly {
-		if d.lock, err = vfs.Lock(c.join(writerLock)); err != nil {
+	if !opts.Defaults.ReadOnly {
+		if d.lock, err = lock(c.join(writerLock)); err != nil {
 			return nil, err
 		}
 		if err := d.recover(); err != nil {
@@ -101,7 +101,7 @@ func (d *Dir) recover() error {
 	names, err := d.catalog.names()
 	for _, name := range names {
 		e, err := d.catalog.sweep(name)
-		if err == nil && e.Partitions > 0 && !d.opts.Guest {
+		if err == nil && e.Partitions > 0 && !d.opts.Defaults.Guest {
 			_, err = d.Topic(name)
 		}
 		if errors.Is(err, partition.ErrSetting) && !errors.Is(err, errors.ErrUnsupported) { // the fault is in the Options
@@ -129,8 +129,8 @@ func (d *Dir) poll() {
 	}
 }
 
-// List returns the names of the topics, sorted.
-func (d *Dir) List() ([]string, error) {
+// Topics returns the names of the topics, sorted.
+func (d *Dir) Topics() ([]string, error) {
 	if d.life.Err() != nil {
 		return nil, opError("list the topics of", string(d.catalog), partition.ErrClosed)
 	}
@@ -144,7 +144,7 @@ func (d *Dir) List() ([]string, error) {
 // Topic returns a topic as it is stored, or ErrNotFound. The Topic stays valid
 // until it is deleted or the Dir is closed.
 func (d *Dir) Topic(name string) (*Topic, error) {
-	if t := d.lookup(name); t != nil && !d.opts.ReadOnly {
+	if t := d.lookup(name); t != nil && !d.opts.Defaults.ReadOnly {
 		return t, nil
 	}
 	d.admin.Lock()
@@ -208,7 +208,7 @@ func (d *Dir) Retain(ctx context.Context) (total retention.Result, err error) {
 		done chan struct{}
 	}
 	var passes []*pass
-	names, err := d.List()
+	names, err := d.Topics()
 topics:
 	for _, name := range names {
 		t, openErr := d.Topic(name)
@@ -288,7 +288,7 @@ func (d *Dir) writable() error {
 	switch {
 	case d.life.Err() != nil:
 		return partition.ErrClosed
-	case d.opts.ReadOnly:
+	case d.opts.Defaults.ReadOnly:
 		return partition.ErrReadOnly
 	}
 	return nil

@@ -26,7 +26,7 @@ func TestLifeOfATopic(t *testing.T) {
 	must(d.Create("a", topic.Config{Partitions: 3}))(t)
 	must(d.Create(longest, topic.Config{Partitions: 1}))(t)
 	fill(t, tp, 1)
-	require.Equal(t, []string{"a", "a-1", longest}, must(d.List())(t))
+	require.Equal(t, []string{"a", "a-1", longest}, must(d.Topics())(t))
 	require.Equal(t, []string{"a-0", "a-1", "a-1-0", "a-1-1", "a-2", longest + "-0"}, subdirectories(t, path))
 
 	_, err := d.Create("a-1", topic.Config{})
@@ -69,7 +69,7 @@ func TestWhatIsNotATopicIsLeftAlone(t *testing.T) {
 	d := must(topic.Open(path, topic.Options{}))(t)
 	defer func() { require.NoError(t, d.Close()) }()
 
-	require.Empty(t, must(d.List())(t))
+	require.Empty(t, must(d.Topics())(t))
 	require.ErrorIs(t, d.Delete("notes"), topic.ErrNotFound)
 	_, err := d.Create("notes", topic.Config{Partitions: 2})
 	require.ErrorIs(t, err, topic.ErrExists)
@@ -107,7 +107,7 @@ func TestOneWriter(t *testing.T) {
 	require.ErrorIs(t, open(t, disk, topic.Options{}).Delete("orders"), partition.ErrLocked)
 	require.NoError(t, p.Close())
 
-	_, err = topic.Open(disk.Path("unmounted"), topic.Options{MustExist: true})
+	_, err = topic.Open(disk.Path("unmounted"), topic.Options{Defaults: partition.Options{MustExist: true}})
 	require.ErrorIs(t, err, fs.ErrNotExist)
 }
 
@@ -154,7 +154,7 @@ func TestDamageStaysInItsTopic(t *testing.T) {
 	disk.Rot(disk.Path("data", "orders.topic"), 4096+30, 1)
 
 	d = open(t, disk, topic.Options{})
-	require.Equal(t, []string{"orders", "sound"}, must(d.List())(t))
+	require.Equal(t, []string{"orders", "sound"}, must(d.Topics())(t))
 	must(d.Topic("sound"))(t)
 	_, err := d.Ensure("orders", topic.Config{})
 	require.ErrorIs(t, err, partition.ErrCorrupt)
@@ -184,6 +184,10 @@ func TestDefaultsAndOverrides(t *testing.T) {
 	opts = topic.Options{Defaults: properties("log.retention.hours", "2")}
 	_, err := opts.Load(disk.Path("server.properties"))
 	require.ErrorContains(t, err, "line 3")
+	var refused *partition.SettingError
+	require.ErrorAs(t, err, &refused)
+	require.ErrorAs(t, tp.Alter(map[string]string{"segment.ms": "soon"}), &refused)
+	require.Equal(t, "soon", refused.Value)
 }
 
 func TestAlterBesideAWriterOnAFullDisk(t *testing.T) {
@@ -208,7 +212,7 @@ func TestAlterBesideAWriterOnAFullDisk(t *testing.T) {
 func TestReadOnlyFollowsTheWriter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk, d, tp := orders(t, 1)
-		reader := open(t, disk, topic.Options{ReadOnly: true})
+		reader := open(t, disk, topic.Options{Defaults: partition.Options{ReadOnly: true}})
 		seen := must(reader.Topic("orders"))(t)
 		must(tp.Grow(2, topic.GrowOptions{}))(t)
 		fill(t, tp, 1)
@@ -254,7 +258,7 @@ func TestBackup(t *testing.T) {
 	tp := must(d.Create("jumpy", topic.Config{Partitions: 2, Partitioner: topic.Jump(), Overrides: map[string]string{"segment.ms": "9"}}))(t)
 	fill(t, tp, 3)
 	require.NoError(t, tp.Group("billing").Reset(2))
-	seen, other := must(open(t, disk, topic.Options{ReadOnly: true}).Topic("jumpy"))(t), sim.New().Use(t)
+	seen, other := must(open(t, disk, topic.Options{Defaults: partition.Options{ReadOnly: true}}).Topic("jumpy"))(t), sim.New().Use(t)
 	require.NoError(t, seen.Backup(t.Context(), other.Path("data")))
 	require.ErrorIs(t, seen.Backup(t.Context(), other.Path("data")), topic.ErrExists)
 	for _, inside := range []string{"copy", "orders-0"} {

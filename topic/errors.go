@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition"
 )
@@ -49,5 +50,5 @@ func opError(op, name string, err error) error {
 	case vfs.IsFull(err) && !errors.Is(err, partition.ErrFull) && !errors.Is(err, partition.ErrUnknownOutcome):
 		return fmt.Errorf("%s %q: %w; free some and try again: %w", op, name, partition.ErrFull, err)
 	}
-	return fmt.Errorf("%s %q: %w", op, name, err)
+	return fmt.Errorf("%s %q: %w", op, name, settings.Expose[partition.SettingError](err))
 }

@@ -51,9 +51,9 @@ func (t *Topic) Groups() ([]string, error) {
 // Position is a group's place in one partition.
 type Position struct {
 	Partition int
-	// Offset is the next to consume. It is below Start if retention overtook it.
-	Offset     int64
-	Start, End int64
+	// Offset is the next to consume. It is below StartOffset if retention overtook it.
+	Offset                 int64
+	StartOffset, EndOffset int64
 	// Lag is how many offsets of the partition are yet to be consumed.
 	Lag int64
 }
@@ -81,7 +81,7 @@ func (g *Group) positions() (all []Position, missing []int, err error) {
 		} else if err != nil {
 			return nil, nil, err
 		}
-		all = append(all, Position{Partition: n, Offset: offset, Start: start, End: end, Lag: max(0, end-max(offset, start))})
+		all = append(all, Position{Partition: n, Offset: offset, StartOffset: start, EndOffset: end, Lag: max(0, end-max(offset, start))})
 	}
 	return all, missing, nil
 }
@@ -100,7 +100,7 @@ func (g *Group) Reset(from int64, partitions ...int) error {
 		case from == partition.Latest:
 			return end, nil
 		case from < start || from > end:
-			return 0, &partition.RangeError{Offset: from, Start: start, End: end}
+			return 0, &partition.RangeError{Offset: from, StartOffset: start, EndOffset: end}
 		}
 		return from, nil
 	})
@@ -177,7 +177,7 @@ func (g *Group) startLocked(reset partition.OffsetReset) error {
 	return inParallel(0, len(missing), func(i int) error {
 		at := positions[missing[i]]
 		if isNew && reset == partition.ResetLatest {
-			at.Offset = at.End
+			at.Offset = at.EndOffset
 		}
 		return all[at.Partition].CommitCursor(g.name, at.Offset)
 	})

@@ -168,7 +168,7 @@ func TestAGroupThatRetentionOvertook(t *testing.T) {
 		fill(t, tp, 5)
 		require.NoError(t, tp.Group("billing").Reset(1))
 		require.NoError(t, tp.Partitions()[0].DeleteBefore(3))
-		require.Equal(t, []topic.Position{{Offset: 1, Start: 3, End: 5, Lag: 2}}, must(tp.Group("billing").Positions())(t))
+		require.Equal(t, []topic.Position{{Offset: 1, StartOffset: 3, EndOffset: 5, Lag: 2}}, must(tp.Group("billing").Positions())(t))
 		m := join(t, tp, topic.MemberOptions{AutoOffsetReset: reset})
 		b, err := m.Poll(t.Context())
 		if resumes == 0 {

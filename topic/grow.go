@@ -12,6 +12,8 @@ import (
 
 // GrowOptions configure Grow.
 type GrowOptions struct {
+	_ [0]func() // not comparable, so that a field of any type can join
+
 	// MoveKeys accepts that some keys go to another partition from now on, where
 	// their new records can be read before their old ones.
 	MoveKeys bool
@@ -58,7 +60,7 @@ func (t *Topic) Grow(n int, opts GrowOptions) (moved float64, err error) {
 func (t *Topic) addPartition(n int, groups []string) error {
 	d, path := t.dir, t.dir.catalog.partitionPath(t.name, n)
 	err := d.createPartition(t.name, n, nil)
-	if err == nil && d.opts.Guest {
+	if err == nil && d.opts.Defaults.Guest {
 		err = inheritSettings(d.catalog.partitionPath(t.name, 0), path)
 	}
 	if err != nil || len(groups) == 0 {

@@ -6,16 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/partition"
 )
 
 // MemberOptions configure Join. With the zero value, a new group starts at the
 // earliest record, and no record is ever passed over.
 type MemberOptions struct {
+	_ [0]func() // not comparable, so that a field of any type can join
+
 	// AutoOffsetReset is auto.offset.reset: where a new group starts, and where one
 	// that retention overtook goes on. With ResetNone, the first is ErrNotFound and
 	// the second partition.ErrOutOfRange. Left empty, only the second is an error.
@@ -76,13 +78,10 @@ func (g *Group) Join(opts MemberOptions) (*Member, error) {
 	return m, nil
 }
 
-func (o *MemberOptions) check() error {
-	o.AutoOffsetReset = partition.OffsetReset(strings.ToLower(strings.TrimSpace(string(o.AutoOffsetReset))))
+func (o *MemberOptions) check() (err error) {
 	o.HandOverTimeout = cmp.Or(o.HandOverTimeout, 5*time.Minute)
-	switch o.AutoOffsetReset {
-	case "", partition.ResetNone, partition.ResetEarliest, partition.ResetLatest:
-	default:
-		return &partition.SettingError{Name: "auto.offset.reset", Value: string(o.AutoOffsetReset), Reason: "it must be earliest, latest or none"}
+	if o.AutoOffsetReset, err = settings.OffsetReset(o.AutoOffsetReset); err != nil {
+		return err
 	}
 	if o.MaxRecords < 0 || o.MaxBytes < 0 || o.HandOverTimeout < 0 {
 		return errors.New("MaxRecords, MaxBytes and HandOverTimeout must each be 0, for the default, or more")

@@ -16,6 +16,8 @@ import (
 // Options configure Open. The zero value is safe and durable.
 type Options struct {
 	// Defaults are the options of every partition. A topic's overrides beat them.
+	// MustExist, ReadOnly and Guest hold for the directory too, and Configure cannot
+	// change them. A guest opens only the topics that it is asked for.
 	Defaults partition.Options
 	// Configure, if set, may change the options of one partition before it opens:
 	// to give a topic its own retention policy, say. It may be called concurrently,
@@ -23,15 +25,6 @@ type Options struct {
 	Configure func(topic string, n int, opts *partition.Options)
 	// Partitions is num.partitions, for a new topic that names no count. The default is 1.
 	Partitions int
-
-	// MustExist fails with fs.ErrNotExist where there is no directory.
-	MustExist bool
-	// ReadOnly writes nothing, takes no lock, and works beside a live writer, whose
-	// changes it follows. It implies MustExist and Guest.
-	ReadOnly bool
-	// Guest is for a tool that opens another program's directory. It opens only
-	// the topics it is asked for, with the settings that the owner stored.
-	Guest bool
 }
 
 // Load adds the settings in a file like Kafka's server.properties to
@@ -48,7 +41,7 @@ func (o *Options) Load(path string) (ignored []string, err error) {
 		err = fmt.Errorf("num.partitions is %d, and Options.Partitions is %d; give only one", file.Partitions, o.Partitions)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", path, settings.Expose[partition.SettingError](err))
 	}
 	maps.Copy(file.Settings, o.Defaults.Properties)
 	o.Defaults.Properties, o.Partitions = file.Settings, cmp.Or(o.Partitions, file.Partitions)
@@ -58,8 +51,7 @@ func (o *Options) Load(path string) (ignored []string, err error) {
 // check fills in the defaults.
 func (o *Options) check() error {
 	d := &o.Defaults
-	o.ReadOnly = o.ReadOnly || d.ReadOnly
-	o.Guest, o.MustExist = o.Guest || d.Guest || o.ReadOnly, o.MustExist || d.MustExist || o.ReadOnly
+	d.Guest, d.MustExist = d.Guest || d.ReadOnly, d.MustExist || d.ReadOnly
 	o.Partitions, d.Properties = cmp.Or(o.Partitions, 1), maps.Clone(d.Properties)
 	if d.Logger == nil {
 		d.Logger = slog.New(slog.DiscardHandler)
@@ -76,6 +68,6 @@ func (o *Options) forPartition(topic string, n int) partition.Options {
 		maps.Copy(opts.Properties, o.Defaults.Properties)
 		o.Configure(topic, n, &opts)
 	}
-	opts.MustExist, opts.ReadOnly, opts.Guest = true, o.ReadOnly, o.Guest
+	opts.MustExist, opts.ReadOnly, opts.Guest = true, o.Defaults.ReadOnly, o.Defaults.Guest
 	return opts
 }

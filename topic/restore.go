@@ -71,7 +71,7 @@ func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
 		if archives[n] == nil { // it never had a pass, so it uploaded nothing
 			return d.createPartition(name, n, nil)
 		}
-		_, err := partition.Restore(ctx, d.catalog.partitionPath(name, n), cold.Holding(archives[n]), archives[n].Home.String())
+		_, err := partition.Restore(ctx, cold.Holding(archives[n]), archives[n].Home.String(), d.catalog.partitionPath(name, n))
 		return err
 	})
 	if err != nil {

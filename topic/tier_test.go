@@ -109,7 +109,7 @@ func TestDeleteWithoutTheStoreIsFinishedLater(t *testing.T) {
 	disk.SetCapacity(0)
 	require.ErrorIs(t, d.Delete("orders"), partition.ErrUnavailable)
 	disk.SetCapacity(-1)
-	require.Empty(t, must(d.List())(t))
+	require.Empty(t, must(d.Topics())(t))
 	require.Equal(t, old, objects(t, opts.Defaults.Tier, ""))
 	require.NoError(t, d.Close())
 
@@ -163,7 +163,7 @@ func TestGuestTiersOnlyWhatTheOwnerDoes(t *testing.T) {
 		fill(t, must(d.Create(name, topic.Config{}))(t), 3)
 	}
 	require.NoError(t, d.Close())
-	opts.Configure, opts.Guest = nil, true
+	opts.Configure, opts.Defaults.Guest = nil, true
 	require.Equal(t, 2, must(open(t, disk, opts).Retain(t.Context()))(t).Uploaded)
 	require.Empty(t, objects(t, opts.Defaults.Tier, "plain"))
 }
@@ -220,7 +220,7 @@ func TestRestoreRefusesWhatIsOwedAPurge(t *testing.T) {
 		require.ErrorIs(t, err, topic.ErrNotFound)
 		require.ErrorContains(t, err, "was deleted")
 	}
-	require.Empty(t, must(d.List())(t))
+	require.Empty(t, must(d.Topics())(t))
 }
 
 func TestRestoreOfACopyFallsBackOnItsSource(t *testing.T) {

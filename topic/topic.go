@@ -54,7 +54,8 @@ func newTopic(d *Dir, name string) *Topic {
 func (t *Topic) Name() string { return t.name }
 
 // Partitions returns the partitions as they are now, by number. Read them as you
-// like, but leave closing them to the Dir.
+// like, but leave closing them to the Dir, and append with AppendTo, which lets Grow
+// know of the keys.
 func (t *Topic) Partitions() []*partition.Partition { return slices.Clone(t.state.Load().partitions) }
 
 // Partition returns the partition with a number, or ErrNotFound.
@@ -103,7 +104,7 @@ func (t *Topic) refreshLocked() error {
 	if t.closed {
 		return nil
 	}
-	old, c, writer := t.state.Load(), t.dir.catalog, !t.dir.opts.ReadOnly
+	old, c, writer := t.state.Load(), t.dir.catalog, !t.dir.opts.Defaults.ReadOnly
 	e, err := c.read(t.name)
 	if err == nil && writer && e.stored && !e.durable {
 		e, err = c.sweep(t.name)
@@ -128,7 +129,7 @@ func (t *Topic) refreshLocked() error {
 		return err
 	}
 	added := s.partitions[len(old.partitions):]
-	if owned := e.Owned || !t.dir.opts.Guest; writer && (!e.stored || owned != e.Owned) {
+	if owned := e.Owned || !t.dir.opts.Defaults.Guest; writer && (!e.stored || owned != e.Owned) {
 		s.entry, err = c.edit(t.name, func(e *entry) error { e.Owned = owned; return nil })
 	}
 	if writer && err == nil {
@@ -192,7 +193,7 @@ func (t *Topic) match(config Config) error {
 		return nil
 	case e.Partitioner != "" && want.Name != e.Partitioner:
 		return fmt.Errorf("the partitioner %q is %w: its keys are placed by %q", want.Name, ErrMismatch, e.Partitioner)
-	case e.Partitioner == "" && !t.dir.opts.ReadOnly:
+	case e.Partitioner == "" && !t.dir.opts.Defaults.ReadOnly:
 		if err := t.editLocked(func(e *entry) error { e.Partitioner = want.Name; return nil }); err != nil {
 			return err
 		}

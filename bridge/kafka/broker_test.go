@@ -19,6 +19,7 @@ import (
 
 	"github.com/seglog/seglog/bridge/kafka"
 	"github.com/seglog/seglog/internal/kafkatest"
+	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
 )
 
@@ -122,7 +123,7 @@ func TestKillsLoseAndReorderNothing(t *testing.T) {
 	}
 	require.NoError(t, dir.Close())
 
-	watcher, err := topic.Open(path, topic.Options{ReadOnly: true})
+	watcher, err := topic.Open(path, topic.Options{Defaults: partition.Options{ReadOnly: true}})
 	require.NoError(t, err)
 	defer func() { require.NoError(t, watcher.Close()) }()
 	orders, err = watcher.Topic("orders")

@@ -65,18 +65,19 @@ type Options struct {
 	// can get a record again. If SetAside is nil or fails, forwarding stops at the
 	// record with a *RejectedError.
 	SetAside func(*RejectedError) error
-	// OnMissed hears of offsets that retention dropped before they were sent, and
-	// forwarding goes on after them. If it is nil, that is partition.ErrOutOfRange.
-	// No two calls of SetAside or OnMissed overlap.
-	OnMissed func(partition int, offsets partition.Range)
+	// OnMissed hears of offsets that retention dropped from local partition n before
+	// they were sent, and forwarding goes on after them. If it is nil, that is
+	// partition.ErrOutOfRange. No two calls of SetAside or OnMissed overlap.
+	OnMissed func(n int, offsets partition.Range)
 	// Logger hears of an outage when it starts, each minute, and when it ends. Nil is silent.
 	Logger *slog.Logger
 }
 
-// CursorFor returns the cursor that Forward uses for a topic. If Topic has another
-// name than from, the default is DefaultCursor, a dot and that name.
-func (o Options) CursorFor(from *topic.Topic) string {
-	if o.Topic != "" && o.Topic != from.Name() {
+// CursorFor returns the cursor that Forward uses for the local topic with a name, as
+// retention.Consumed needs it. If Topic is another name, the default is
+// DefaultCursor, a dot and Topic.
+func (o Options) CursorFor(local string) string {
+	if o.Topic != "" && o.Topic != local {
 		return cmp.Or(o.Cursor, DefaultCursor+"."+o.Topic)
 	}
 	return cmp.Or(o.Cursor, DefaultCursor)
@@ -104,14 +105,14 @@ func (e *RejectedError) Unwrap() error { return e.Err }
 // a topic that Kafka does not have yet. It returns early only for what needs a
 // person: a rejected record, refused credentials, or an error of the local log,
 // which must be open for writing. Call it again to carry on from the cursor.
-func Forward(ctx context.Context, client *kgo.Client, from *topic.Topic, opts Options) error {
-	opts.Topic, opts.Cursor = cmp.Or(opts.Topic, from.Name()), opts.CursorFor(from)
-	return forwardAll(ctx, client, from.Partitions, opts)
+func Forward(ctx context.Context, client *kgo.Client, t *topic.Topic, opts Options) error {
+	opts.Topic, opts.Cursor = cmp.Or(opts.Topic, t.Name()), opts.CursorFor(t.Name())
+	return forwardAll(ctx, client, t.Partitions, opts)
 }
 
 // ForwardPartition is Forward for a log that is one partition, whose number is 0.
-func ForwardPartition(ctx context.Context, client *kgo.Client, from *partition.Partition, opts Options) error {
-	return forwardAll(ctx, client, func() []*partition.Partition { return []*partition.Partition{from} }, opts)
+func ForwardPartition(ctx context.Context, client *kgo.Client, p *partition.Partition, opts Options) error {
+	return forwardAll(ctx, client, func() []*partition.Partition { return []*partition.Partition{p} }, opts)
 }
 
 // forwarder is what the streams of one call share.

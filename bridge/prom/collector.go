@@ -51,7 +51,7 @@ type scrape struct {
 }
 
 func (s scrape) dir(d *topic.Dir) {
-	names, err := d.List()
+	names, err := d.Topics()
 	if err != nil {
 		s.gauge(s.up, 0, "", "")
 	}

@@ -53,10 +53,9 @@ func (a *app) withDir(need access, work func(*topic.Dir) error) error {
 	if err != nil {
 		return err
 	}
-	d, err := topic.Open(a.dir, topic.Options{
-		Guest: true, ReadOnly: need == reading, MustExist: need != creating,
-		Defaults: partition.Options{Clock: a.now, Tier: store},
-	})
+	d, err := topic.Open(a.dir, topic.Options{Defaults: partition.Options{
+		Guest: true, ReadOnly: need == reading, MustExist: need != creating, Clock: a.now, Tier: store,
+	}})
 	if err != nil {
 		return err
 	}
@@ -85,7 +84,7 @@ func (a *app) eachTopic(need access, names []string, work func(*topic.Topic) err
 
 func eachTopicIn(d *topic.Dir, names []string, work func(*topic.Topic) error) (failures error) {
 	if len(names) == 0 {
-		names, failures = d.List()
+		names, failures = d.Topics()
 	}
 	for _, name := range names {
 		t, err := d.Topic(name)

@@ -87,7 +87,7 @@ func (f *forwarder) configure(d *topic.Dir) error {
 // lag counts the offsets that are yet to be sent.
 func (f *forwarder) lag(t *topic.Topic) (sum int64) {
 	for _, p := range t.Partitions() {
-		offset, _ := p.Cursor(f.opts.CursorFor(t)) // 0 for a new one
+		offset, _ := p.Cursor(f.opts.CursorFor(t.Name())) // 0 for a new one
 		sum += p.EndOffset() - max(offset, p.StartOffset())
 	}
 	return sum

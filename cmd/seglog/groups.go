@@ -85,7 +85,7 @@ func (g *groups) report(need access, name string, change func(*topic.Group) erro
 		}
 		positions, err := t.Group(name).Positions()
 		for _, p := range positions {
-			rows = append(rows, positionRow{name, t.Name(), p.Partition, p.Offset, p.Start, p.End, p.Lag, max(0, p.Start-p.Offset)})
+			rows = append(rows, positionRow{name, t.Name(), p.Partition, p.Offset, p.StartOffset, p.EndOffset, p.Lag, max(0, p.StartOffset-p.Offset)})
 		}
 		return err
 	})

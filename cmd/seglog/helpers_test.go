@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
 )
 
@@ -94,7 +95,7 @@ func (s *shell) serve(opts topic.Options) *topic.Dir {
 // records returns what a topic holds, partition by partition.
 func (s *shell) records(name string) (all []topic.Record) {
 	s.t.Helper()
-	d, err := topic.Open(s.dir, topic.Options{ReadOnly: true})
+	d, err := topic.Open(s.dir, topic.Options{Defaults: partition.Options{ReadOnly: true}})
 	require.NoError(s.t, err)
 	defer func() { require.NoError(s.t, d.Close()) }()
 	tp, err := d.Topic(name)

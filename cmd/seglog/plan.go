@@ -68,7 +68,7 @@ func planStorageCommand(a *app) *cobra.Command {
 	})
 	rate.add(c, "rate", "N", parseRate, "records a second, for each partition")
 	size.add(c, "size", "SIZE", parseSize, "the size of a record's key and value, such as 512 or 2KiB")
-	keep.add(c, "retention", "TIME", parseDuration, "how long records stay, such as 36h or 7d")
+	keep.add(c, "retention", "DURATION", parseDuration, "how long records stay, such as 36h or 7d")
 	batch.add(c, "batch", "N", atLeast(1), "records to an append (default 1)")
 	segment.add(c, "segment-bytes", "SIZE", parseSize, "segment.bytes (default 1GiB)")
 	partitions.add(c, "partitions", "N", atLeast(1), "also show the total for this many partitions")

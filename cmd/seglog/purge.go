@@ -2,11 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/spf13/cobra"
 
-	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/partition"
 )
 
@@ -16,17 +17,12 @@ func purgeCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		home, ok := cold.ParseHome(args[0])
-		if !ok {
+		if err := partition.Purge(ctx, store, args[0]); errors.Is(err, fs.ErrInvalid) {
 			return fmt.Errorf("%q is not a whole name, label/identity; seglog restore lists them", args[0])
-		}
-		found := false
-		if err := (cold.Store{Tier: store}).Purge(ctx, home, func() error { found = true; return nil }); err != nil {
+		} else if err != nil {
 			return err
-		} else if !found {
-			return fmt.Errorf("the store has nothing of %v: %w", home, partition.ErrNotFound)
 		}
-		a.note("purged %v", home)
+		a.note("purged %s", args[0])
 		return nil
 	})
 	c.Long = c.Short + `.

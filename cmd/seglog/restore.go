@@ -69,7 +69,7 @@ func (a *app) restore(ctx context.Context, args []string) error {
 			return nil
 		})
 	case 2:
-		restored, err := partition.Restore(ctx, args[1], store, args[0])
+		restored, err := partition.Restore(ctx, store, args[0], args[1])
 		if err == nil {
 			a.note("restored %s: it starts at offset %d, and the next is %d", args[1], restored.StartOffset, restored.EndOffset)
 		}

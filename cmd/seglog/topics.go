@@ -66,7 +66,7 @@ func parsePartitioner(name string) (topic.Partitioner, error) {
 
 func (a *app) listTopics(context.Context, []string) error {
 	return a.withDir(reading, func(d *topic.Dir) error {
-		names, err := d.List()
+		names, err := d.Topics()
 		a.showNames(names)
 		return err
 	})

@@ -16,14 +16,18 @@ import (
 func verifyCommand(a *app) *cobra.Command {
 	return leaf("verify [PATH]", "Check every batch, index and side file of a partition, a topic or a data directory", 0, 1,
 		func(ctx context.Context, args []string) error {
-			return a.examine(ctx, args, "damaged", partition.VerifyTiered)
+			return a.examine(ctx, args, "damaged", func(dir string, store tier.Store) (partition.Report, error) {
+				return partition.Verify(ctx, dir, partition.VerifyOptions{Tier: store})
+			})
 		})
 }
 
 func repairCommand(a *app) *cobra.Command {
 	return leaf("repair PATH", "Give up what is damaged, so that the rest can be used", 1, 1,
 		func(ctx context.Context, args []string) error {
-			return a.examine(ctx, args, "repaired", partition.RepairTiered)
+			return a.examine(ctx, args, "repaired", func(dir string, store tier.Store) (partition.Report, error) {
+				return partition.Repair(ctx, dir, partition.RepairOptions{Tier: store})
+			})
 		})
 }
 
@@ -48,7 +52,7 @@ type damageRow struct {
 	text string
 }
 
-type examiner func(ctx context.Context, dir string, store tier.Store) (partition.Report, error)
+type examiner func(dir string, store tier.Store) (partition.Report, error)
 
 // examine runs Verify or Repair on each partition. onDamage is the state of one
 // where it finds any.
@@ -66,7 +70,7 @@ func (a *app) examine(ctx context.Context, args []string, onDamage string, run e
 		stop := a.progress(func() string {
 			return fmt.Sprintf("reading %s, %d of %d", filepath.Base(path), i+1, len(found.partitions))
 		})
-		report, err := run(ctx, path, store)
+		report, err := run(path, store)
 		if stop(); ctx.Err() != nil {
 			failures = errors.Join(failures, ctx.Err())
 			break

@@ -70,7 +70,7 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
-	if _, err := partition.Restore(ctx, dir, store, name); err != nil {
+	if _, err := partition.Restore(ctx, store, name, dir); err != nil {
 		return err
 	}
 	err = with(dir, opts, func(p *partition.Partition) error { return report(ctx, out, "after losing the disk", p) })

@@ -56,7 +56,7 @@ func requireAdopted(t *testing.T, from string, want []partition.Record) {
 	_, err := p.Append(partition.Record{Value: []byte("from seglog")})
 	require.NoError(t, err)
 	require.NoError(t, p.Close())
-	_, err = partition.Verify(t.Context(), dir)
+	_, err = partition.Verify(t.Context(), dir, partition.VerifyOptions{})
 	require.NoError(t, err)
 }
 

@@ -73,7 +73,7 @@ var histories = map[string]func(t *testing.T, dir string, opts partition.Options
 		fill(t, p, 50)
 		require.NoError(t, p.Close())
 		flip(t, glob(t, dir, "*.log")[0], 4000)
-		report, err := partition.Repair(t.Context(), dir)
+		report, err := partition.Repair(t.Context(), dir, partition.RepairOptions{})
 		require.NoError(t, err)
 		require.Len(t, report.Lost(), 1)
 	},

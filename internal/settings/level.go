@@ -10,21 +10,6 @@ import (
 	"time"
 )
 
-// ErrInvalid matches every Error.
-var ErrInvalid = errors.New("invalid setting")
-
-// Error says why a setting was refused.
-type Error struct {
-	Name, Value string
-	Reason      string
-}
-
-func (e *Error) Error() string {
-	return fmt.Sprintf("%v %s=%q: %s", ErrInvalid, e.Name, e.Value, e.Reason)
-}
-
-func (e *Error) Unwrap() error { return ErrInvalid }
-
 // Level is the settings that one source gives.
 type Level map[Key]int64
 

@@ -114,3 +114,13 @@ func (d *Definition) Range() string {
 	}
 	return text
 }
+
+// OffsetReset reads auto.offset.reset, which is a reader's and so is not in the Table.
+func OffsetReset[T ~string](given T) (T, error) {
+	switch reset := strings.ToLower(strings.TrimSpace(string(given))); reset {
+	case "", "none", "earliest", "latest":
+		return T(reset), nil
+	default:
+		return "", &Error{Name: "auto.offset.reset", Value: reset, Reason: "it must be earliest, latest or none"}
+	}
+}

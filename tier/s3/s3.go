@@ -23,6 +23,8 @@ import (
 
 // Options configure New. The zero value finds all it needs as the AWS tools do.
 type Options struct {
+	_ [0]func() // not comparable, so that a field of any type can join
+
 	// Endpoint is the server, such as http://127.0.0.1:8333. The default is
 	// $AWS_ENDPOINT_URL_S3, then $AWS_ENDPOINT_URL, then Amazon's.
 	Endpoint string

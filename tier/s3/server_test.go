@@ -117,7 +117,7 @@ func TestServerEndToEnd(t *testing.T) {
 	t.Logf("the heap peaked at %d MiB", peakHeap()>>20)
 	require.Less(t, peakHeap(), uint64(256<<20))
 
-	restored, err := partition.Restore(ctx, dir+".restored", opts.Tier, "log-0")
+	restored, err := partition.Restore(ctx, opts.Tier, "log-0", dir+".restored")
 	require.NoError(t, err)
 	require.Equal(t, p.Stats().ColdBytes, restored.Bytes)
 	require.NoError(t, p.DeleteBefore(records))
