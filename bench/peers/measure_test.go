@@ -1,0 +1,102 @@
+package peers
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// meter sums the time and the allocations of what it runs. A benchmark's own timer only
+// decides how many iterations there are.
+type meter struct {
+	elapsed time.Duration
+	allocs  uint64
+}
+
+func (m *meter) run(b *testing.B, work func() error) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	began := time.Now()
+	err := work()
+	m.elapsed += time.Since(began)
+	runtime.ReadMemStats(&after)
+	m.allocs += after.Mallocs - before.Mallocs
+	require.NoError(b, err)
+}
+
+// report gives the rate, and the allocations of the whole process: a log's rolls and
+// background work count too.
+func (m *meter) report(b *testing.B, records int) {
+	reportRate(b, "records/s", records, m.elapsed)
+	b.ReportMetric(float64(m.allocs)/float64(records), "allocs/record")
+}
+
+func reportRate(b *testing.B, unit string, records int, elapsed time.Duration) {
+	report(b, unit, float64(records)/elapsed.Seconds())
+}
+
+// report also hides ns/op, as an iteration includes work that is not measured.
+func report(b *testing.B, unit string, value float64) {
+	b.ReportMetric(value, unit)
+	b.ReportMetric(0, "ns/op")
+}
+
+// timeEach fills times with those of as many calls, each with one reading of the clock.
+func timeEach(b *testing.B, times []time.Duration, call func() error) {
+	began, last := time.Now(), time.Duration(0)
+	for i := range times {
+		if err := call(); err != nil {
+			b.Fatal(err)
+		}
+		now := time.Since(began)
+		times[i], last = now-last, now
+	}
+}
+
+func reportPercentiles(b *testing.B, times []time.Duration) {
+	slices.Sort(times)
+	for unit, thousandths := range map[string]int{"p50-ns": 500, "p99-ns": 990, "p99.9-ns": 999, "max-ns": 1000} {
+		report(b, unit, float64(times[(len(times)-1)*thousandths/1000]))
+	}
+}
+
+// bursts sums a burst for each iteration. Each has an empty directory, and is deleted
+// before the next. One more comes first and is not counted: a virtual machine can take
+// longer to find a page that it has not used lately than any log takes to fill it.
+func bursts[Sum any](b *testing.B, burst func(dir string, sum *Sum)) (counted Sum) {
+	dir := b.TempDir()
+	once := func(sum *Sum) {
+		runtime.GC()
+		burst(dir, sum)
+		require.NoError(b, errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)))
+	}
+	once(new(Sum))
+	for b.Loop() {
+		once(&counted)
+	}
+	return counted
+}
+
+// together runs each job in a goroutine of its own.
+func together(jobs []func() error) error {
+	var group sync.WaitGroup
+	errs := make([]error, len(jobs))
+	for i, job := range jobs {
+		group.Go(func() { errs[i] = job() })
+	}
+	group.Wait()
+	return errors.Join(errs...)
+}
+
+func create(t testing.TB, log adapter, c config) writer {
+	t.Helper()
+	w, err := log.create(c)
+	require.NoError(t, err)
+	return w
+}
