@@ -18,6 +18,9 @@ func BenchmarkAppend(b *testing.B) {
 			m := bursts(b, func(dir string, m *appendMeter) { m.burst(b, log, w, dir) })
 			m.report(b, b.N*w.records)
 		})
+		if w.valueBytes == valueBytes {
+			b.Run(w.String()+"/log=kafka", func(b *testing.B) { kafkaAppend(b, w) })
+		}
 	}
 }
 
@@ -32,6 +35,10 @@ func (m *appendMeter) burst(b *testing.B, log adapter, w workload, dir string) {
 
 func (m *appendMeter) report(b *testing.B, records int) {
 	m.appending.report(b, records)
+	m.reportSynced(b, records)
+}
+
+func (m *appendMeter) reportSynced(b *testing.B, records int) {
 	reportRate(b, "synced-records/s", records, m.appending.elapsed+m.syncing.elapsed)
 }
 

@@ -52,6 +52,7 @@ var (
 	syncedLogs   = []adapter{seglog, tidwall, raftWAL, prometheus, pebble, pebbleRecycled, pebbleWriter, bareFile}
 	replayedLogs = []adapter{seglog, tidwall, raftWAL, prometheus, pebble, bareFile}
 	randomLogs   = []adapter{seglog, tidwall, raftWAL, pread}
+	sizedLogs    = []adapter{seglog, tidwall, raftWAL, prometheus, pebble, pebbleWriter}
 	longLogs     = []adapter{seglog, prometheus, pebbleWriter, bareFile}
 	allLogs      = append(slices.Clone(syncedLogs), pread)
 )

@@ -70,17 +70,18 @@ func reportPercentiles(b *testing.B, times []time.Duration) {
 // before the next. One more comes first and is not counted: a virtual machine can take
 // longer to find a page that it has not used lately than any log takes to fill it.
 func bursts[Sum any](b *testing.B, burst func(dir string, sum *Sum)) (counted Sum) {
-	dir := b.TempDir()
-	once := func(sum *Sum) {
-		runtime.GC()
-		burst(dir, sum)
-		require.NoError(b, errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)))
-	}
-	once(new(Sum))
+	inEmptyDir(b, func(dir string) { burst(dir, new(Sum)) })
 	for b.Loop() {
-		once(&counted)
+		inEmptyDir(b, func(dir string) { burst(dir, &counted) })
 	}
 	return counted
+}
+
+func inEmptyDir(b *testing.B, run func(dir string)) {
+	dir := b.TempDir()
+	runtime.GC()
+	run(dir)
+	require.NoError(b, os.RemoveAll(dir))
 }
 
 // together runs each job in a goroutine of its own.

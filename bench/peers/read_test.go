@@ -19,8 +19,8 @@ var storeDir = flag.String("store", "", "keep the logs that are only read in thi
 func stored(b *testing.B, log adapter, w workload) config {
 	dir := filepath.Join(*storeDir, fmt.Sprintf("%s-%d-%d-%d", log.name, w.valueBytes, w.batch, w.records))
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		part, err := os.MkdirTemp(*storeDir, "part")
-		require.NoError(b, err)
+		part := dir + ".part"
+		require.NoError(b, errors.Join(os.RemoveAll(part), os.MkdirAll(part, 0o700)))
 		out := create(b, log, w.config(part))
 		require.NoError(b, errors.Join(w.appendTo(out)(), out.finish(), out.Close()))
 		require.NoError(b, os.Rename(part, dir))
@@ -33,8 +33,9 @@ func stored(b *testing.B, log adapter, w workload) config {
 func BenchmarkReplay(b *testing.B) {
 	for _, w := range workloads() {
 		for _, records := range []string{"reused", "owned"} {
-			each(b, w.String()+"/records="+records, replayedLogs, func(b *testing.B, log adapter) {
-				c, owned := stored(b, log, w), records == "owned"
+			row, owned := w.String()+"/records="+records, records == "owned"
+			each(b, row, replayedLogs, func(b *testing.B, log adapter) {
+				c := stored(b, log, w)
 				replayAll(b, log, c, owned, new(meter))
 				var m meter
 				for b.Loop() {
@@ -42,6 +43,9 @@ func BenchmarkReplay(b *testing.B) {
 				}
 				m.report(b, b.N*w.records)
 			})
+			if w.valueBytes == valueBytes {
+				b.Run(row+"/log=kafka", func(b *testing.B) { kafkaReplay(b, w, owned) })
+			}
 		}
 	}
 }

@@ -9,6 +9,8 @@ package kafkatest
 import (
 	"bytes"
 	"embed"
+	"encoding/json"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -47,6 +49,26 @@ func java(t testing.TB, main string, args ...string) *exec.Cmd {
 		"-Xmx768m", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 		"-cp", filepath.Join(os.Getenv(jarsVariable), "*"), main,
 	}, args...)...)
+}
+
+// pipe speaks to a program that answers each line of JSON with another.
+type pipe struct {
+	requests  *json.Encoder
+	responses *json.Decoder
+}
+
+// startPipe starts such a program, which ends with the test.
+func startPipe(t testing.TB, main string) pipe {
+	t.Helper()
+	cmd := java(t, main)
+	cmd.Stderr = os.Stderr
+	input, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	output, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() { require.NoError(t, errors.Join(input.Close(), cmd.Wait())) })
+	return pipe{json.NewEncoder(input), json.NewDecoder(output)}
 }
 
 // run returns what a command printed.

@@ -2,9 +2,7 @@ package kafkatest
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
-	"os"
 	"testing"
 	"time"
 
@@ -19,22 +17,13 @@ type Storage struct {
 	// Now is Kafka's clock.
 	Now time.Time
 
-	requests  *json.Encoder
-	responses *json.Decoder
+	pipe
 }
 
 // StartStorage starts the engine, which ends with the test.
 func StartStorage(t testing.TB) *Storage {
 	t.Helper()
-	cmd := java(t, "Storage.java")
-	cmd.Stderr = os.Stderr
-	input, err := cmd.StdinPipe()
-	require.NoError(t, err)
-	output, err := cmd.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, cmd.Start())
-	t.Cleanup(func() { require.NoError(t, errors.Join(input.Close(), cmd.Wait())) })
-	return &Storage{Now: Epoch, requests: json.NewEncoder(input), responses: json.NewDecoder(output)}
+	return &Storage{Now: Epoch, pipe: startPipe(t, "Storage.java")}
 }
 
 // Batch says how a producer sends records.

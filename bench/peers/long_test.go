@@ -1,0 +1,23 @@
+package peers
+
+import (
+	"flag"
+	"testing"
+)
+
+var longGiB = flag.Int("long", 0, "run BenchmarkLong with this many `GiB` of values, which should be well past the kernel's limit on dirty pages")
+
+// BenchmarkLong makes more single appends than the page cache can hold back from the disk.
+func BenchmarkLong(b *testing.B) {
+	if *longGiB == 0 {
+		b.Skip("give a size with -long")
+	}
+	w := workload{valueBytes, 1, scaled(*longGiB * (1 << 30 / valueBytes))}
+	each(b, w.String(), longLogs, func(b *testing.B, log adapter) {
+		var m appendMeter
+		for b.Loop() {
+			inEmptyDir(b, func(dir string) { m.burst(b, log, w, dir) })
+		}
+		m.report(b, b.N*w.records)
+	})
+}
