@@ -82,9 +82,14 @@ func (p *Partition) hasRoomLocked(size int64) bool {
 // freeLocked is the space left for appends, in the active .log's reserved space
 // or beyond it.
 func (p *Partition) freeLocked(c *config) int64 {
+	return c.Values[settings.DiskBudgetBytes] - p.usedLocked() - cursorSpace - slack + p.reservedSpace()
+}
+
+// reservedSpace is what the active .log takes beyond its data.
+func (p *Partition) reservedSpace() int64 {
 	active := p.view.Load().active()
 	length, _, _ := active.Space()
-	return c.Values[settings.DiskBudgetBytes] - p.usedLocked() - cursorSpace - slack + length - active.End().Byte
+	return length - active.End().Byte
 }
 
 // indexShare returns n such that at most every n bytes of log add an entry to each index.
@@ -165,7 +170,9 @@ func (p *Partition) makeRoom(size, start int64) (again bool, err error) {
 	if err := p.writable(); err != nil {
 		return false, err
 	}
-	// If the log changed, the pass may have left room that other appends took.
+	// Only a pass over a log that stood still shows that no room can be made. Other
+	// appends may have taken the room it saw, it may have been overtaken before it
+	// dropped anything, or what was dropped since the append may not be all that can go.
 	short := p.shortfallLocked(size)
 	if short <= 0 || changes() != before || p.view.Load().localStart() != start {
 		return true, nil

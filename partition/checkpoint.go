@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	checkpointName               = "seglog.checkpoint"
+	checkpointName               = sidefile.CheckpointName
 	checkpointKind sidefile.Kind = "CKPT"
 )
 

@@ -59,9 +59,7 @@ func (p *Partition) commitCursor(name string, offset int64, check func() error) 
 	err := try()
 	if errors.Is(err, errNoRoomForCursor) {
 		// Unlike an append, a cursor cannot use the active segment's reserved space.
-		active := p.view.Load().active()
-		length, _, _ := active.Space()
-		_, _ = p.retain(context.Background(), sidefile.SlotsSize+length-active.End().Byte) // the second try says what came of it
+		_, _ = p.retain(context.Background(), sidefile.SlotsSize+p.reservedSpace()) // the second try says what came of it
 		err = try()
 	}
 	return p.opError("commit a cursor of", err)
@@ -153,13 +151,19 @@ func (p *Partition) commitCursorLocked(name string, offset int64) error {
 			return slots.Store(cursorPayload(name, offset))
 		})
 	}
-	if err == nil {
-		p.cursors.update(func(offsets map[string]int64) { offsets[name] = offset })
+	if err != nil {
+		return err
 	}
-	if err == nil && (!exists || offset < old) {
+	p.cursors.update(func(offsets map[string]int64) { offsets[name] = offset })
+	if !exists {
+		p.tail.mu.Lock()
+		p.budget.forget() // after the update, as the budget counts the cursors
+		p.tail.mu.Unlock()
+	}
+	if !exists || offset < old {
 		p.cursors.rewinds.Add(1)
 	}
-	return err
+	return nil
 }
 
 func (p *Partition) createCursorLocked(name string, offset int64) error {
@@ -177,14 +181,7 @@ func (p *Partition) createCursorLocked(name string, offset int64) error {
 	if err := cursorKind.CreateSlots(p.path(cursorFile(name)), cursorPayload(name, offset)); err != nil {
 		return err
 	}
-	if err := p.syncDir(); err != nil {
-		return err
-	}
-	p.cursors.update(func(offsets map[string]int64) { offsets[name] = offset })
-	p.tail.mu.Lock()
-	defer p.tail.mu.Unlock()
-	p.budget.forget()
-	return nil
+	return p.syncDir()
 }
 
 func (p *Partition) deleteCursorLocked(name string) error {

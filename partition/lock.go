@@ -4,10 +4,11 @@ import (
 	"errors"
 	"path/filepath"
 
+	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
 )
 
-const lockName = "seglog.lock"
+const lockName = sidefile.LockName
 
 // dirLock keeps out a second writer.
 type dirLock struct {

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	settingsName               = "seglog.settings"
+	settingsName               = sidefile.SettingsName
 	settingsKind sidefile.Kind = "SETS"
 )
 

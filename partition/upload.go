@@ -20,14 +20,12 @@ func (p *Partition) retainTiered(caller context.Context) (retention.Result, erro
 		return retention.Result{}, p.unlessClosed(err)
 	}
 	defer p.cold.pass.leave()
-	if err := errors.Join(caller.Err(), p.writable()); err != nil {
+	if err := p.mayRetain(caller); err != nil {
 		return retention.Result{}, err
 	}
-	if _, err := p.policy(); err != nil {
-		return retention.Result{}, err
-	}
-	now := p.clock()
-	_ = p.rollIf(func() bool { return p.rollIsDueLocked(now) }) // retain tries again, and reports it
+	// So that this pass uploads it. If a full disk refuses the roll, retain tries
+	// again once uploads have freed some, and reports it.
+	_ = p.rollIfDue(p.clock())
 	if err := p.flush(sealRolled); err != nil {
 		return retention.Result{}, err
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	entrySuffix               = ".topic"
+	entrySuffix               = sidefile.TopicSuffix
 	entryKind   sidefile.Kind = "TOPC"
 )
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition"
 )
@@ -79,10 +80,9 @@ func (t *Topic) addPartition(n int, groups []string) error {
 // inheritSettings gives a partition that a guest made what the owner stored in
 // another. Without them, a guest would run retention there by the defaults.
 func inheritSettings(from, to string) error {
-	const name = "seglog.settings"
-	data, err := vfs.ReadFile(filepath.Join(from, name))
+	data, err := vfs.ReadFile(filepath.Join(from, sidefile.SettingsName))
 	if err == nil {
-		err = vfs.ReplaceFile(filepath.Join(to, name), bytes.NewReader(data))
+		err = vfs.ReplaceFile(filepath.Join(to, sidefile.SettingsName), bytes.NewReader(data))
 	}
 	if err != nil {
 		return err

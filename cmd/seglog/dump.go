@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/segment"
@@ -111,7 +112,7 @@ func (d *dumper) dumpFile(ctx context.Context, path string) error {
 // skip reports damage, and returns where good batches resume.
 func (d *dumper) skip(file *log.File, path string, at log.Position, size int64, cause error) (log.Position, error) {
 	next, err := file.Skip(at, log.Position{Byte: size, Offset: math.MaxInt64})
-	lock := filepath.Join(filepath.Dir(path), "seglog.lock")
+	lock := filepath.Join(filepath.Dir(path), sidefile.LockName)
 	if live, _ := vfs.At(lock).Locked(lock); live && next.Byte == size {
 		d.note("%s: the batch at byte %d is not whole, and may be being written", path, at.Byte)
 	} else {

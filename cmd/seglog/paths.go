@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/segment"
 )
 
@@ -63,7 +64,7 @@ func survey(dataDir string, only []string) (target, error) {
 	entries, err := os.ReadDir(dataDir)
 	for _, entry := range entries {
 		path := filepath.Join(dataDir, entry.Name())
-		if name, ok := strings.CutSuffix(entry.Name(), ".topic"); ok && wanted(name) {
+		if name, ok := strings.CutSuffix(entry.Name(), sidefile.TopicSuffix); ok && wanted(name) {
 			found.topics = append(found.topics, name)
 		} else if parts := partitionDir.FindStringSubmatch(entry.Name()); parts != nil && wanted(parts[1]) && isPartition(path) {
 			found.partitions = append(found.partitions, path)
@@ -77,6 +78,6 @@ func isPartition(path string) bool {
 	entries, err := os.ReadDir(path)
 	return errors.Is(err, fs.ErrPermission) || slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
 		_, _, isSegment := segment.ParseName(entry.Name())
-		return isSegment && !entry.IsDir() && filepath.Ext(entry.Name()) != ".topic" || entry.Name() == "seglog.checkpoint"
+		return isSegment && !entry.IsDir() && filepath.Ext(entry.Name()) != sidefile.TopicSuffix || entry.Name() == sidefile.CheckpointName
 	})
 }

@@ -24,6 +24,16 @@ import (
 // Version is the newest format that this code reads, and the one it writes.
 const Version = 1
 
+// The files of a partition that other packages look for.
+const (
+	CheckpointName = "seglog.checkpoint"
+	SettingsName   = "seglog.settings"
+	LockName       = "seglog.lock"
+)
+
+// TopicSuffix ends the name of a topic's file in a data directory.
+const TopicSuffix = ".topic"
+
 const headerSize, digestSize = 12, 8
 
 // Kind is the four bytes that say what a side file is.
