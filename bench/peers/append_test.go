@@ -14,7 +14,7 @@ import (
 // page cache, and synced-records/s counts the final sync as well.
 func BenchmarkAppend(b *testing.B) {
 	for _, w := range workloads() {
-		each(b, w.String(), unsyncedLogs, func(b *testing.B, log adapter) {
+		each(b, w.String(), burstLogs, func(b *testing.B, log adapter) {
 			m := bursts(b, func(dir string, m *appendMeter) { m.burst(b, log, w, dir) })
 			m.report(b, b.N*w.records)
 		})

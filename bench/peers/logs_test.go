@@ -49,12 +49,13 @@ type adapter struct {
 // The logs of each kind of row. The first is benchstat's base.
 var (
 	unsyncedLogs = []adapter{seglog, tidwall, raftWAL, prometheus, pebble, pebbleWriter, bareFile}
+	burstLogs    = append(slices.Clone(unsyncedLogs), seglogPwrite)
 	syncedLogs   = []adapter{seglog, tidwall, raftWAL, prometheus, pebble, pebbleRecycled, pebbleWriter, bareFile}
 	replayedLogs = []adapter{seglog, tidwall, raftWAL, prometheus, pebble, bareFile}
 	randomLogs   = []adapter{seglog, tidwall, raftWAL, pread}
 	sizedLogs    = []adapter{seglog, tidwall, raftWAL, prometheus, pebble, pebbleWriter}
 	longLogs     = []adapter{seglog, prometheus, pebbleWriter, bareFile}
-	allLogs      = append(slices.Clone(syncedLogs), pread)
+	allLogs      = append(slices.Clone(syncedLogs), seglogPwrite, pread)
 )
 
 func each(b *testing.B, row string, logs []adapter, run func(*testing.B, adapter)) {

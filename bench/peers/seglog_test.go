@@ -19,6 +19,18 @@ var seglog = adapter{
 	openGet:    func(c config) (getter, error) { return openSeglog(c) },
 }
 
+// seglogPwrite has NoMappedWrites, so it makes a write call for each append as the peers do.
+var seglogPwrite = adapter{
+	name: "seglog-pwrite",
+	create: func(c config) (writer, error) {
+		opts := seglogOptions(c)
+		opts.NoMappedWrites = true
+		p, err := partition.Open(c.Dir, opts)
+		return seglogLog{p}, err
+	},
+	openReplay: seglog.openReplay,
+}
+
 type seglogLog struct{ *partition.Partition }
 
 func seglogOptions(c config) partition.Options {

@@ -69,7 +69,7 @@ func drawPanel(svg *strings.Builder, x, y int, title string, figures []figure) {
 		y += lineHeight
 		group, bar := "", ` fill-opacity="0.6"`
 		switch {
-		case f.log == "seglog":
+		case isOurs(f.log):
 			group, bar = ` fill="`+accent+`" font-weight="bold"`, ""
 		case isFloor(f.log):
 			bar = ` fill="none" stroke="` + ink + `"`

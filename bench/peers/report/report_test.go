@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// In this made-up output the floor and Kafka are faster than any peer, wlog has the best
+// In this made-up output three logs that are no peers are faster than any, wlog has the best
 // sample but not the best median, and tidwall has the best tail but not the best rate.
 const output = `
 BenchmarkAppend/value=512/batch=1/log=seglog-2   1 1000000 records/s 1 allocs/record
@@ -18,6 +18,7 @@ BenchmarkAppend/value=512/batch=1/log=wlog-2     1 2000 records/s
 BenchmarkAppend/value=512/batch=1/log=raft-wal-2 1 200000 records/s
 BenchmarkAppend/value=512/batch=1/log=tidwall-2  1 100000 records/s
 BenchmarkAppend/value=512/batch=1/log=file-2     1 800000 records/s
+BenchmarkAppend/value=512/batch=1/log=seglog-pwrite-2 1 600000 records/s
 BenchmarkAppend/value=512/batch=1/log=kafka-2    1 700000 records/s
 BenchmarkLatency/value=512/batch=1/log=seglog-2   1 2000 p99.9-ns
 BenchmarkLatency/value=512/batch=1/log=raft-wal-2 1 5110 p99.9-ns

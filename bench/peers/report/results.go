@@ -31,8 +31,10 @@ func replay(batch int, records string) row {
 
 func isFloor(log string) bool { return log == "file" || log == "pread" }
 
+func isOurs(log string) bool { return strings.HasPrefix(log, "seglog") }
+
 // isPeer is true of the other logs that a Go program can embed.
-func isPeer(log string) bool { return log != "seglog" && log != "kafka" && !isFloor(log) }
+func isPeer(log string) bool { return !isOurs(log) && log != "kafka" && !isFloor(log) }
 
 // results holds each row's samples, by log.
 type results map[row]map[string][]float64

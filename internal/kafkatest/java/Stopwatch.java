@@ -48,6 +48,8 @@ public class Stopwatch {
                     Integer.MAX_VALUE, new LogDirFailureChannel(1), true, Optional.of(new Uuid(1, 2)));
             var lap = r.op.equals("append") ? append(log, r) : replay(log, r);
             scheduler.shutdown(); // waits for the syncs that rolls began
+            log.prepareActiveSegmentForClose(); // as a broker does: an untrimmed index makes the next reads scan
+            log.flush(true);
             log.close();
             System.out.println(json.writeValueAsString(lap));
         }
