@@ -1,29 +1,37 @@
-//go:build unix
-
 package peers
 
 import (
+	"bytes"
 	"io/fs"
+	"os"
 	"path/filepath"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
-// BenchmarkDisk reports the blocks that a closed log takes, indexes and all, for each
-// record. raft-wal's figure includes the unused end of its preallocated last segment.
+// BenchmarkDisk reports the bytes of a closed log, indexes and all, for each record. Zeros
+// that end a file do not count: preallocated space does not grow with the records.
 func BenchmarkDisk(b *testing.B) {
 	for _, w := range workloads() {
 		each(b, w.String(), sizedLogs, func(b *testing.B, log adapter) {
-			var blocks int64
-			require.NoError(b, filepath.Walk(stored(b, log, w).Dir, func(_ string, info fs.FileInfo, err error) error {
-				if err == nil {
-					blocks += info.Sys().(*syscall.Stat_t).Blocks
-				}
-				return err
-			}))
-			report(b, "disk-bytes/record", float64(blocks*512)/float64(w.records))
+			dir, used := stored(b, log, w).Dir, 0
+			for b.Loop() {
+				used += usedBytes(b, dir)
+			}
+			report(b, "disk-bytes/record", float64(used)/float64(b.N*w.records))
 		})
 	}
+}
+
+func usedBytes(b *testing.B, dir string) (used int) {
+	require.NoError(b, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := os.ReadFile(path)
+		used += len(bytes.TrimRight(data, "\x00"))
+		return err
+	}))
+	return used
 }

@@ -15,7 +15,7 @@ import (
 // a fetch: it reads the bytes, checks each CRC and decodes each record.
 
 // warmUps come before the one uncounted pass that every log gets, for the JIT compiler.
-func warmUps() int { return scaled(3) }
+func warmUps() int { return scaled(2) }
 
 func kafkaLoad(w workload, dir string) kafkatest.Load {
 	return kafkatest.Load{

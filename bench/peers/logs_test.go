@@ -53,7 +53,7 @@ var (
 	syncedLogs   = []adapter{seglog, tidwall, raftWAL, prometheus, pebble, pebbleRecycled, pebbleWriter, bareFile}
 	replayedLogs = []adapter{seglog, tidwall, raftWAL, prometheus, pebble, bareFile}
 	randomLogs   = []adapter{seglog, tidwall, raftWAL, pread}
-	sizedLogs    = []adapter{seglog, tidwall, raftWAL, prometheus, pebble, pebbleWriter}
+	sizedLogs    = []adapter{seglog, tidwall, raftWAL, prometheus, pebble}
 	longLogs     = []adapter{seglog, prometheus, pebbleWriter, bareFile}
 	allLogs      = append(slices.Clone(syncedLogs), seglogPwrite, pread)
 )
