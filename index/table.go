@@ -156,13 +156,7 @@ func (t *table) search(c column, target int64) (i int, before, at row, found boo
 		return scratch
 	}
 	count := t.stored + len(t.tail)/t.width
-	for end := count; i < end; {
-		if middle := int(uint(i+end) / 2); c.of(entry(middle)) < target {
-			i = middle + 1
-		} else {
-			end = middle
-		}
-	}
+	i = firstAtLeast(target, count, func(i int) int64 { return c.of(entry(i)) })
 	if i > 0 {
 		copy(before[:], entry(i-1))
 	}

@@ -2,7 +2,8 @@ package log
 
 import (
 	"encoding/binary"
-	"hash/crc32"
+
+	"github.com/seglog/seglog/internal/crc32c"
 )
 
 const (
@@ -34,10 +35,7 @@ const (
 	controlBit    = 0x20
 )
 
-var (
-	be         = binary.BigEndian
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-)
+var be = binary.BigEndian
 
 // Batch is an encoded batch. Its methods need at least the header.
 type Batch []byte
@@ -83,7 +81,7 @@ func (b Batch) span() int64        { return int64(int32(be.Uint32(b[lastDeltaAt:
 func (b Batch) baseTime() int64    { return int64(be.Uint64(b[baseTimeAt:])) }
 func (b Batch) count() int         { return int(int32(be.Uint32(b[countAt:]))) }
 func (b Batch) crc() uint32        { return be.Uint32(b[crcAt:]) }
-func (b Batch) checksum() uint32   { return crc32.Checksum(b[attributesAt:], castagnoli) }
+func (b Batch) checksum() uint32   { return crc32c.Sum(b[attributesAt:]) }
 
 // finish fills in the length and the CRC.
 func (b Batch) finish() {

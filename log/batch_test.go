@@ -133,7 +133,7 @@ func TestNoLengthCausesALargeAllocation(t *testing.T) {
 	f, err := Open(path)
 	require.NoError(t, err)
 	defer f.Close()
-	require.Less(t, allocated(func() { _, err := f.Read(nil, Position{}, 60<<20); require.ErrorIs(t, err, ErrCorrupt) }), uint64(8<<20))
+	require.Less(t, allocated(func() { _, _, err := f.Read(nil, Position{}, 60<<20); require.ErrorIs(t, err, ErrCorrupt) }), uint64(8<<20))
 }
 
 func TestMalformedRecords(t *testing.T) {

@@ -1,7 +1,6 @@
 package log
 
 import (
-	"encoding/binary"
 	"errors"
 	"time"
 )
@@ -21,8 +20,10 @@ type Decoder struct {
 	baseTime                    int64
 	appendTime                  bool
 
-	ms   int64 // the last time decoded, kept because neighbours mostly share it
-	time time.Time
+	// The last time decoded, kept because neighbours mostly share it. The zero
+	// values agree, as sinceNoTime counts from NoTime.
+	sinceNoTime int64
+	time        time.Time
 
 	recycling bool
 	expanded  []byte
@@ -81,8 +82,10 @@ func (d *Decoder) Next(r *Record) error {
 	b := d.rest[:at+int(size)]
 	timeDelta, at := varint(b, at+1)
 	offsetDelta, at := varint(b, at)
-	r.Key, at = field(b, at)
-	r.Value, at = field(b, at)
+	n, at := varint(b, at)
+	r.Key, at = field(b, at, n)
+	n, at = varint(b, at)
+	r.Value, at = field(b, at, n)
 	count, at := varint(b, at)
 	if r.Headers = nil; count != 0 {
 		r.Headers, at = d.decodeHeaders(b, at, count)
@@ -95,8 +98,8 @@ func (d *Decoder) Next(r *Record) error {
 	if d.appendTime {
 		timeDelta = 0
 	}
-	if ms := d.baseTime + timeDelta; ms != d.ms || d.time.IsZero() {
-		d.ms, d.time = ms, Time(ms)
+	if ms := d.baseTime + timeDelta; ms-NoTime != d.sinceNoTime {
+		d.sinceNoTime, d.time = ms-NoTime, Time(ms)
 	}
 	r.Offset, r.Time, d.lastDelta = d.baseOffset+offsetDelta, d.time, offsetDelta
 	return nil
@@ -117,8 +120,11 @@ func (d *Decoder) decodeHeaders(b []byte, at int, count int64) ([]Header, int) {
 	first := len(d.headers)
 	for range count {
 		var key, value []byte
-		key, at = field(b, at)
-		value, at = field(b, at)
+		var n int64
+		n, at = varint(b, at)
+		key, at = field(b, at, n)
+		n, at = varint(b, at)
+		value, at = field(b, at, n)
 		if key == nil || at > len(b) {
 			return nil, len(b) + 1
 		}
@@ -144,25 +150,21 @@ func (d *Decoder) intern(key []byte) string {
 
 // varint and field read at b[at] and return where they ended. Bad input makes
 // that len(b)+1, which later calls pass on, so one check serves a whole record.
+// Both are small enough to be inlined, and must stay so.
 func varint(b []byte, at int) (int64, int) {
-	if at+1 < len(b) {
-		if u := int64(b[at]); u < 0x80 {
-			return u>>1 ^ -(u & 1), at + 1
-		} else if high := int64(b[at+1]); high < 0x80 {
-			u = u&0x7f | high<<7
-			return u>>1 ^ -(u & 1), at + 2
-		}
-	}
-	if at < len(b) {
-		if v, n := binary.Varint(b[at:]); n > 0 {
-			return v, at + n
+	var u uint64
+	for shift := uint(0); uint(at) < uint(len(b)) && shift < 64; shift += 7 {
+		c := b[at]
+		u |= uint64(c&0x7f) << shift
+		if at++; c < 0x80 {
+			return int64(u>>1 ^ -(u & 1)), at
 		}
 	}
 	return 0, len(b) + 1
 }
 
-func field(b []byte, at int) ([]byte, int) {
-	n, at := varint(b, at)
+// field takes n bytes, or nil for -1.
+func field(b []byte, at int, n int64) ([]byte, int) {
 	switch {
 	case n == -1:
 		return nil, at

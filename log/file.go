@@ -1,6 +1,7 @@
 package log
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/seglog/seglog/internal/crc32c"
 	"github.com/seglog/seglog/internal/vfs"
 )
 
@@ -100,6 +102,15 @@ func (f *File) readMapped(p []byte, at int64) bool {
 	return err == nil
 }
 
+// mappedLocked returns the mapping itself from a byte on, for reading under vfs.Guard.
+func (f *File) mappedLocked(from int64) []byte {
+	if from < 0 || from >= f.mapped.size {
+		return nil
+	}
+	data := f.mapped.Bytes()
+	return data[min(from, int64(len(data))):]
+}
+
 func (f *File) readPatched(p []byte, at int64) (n int, err error) {
 	if at < f.patchAt {
 		if n, err = f.file.ReadAt(p[:f.patchAt-at], at); err != nil {
@@ -124,33 +135,59 @@ func (f *File) readUpTo(p []byte, at int64) ([]byte, error) {
 
 // Read returns whole batches that lie between at and the byte end, each with a
 // matching CRC: as many as fit the capacity of buf, and at least one. If the
-// first is damaged the error is a *CorruptError. Base offsets lie outside the
-// CRC, so the caller must check them.
-func (f *File) Read(buf []byte, at Position, end int64) ([]byte, error) {
+// first is damaged the error is a *CorruptError.
+//
+// Base offsets lie outside the CRC. If they run on from at without a break, next is
+// the offset after the last batch. If not it is -1, and the caller must check them.
+func (f *File) Read(buf []byte, at Position, end int64) (batches []byte, next int64, err error) {
 	if cap(buf) < HeaderSize {
 		buf = make([]byte, HeaderSize)
 	}
 	data, err := f.readUpTo(buf[:min(int64(cap(buf)), end-at.Byte)], at.Byte)
 	if err != nil {
-		return nil, err
+		return nil, -1, err
 	}
 	first := Batch(data)
 	if !first.sane() || first.Size() > end-at.Byte {
-		return nil, f.badHeader(at, first, end)
+		return nil, -1, f.badHeader(at, first, end)
 	}
 	if first.Size() > int64(len(data)) {
 		if data, err = f.readLarge(at, first); err != nil {
-			return nil, err
+			return nil, -1, err
 		}
 	}
-	valid := 0
-	for b := Batch(data); b.sane() && b.Size() <= int64(len(b)) && b[:b.Size()].checksum() == b.crc(); b = data[valid:] {
-		valid += int(b.Size())
-	}
+	valid, next := f.check(data, at)
 	if valid == 0 {
-		return nil, f.Corrupt(at, badCRC)
+		return nil, -1, f.Corrupt(at, badCRC)
 	}
-	return data[:valid], nil
+	return data[:valid], next, nil
+}
+
+// check returns how much of data, which was read from at, is good batches, and Read's next.
+func (f *File) check(data []byte, at Position) (valid int, next int64) {
+	// Whoever reads much will read on. Fetching that from memory takes about as long
+	// as checking this, and the processor can do both at once.
+	const much = 16 << 10
+	ahead := data
+	if len(data) >= much {
+		f.mapped.RLock()
+		defer f.mapped.RUnlock()
+		if rest := f.mappedLocked(at.Byte + int64(len(data))); len(rest) >= len(data) {
+			ahead = rest
+		}
+	}
+	next = at.Offset
+	for b := Batch(data); b.sane() && b.Size() <= int64(len(b)); b = data[valid:] {
+		if crc32c.SumBefore(b[attributesAt:b.Size()], ahead[valid:]) != b.crc() {
+			break
+		}
+		if valid += int(b.Size()); b.BaseOffset() == next {
+			next = b.NextOffset()
+		} else {
+			next = -1
+		}
+	}
+	return valid, next
 }
 
 const badCRC = "the CRC does not match"
@@ -160,7 +197,7 @@ const badCRC = "the CRC does not match"
 func (f *File) readLarge(at Position, header Batch) ([]byte, error) {
 	const trusted = 1 << 20
 	if header.Size() > trusted {
-		sum := crc32.New(castagnoli)
+		sum := crc32.New(crc32c.Table)
 		if _, err := io.Copy(sum, io.NewSectionReader(f, at.Byte+attributesAt, header.Size()-attributesAt)); err != nil {
 			return nil, err
 		}
@@ -208,17 +245,15 @@ func (f *File) DataEnd(from int64) (int64, error) {
 	if err != nil || end <= from {
 		return from, err
 	}
-	buf := make([]byte, min(end-from, 64<<10))
+	buf := make([]byte, min(end-from, int64(len(zeros))))
 	for end > from {
 		start := max(from, end-int64(len(buf)))
 		data, err := f.readUpTo(buf[:end-start], start)
 		if err != nil {
 			return 0, err
 		}
-		for i := len(data); i > 0; i-- {
-			if data[i-1] != 0 {
-				return start + int64(i), nil
-			}
+		if !bytes.Equal(data, zeros[:len(data)]) {
+			return start + int64(len(bytes.TrimRight(data, "\x00"))), nil
 		}
 		end = start
 	}

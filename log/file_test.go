@@ -26,7 +26,7 @@ func TestMappedWriterFallsBackToPwrite(t *testing.T) {
 		for range 4 {
 			require.NoError(t, w.Append(b, 1<<20))
 		}
-		got, err := w.Read(make([]byte, 1<<20), Position{}, 4*b.Size())
+		got, _, err := w.Read(make([]byte, 1<<20), Position{}, 4*b.Size())
 		require.NoError(t, errors.Join(err, w.Close()))
 		require.Equal(t, bytes.Repeat(b, 4), got)
 	}
@@ -48,7 +48,7 @@ func FuzzFile(f *testing.F) {
 		defer file.Close()
 		for at, end := (Position{}), (Position{int64(len(data)), 1 << 40}); at.Byte < end.Byte; {
 			var next Position
-			if read, err := file.Read(nil, at, end.Byte); err == nil {
+			if read, _, err := file.Read(nil, at, end.Byte); err == nil {
 				b, _ := First(read)
 				require.Equal(t, b.crc(), b.checksum())
 				next = Position{at.Byte + b.Size(), b.NextOffset()}

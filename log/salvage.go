@@ -6,6 +6,8 @@ import (
 	"errors"
 	"hash/crc32"
 	"slices"
+
+	"github.com/seglog/seglog/internal/crc32c"
 )
 
 // Skip returns where good batches resume after the damage at a position, or end
@@ -92,7 +94,7 @@ func (f *File) extent(at, end Position) (from int64, after Position, err error) 
 			if data, err = f.readUpTo(buf[:n], summed); err != nil {
 				return 0, end, err
 			}
-			sum, summed = crc32.Update(sum, castagnoli, data), summed+n
+			sum, summed = crc32.Update(sum, crc32c.Table, data), summed+n
 		}
 		if sum == b.crc() {
 			return next, Position{next, at.Offset + b.span()}, nil
@@ -134,7 +136,7 @@ func (f *File) findHeader(from, end int64) (int64, error) {
 func (f *File) follow(start, end int64) (run, error) {
 	r := run{start: Position{Byte: start}, end: Position{Byte: start}}
 	for buf := make([]byte, 16<<10); r.end.Byte < end && r.end.Byte-start <= MaxBatchSize; {
-		data, err := f.Read(buf, r.end, end)
+		data, _, err := f.Read(buf, r.end, end)
 		if errors.Is(err, ErrCorrupt) {
 			break
 		} else if err != nil {

@@ -51,6 +51,7 @@ type Writer struct {
 	helpers     sync.WaitGroup // work ahead of a mapped writer and behind it
 	writingBack atomic.Bool
 	writtenBack int64
+	huge        bool // the rest of the mapping is advised to use huge pages
 
 	dirty   atomic.Bool
 	syncing struct {
@@ -89,9 +90,7 @@ func Reopen(from *File, mode Mode, synced, size int64) (*Writer, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	if mode != Mapped {
-		w.Map(size)
-	}
+	w.Map(size) // for reads; the first append outgrows it
 	return w, nil
 }
 
@@ -144,7 +143,7 @@ func (w *Writer) grow(end, limit int64) {
 	}
 	if w.mapped.size < end {
 		w.helpers.Wait()
-		if !w.remap(limit, w.mode == Mapped) && w.mode == Mapped {
+		if w.huge = false; !w.remap(limit, w.mode == Mapped) && w.mode == Mapped {
 			w.mode = Plain
 		}
 	}
@@ -172,34 +171,38 @@ func (w *Writer) reserve(end, limit int64) {
 			return
 		}
 		w.reserved = to
-		w.prefault(from, to-from)
+		w.help(from, to)
 	}
 	if w.growAt = w.reserved - w.step; w.reserved >= limit {
 		w.growAt = limit
 	}
-	w.writeBack(w.size - w.size%hugePage)
 }
 
-func (w *Writer) prefault(off, n int64) {
+// help has a goroutine take the faults of a range just reserved. Then it starts the
+// pages that the writer is done with on their way to the disk, so that a sync finds
+// little to do. One goroutine does both, so as not to take the writer's processor.
+func (w *Writer) help(from, to int64) {
 	mapping := w.mapped.Mapping
-	if w.step >= hugePage {
-		mapping.Advise(vfs.HugePages, off, n) // before the writer can touch the range
+	if huge := w.step >= hugePage; huge != w.huge {
+		// Before the writer can touch the range, and seldom: it waits for every fault under way.
+		advice := vfs.SmallPages
+		if w.huge = huge; huge {
+			advice = vfs.HugePages
+		}
+		mapping.Advise(advice, from, w.mapped.size-from)
 	}
-	w.helpers.Go(func() { mapping.Advise(vfs.WillWrite, off, n) })
-}
-
-// writeBack starts the pages that the writer is done with on their way to the
-// disk, so that a sync finds little to do.
-func (w *Writer) writeBack(end int64) {
-	if end <= w.writtenBack || w.writingBack.Swap(true) {
-		return
+	back, written := w.writtenBack, w.size-w.size%hugePage
+	writeBack := back < written && !w.writingBack.Swap(true)
+	if writeBack {
+		w.writtenBack = written
 	}
-	mapping, off := w.mapped.Mapping, w.writtenBack
-	w.writtenBack = end
 	w.helpers.Go(func() {
-		defer w.writingBack.Store(false)
-		mapping.Advise(vfs.Written, off, end-off)
-		w.file.WriteBack(off, end-off)
+		mapping.Advise(vfs.WillWrite, from, to-from)
+		if writeBack {
+			defer w.writingBack.Store(false)
+			mapping.Advise(vfs.Written, back, written-back)
+			w.file.WriteBack(back, written-back)
+		}
 	})
 }
 

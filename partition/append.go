@@ -47,7 +47,11 @@ type request struct {
 	batch log.Batch
 	at    condition
 	now   int64
-	clock stopwatch
+
+	// These serve the next append too.
+	clock    stopwatch
+	config   *config
+	encoding log.Encoding // under config, at now
 
 	first int64
 	err   error
@@ -105,16 +109,18 @@ func (p *Partition) append(at condition, records []Record) (int64, error) {
 }
 
 func (r *request) encode(c *config, records []Record) error {
-	now := max(r.now, 0)
-	encoding := log.Encoding{
-		Codec:      log.Codec(c.Values[settings.Compression]),
-		MaxSize:    c.Values[settings.MaxMessageBytes],
-		Now:        r.now,
-		Earliest:   max(0, now-c.Values[settings.TimestampBeforeMaxMs]),
-		Latest:     now + min(c.Values[settings.TimestampAfterMaxMs], math.MaxInt64-now),
-		AppendTime: c.Values[settings.TimestampType] == settings.LogAppendTime,
+	if r.config != c || r.encoding.Now != r.now {
+		now := max(r.now, 0)
+		r.config, r.encoding = c, log.Encoding{
+			Codec:      log.Codec(c.Values[settings.Compression]),
+			MaxSize:    c.Values[settings.MaxMessageBytes],
+			Now:        r.now,
+			Earliest:   max(0, now-c.Values[settings.TimestampBeforeMaxMs]),
+			Latest:     now + min(c.Values[settings.TimestampAfterMaxMs], math.MaxInt64-now),
+			AppendTime: c.Values[settings.TimestampType] == settings.LogAppendTime,
+		}
 	}
-	batch, err := encoding.Encode(r.batch, records)
+	batch, err := r.encoding.Encode(r.batch, records)
 	if err == nil {
 		r.batch = batch
 	}

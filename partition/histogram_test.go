@@ -18,11 +18,11 @@ func TestHistogramsCountEachSync(t *testing.T) {
 	stats := p.Stats()
 	require.Equal(t, partition.Histogram{Counts: []int64{1, 1, 2, 1, 25: 0}, Sum: 15}, stats.GroupSizes)
 
-	var syncs, most int64
+	var syncs, least, most int64
 	for i, n := range stats.SyncMicros.Counts {
-		syncs, most = syncs+n, most+n<<i
+		syncs, least, most = syncs+n, least+n*(1<<i/2), most+n<<i
 	}
 	require.Equal(t, stats.Syncs, syncs)
-	require.InDelta(t, stats.SyncTime.Microseconds(), stats.SyncMicros.Sum, float64(syncs))
+	require.GreaterOrEqual(t, stats.SyncMicros.Sum, least)
 	require.LessOrEqual(t, stats.SyncMicros.Sum, most)
 }

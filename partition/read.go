@@ -7,6 +7,7 @@ import (
 	"io"
 	"iter"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -63,7 +64,7 @@ func (p *Partition) iterate(ctx context.Context, from int64, follow bool) iter.S
 
 // Get returns the record at offset, which belongs to the caller. An offset in a
 // gap is ErrNotFound: Repair leaves gaps, as do Kafka's compaction and transactions.
-func (p *Partition) Get(ctx context.Context, offset int64) (Record, error) {
+func (p *Partition) Get(ctx context.Context, offset int64) (record Record, err error) {
 	g := getters.Get().(*getter)
 	defer g.release()
 	for {
@@ -74,7 +75,7 @@ func (p *Partition) Get(ctx context.Context, offset int64) (Record, error) {
 		if err != nil {
 			return Record{}, p.readError(ctx, err)
 		}
-		record, found, err := g.get(ctx, p, v, offset)
+		found, err := g.get(ctx, p, v, offset, &record)
 		switch stands, err := p.stands(v, err); {
 		case !stands:
 		case err != nil:
@@ -100,50 +101,48 @@ func (g *getter) release() {
 	getters.Put(g)
 }
 
-func (g *getter) get(ctx context.Context, p *Partition, v *view, offset int64) (record Record, found bool, err error) {
+func (g *getter) get(ctx context.Context, p *Partition, v *view, offset int64, record *Record) (found bool, err error) {
 	pl := place{lookup: true}
 	batches, err := pl.read(ctx, p, v, g.buf, offset)
 	if len(batches) == 0 {
-		return record, false, err
+		return false, err
 	}
 	batch, _ := log.First(batches)
 	if hidden, err := new(transactions).hides(ctx, p, v, batch); hidden || err != nil {
-		return record, false, err
+		return false, err
 	}
 	g.decoder.Recycle()
 	for err = g.decoder.Reset(batch); err == nil && g.decoder.More(); {
-		if err = g.decoder.Next(&record); err == nil && record.Offset >= offset {
-			return clone(&record), record.Offset == offset, nil
+		if err = g.decoder.Next(record); err == nil && record.Offset >= offset {
+			detach(record)
+			return record.Offset == offset, nil
 		}
 	}
 	if err != nil {
 		err = pl.segment.Corrupt(log.Position{Byte: pl.at.Byte - int64(len(batches)), Offset: batch.BaseOffset()}, err)
 	}
-	return record, false, err
+	return false, err
 }
 
-// clone copies all of a record's bytes into one allocation.
-func clone(r *Record) Record {
+// detach moves all of a record's bytes into one new allocation.
+func detach(r *Record) {
 	size := len(r.Key) + len(r.Value)
 	for _, h := range r.Headers {
 		size += len(h.Value)
 	}
 	free := make([]byte, size)
-	keep := func(b []byte) (kept []byte) {
-		if b != nil {
-			n := copy(free, b)
-			kept, free = free[:n:n], free[n:]
-		}
-		return kept
-	}
-	c := Record{Offset: r.Offset, Time: r.Time, Key: keep(r.Key), Value: keep(r.Value)}
-	if r.Headers != nil {
-		c.Headers = make([]Header, len(r.Headers))
-		for i, h := range r.Headers {
-			c.Headers[i] = Header{Key: h.Key, Value: keep(h.Value)}
+	move := func(b *[]byte) {
+		if *b != nil {
+			n := copy(free, *b)
+			*b, free = free[:n:n], free[n:]
 		}
 	}
-	return c
+	move(&r.Key)
+	move(&r.Value)
+	r.Headers = slices.Clone(r.Headers)
+	for i := range r.Headers {
+		move(&r.Headers[i].Value)
+	}
 }
 
 // OffsetAt returns the lowest offset whose record has a Time at or after t, or

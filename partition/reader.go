@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/log"
@@ -240,22 +241,26 @@ func (r *Reader) decode(ctx context.Context, records []Record, end int64) ([]Rec
 			}
 			continue
 		}
-		if !r.held {
-			if err := r.decoder.Next(&r.next); err != nil {
-				return records, r.malformed(err)
-			}
-			if r.next.Offset < r.offset {
-				continue
-			}
+		// In its place, because a Record is large.
+		n := len(records)
+		records = slices.Grow(records, 1)
+		record := &records[:n+1][n]
+		if r.held {
+			*record = r.next
+		} else if err := r.decoder.Next(record); err != nil {
+			return records, r.malformed(err)
+		} else if record.Offset < r.offset {
+			continue
 		}
-		room -= len(r.next.Key) + len(r.next.Value)
-		for _, h := range r.next.Headers {
+		room -= len(record.Key) + len(record.Value)
+		for _, h := range record.Headers {
 			room -= len(h.Key) + len(h.Value)
 		}
-		if r.held = room < 0 && len(records) > 0; r.held {
+		if r.held = room < 0 && n > 0; r.held {
+			r.next = *record
 			break
 		}
-		records, r.offset = append(records, r.next), r.next.Offset+1
+		records, r.offset = records[:n+1], record.Offset+1
 	}
 	return records, nil
 }
@@ -279,19 +284,20 @@ func (r *Reader) nextBatch(ctx context.Context, end int64, idle bool) (bool, err
 			return false, nil
 		}
 	}
-	hidden, err := r.transactions.hides(ctx, r.p, r.view, batch)
-	if err != nil {
-		r.seek(r.offset)
-		if stands, err := r.p.stands(r.view, err); stands {
-			return false, err
+	if _, transactional := batch.Transaction(); transactional {
+		if hidden, err := r.transactions.hides(ctx, r.p, r.view, batch); err != nil {
+			r.seek(r.offset)
+			if stands, err := r.p.stands(r.view, err); stands {
+				return false, err
+			}
+			return false, nil
+		} else if hidden {
+			r.batches, r.batchEnd = rest, batch.NextOffset()
+			return true, nil
 		}
-		return false, nil
 	}
 	r.batch = log.Position{Byte: r.at.Byte - int64(len(r.batches)), Offset: batch.BaseOffset()}
 	r.batches, r.batchEnd = rest, batch.NextOffset()
-	if hidden {
-		return true, nil
-	}
 	if err := r.decoder.Reset(batch); err != nil {
 		return false, r.malformed(err)
 	}

@@ -59,9 +59,8 @@ type Stats struct {
 
 	// Appends counts batches.
 	Appends, AppendedRecords, AppendedBytes int64
-	// Syncs counts those of the active segment, which took SyncTime together.
-	Syncs    int64
-	SyncTime time.Duration
+	// Syncs counts those of the active segment.
+	Syncs int64
 	// SyncMicros has the time of each sync, in microseconds, and GroupSizes the
 	// number of appends that came since the sync before, if any did.
 	SyncMicros, GroupSizes Histogram
@@ -86,7 +85,7 @@ func (p *Partition) Stats() Stats {
 	stats := Stats{
 		StartOffset: v.start, SyncedOffset: p.synced.Load(), EndOffset: v.end(),
 		Appends: c.appends.Load(), AppendedRecords: c.records.Load(), AppendedBytes: c.bytes.Load(),
-		Syncs: c.syncs.Load(), SyncTime: time.Duration(c.syncTime.Load()), Rolls: c.rolls.Load(),
+		Syncs: c.syncs.Load(), Rolls: c.rolls.Load(),
 		SyncMicros: c.syncMicros.load(), GroupSizes: c.groupSizes.load(),
 		DroppedSegments: c.droppedSegments.Load(), DroppedBytes: c.droppedBytes.Load(),
 		Failed: p.failure.Load() != nil,
@@ -107,7 +106,7 @@ func (p *Partition) Stats() Stats {
 
 type counters struct {
 	appends, records, bytes       atomic.Int64
-	syncs, syncTime, rolls        atomic.Int64
+	syncs, rolls                  atomic.Int64
 	droppedSegments, droppedBytes atomic.Int64
 	syncMicros, groupSizes        histogram
 }
@@ -139,7 +138,6 @@ func (c *counters) appended(batches int, records int64, bytes int) {
 // synced needs syncer.mu. It works the group out from the counters, so an append does nothing for it.
 func (c *counters) synced(took time.Duration) {
 	c.syncs.Add(1)
-	c.syncTime.Add(int64(took))
 	c.syncMicros.add(took.Microseconds())
 	if group := c.appends.Load() - c.groupSizes.sum.Load(); group > 0 {
 		c.groupSizes.add(group)

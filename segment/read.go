@@ -56,14 +56,14 @@ func (s *Segment) readOnce(buf []byte, at log.Position, offset int64, one bool) 
 	if at != Seek {
 		return r.read(buf, at, index.None, offset)
 	}
-	entry, until, err := r.locate(offset)
+	at, entry, until, err := r.locate(offset)
 	if err != nil {
-		return nil, at, err
+		return nil, Seek, err
 	}
-	if one && until-entry.Position < int64(cap(buf)) {
-		buf = buf[: 0 : until-entry.Position]
+	if one && until-at.Byte < int64(cap(buf)) {
+		buf = buf[: 0 : until-at.Byte]
 	}
-	batches, next, err := r.read(buf, log.Position{Byte: entry.Position, Offset: s.base}, entry, offset)
+	batches, next, err := r.read(buf, at, entry, offset)
 	if errors.Is(err, log.ErrCorrupt) {
 		// The damage may lie before the offset, and need not hide it.
 		if at, err = r.seekPastDamage(offset); err == nil {
@@ -90,29 +90,42 @@ func (s *Segment) newReader(f *files) reader {
 	return reader{files: f, base: s.base, end: end, gaps: s.gaps.Load()}
 }
 
-// locate returns the batch to read from for an offset, and a byte that the batch
-// with the offset likely ends at or before.
-func (r *reader) locate(offset int64) (from index.Entry, until int64, err error) {
+// locate returns where to read from for an offset, the index entry for that batch
+// if its offset is not known otherwise, and a byte that the batch with the offset
+// likely ends at or before.
+func (r *reader) locate(offset int64) (from log.Position, entry index.Entry, until int64, err error) {
 	before, after, err := r.offsets.AroundOffset(offset)
-	if before == index.None {
-		before.Position = 0
+	if err != nil {
+		return from, before, 0, err
 	}
-	if err != nil || after == index.None || after.Position >= r.end.Byte {
-		return before, r.end.Byte, err
+	from, until = log.Position{Byte: max(before.Position, 0), Offset: r.base}, r.end.Byte
+	var stride int64
+	if after != index.None && after.Position < until {
+		until, stride = after.Position, (after.Position-before.Position)/max(after.LastOffset-before.LastOffset, 1)
 	}
-	header, err := r.log.Header(after.Position)
-	if header != nil && header.BaseOffset() <= offset && header.NextOffset() == after.LastOffset+1 {
-		return after, after.Position + header.Size(), nil
+	if before != index.None {
+		if at, size := r.log.Find(offset, before.Position, before.LastOffset, stride); size > 0 && at.Byte+size <= r.end.Byte {
+			return at, index.None, at.Byte + size, nil
+		}
 	}
-	return before, after.Position, err
+	if until < r.end.Byte {
+		var header log.Batch
+		if header, err = r.log.Header(until); header != nil && header.BaseOffset() <= offset && header.NextOffset() == after.LastOffset+1 {
+			return log.Position{Byte: until, Offset: r.base}, after, until + header.Size(), nil
+		}
+	}
+	return from, before, until, err
 }
 
 // read is Read from a known position, or from the batch that entry locates.
 func (r *reader) read(buf []byte, at log.Position, entry index.Entry, offset int64) ([]byte, log.Position, error) {
 	for at.Byte < r.end.Byte {
-		data, err := r.log.Read(buf, at, r.end.Byte)
+		data, next, err := r.log.Read(buf, at, r.end.Byte)
 		if err != nil {
 			return nil, at, err
+		}
+		if next >= 0 && !r.gaps && entry == index.None && log.Batch(data).NextOffset() > offset {
+			return data, log.Position{Byte: at.Byte + int64(len(data)), Offset: next}, nil
 		}
 		from, to := 0, 0
 		for to < len(data) {

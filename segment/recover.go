@@ -108,7 +108,7 @@ func (s *Segment) Extend(limit int64) error {
 		return err
 	}
 	for buf := make([]byte, min(limit-at.Byte, scanBuffer)); at.Byte < limit; s.publish(at) {
-		data, err := file.Read(buf, at, limit)
+		data, _, err := file.Read(buf, at, limit)
 		if err != nil {
 			return ignoreDamage(err)
 		}

@@ -26,7 +26,7 @@ func (r *reader) walk(at log.Position) iter.Seq2[piece, error] {
 			p := piece{at: at}
 			var err error
 			if len(data) == 0 {
-				data, err = r.log.Read(buf, at, r.end.Byte)
+				data, _, err = r.log.Read(buf, at, r.end.Byte)
 			}
 			if err == nil {
 				p.batch, data = log.First(data)
@@ -104,7 +104,7 @@ func (r *reader) anchor(entry index.Entry) (_ log.Position, ok bool, err error) 
 	if entry.Position >= r.end.Byte {
 		return log.Position{}, false, nil
 	}
-	data, err := r.log.Read(nil, log.Position{Byte: entry.Position}, r.end.Byte)
+	data, _, err := r.log.Read(nil, log.Position{Byte: entry.Position}, r.end.Byte)
 	if err != nil {
 		return log.Position{}, false, ignoreDamage(err)
 	}

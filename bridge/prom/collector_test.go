@@ -92,7 +92,7 @@ func TestPartition(t *testing.T) {
 		"sync_group_appends a le 2": 0, "sync_group_appends a le 4": 1, "sync_group_appends a le 16": 1, "sync_group_appends a le 32": 2,
 		"sync_duration_seconds a": float64(p.Stats().Syncs),
 	})
-	require.InDelta(t, p.Stats().SyncTime.Seconds(), values["sync_duration_seconds a sum"], 1e-5)
+	require.InDelta(t, float64(p.Stats().SyncMicros.Sum)/1e6, values["sync_duration_seconds a sum"], 1e-9)
 
 	require.NoError(t, p.Close())
 	require.Equal(t, map[string]float64{"up a": 0}, scrape(t, prom.Partition("a", p)))

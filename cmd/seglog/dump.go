@@ -90,7 +90,7 @@ func (d *dumper) dumpFile(ctx context.Context, path string) error {
 	buf := make([]byte, 1<<20)
 	for at := (log.Position{Offset: base}); at.Byte < dataEnd && err == nil; {
 		var batches []byte
-		if batches, err = file.Read(buf, at, size); errors.Is(err, log.ErrCorrupt) {
+		if batches, _, err = file.Read(buf, at, size); errors.Is(err, log.ErrCorrupt) {
 			at, err = d.skip(file, path, at, size, err)
 			continue
 		}

@@ -64,7 +64,7 @@ func copyBatches(ctx context.Context, w io.Writer, dir string, s partition.Segme
 	defer file.Close()
 	buf, at := make([]byte, 1<<20), log.Position{Offset: s.BaseOffset}
 	for at.Byte < s.Bytes {
-		batches, err := file.Read(buf, at, s.Bytes)
+		batches, _, err := file.Read(buf, at, s.Bytes)
 		if err != nil {
 			return errCannotCopy
 		}

@@ -45,7 +45,10 @@ func (f file) call(op string, syscall func(fd int) error) error {
 	}
 }
 
-var madvice = [...]int{HugePages: unix.MADV_HUGEPAGE, WillWrite: unix.MADV_POPULATE_WRITE, Written: unix.MADV_DONTNEED}
+var madvice = [...]int{
+	HugePages: unix.MADV_HUGEPAGE, SmallPages: unix.MADV_NOHUGEPAGE,
+	WillWrite: unix.MADV_POPULATE_WRITE, Written: unix.MADV_DONTNEED,
+}
 
 func (m *memory) Advise(advice Advice, off, n int64) {
 	if end := min(off+n, int64(len(m.data))); off < end {

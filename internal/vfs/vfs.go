@@ -86,6 +86,8 @@ type Advice int
 const (
 	// HugePages asks for one fault in 2 MiB, in place of 512.
 	HugePages Advice = iota
+	// SmallPages takes that back.
+	SmallPages
 	// WillWrite takes the faults now.
 	WillWrite
 	// Written drops the page tables, so that writing the pages to the disk need

@@ -1,0 +1,59 @@
+package log
+
+import (
+	"runtime"
+	"runtime/debug"
+
+	"github.com/seglog/seglog/internal/vfs"
+)
+
+// Find returns where the batch with an offset starts, and its size. It follows the
+// headers from an earlier batch, which starts at the byte from and ends with the
+// offset last. stride is the likely size of the batches between, or 0.
+//
+// It is a short cut that checks no CRC, and Read must check what it finds. The size
+// is 0 if the file is not mapped, or the offsets do not run on without a break.
+func (f *File) Find(offset, from, last, stride int64) (at Position, size int64) {
+	f.mapped.RLock()
+	defer f.mapped.RUnlock()
+	data := f.mappedLocked(from)
+	if len(data) == 0 || offset <= last {
+		return at, 0
+	}
+	var fault error // which a Read will meet again
+	defer vfs.Guard(debug.SetPanicOnFault(true), &fault)
+	if stride > 0 {
+		warm(data, offset-last, stride)
+	}
+	b := Batch(data)
+	if !b.sane() || b.NextOffset() != last+1 {
+		return at, 0
+	}
+	for b.NextOffset() <= offset {
+		next := b[min(b.Size(), int64(len(b))):]
+		if !next.sane() || next.BaseOffset() != b.NextOffset() {
+			return at, 0
+		}
+		b = next
+	}
+	return Position{Byte: from + int64(len(data)-len(b)), Offset: b.BaseOffset()}, b.Size()
+}
+
+// warm touches the headers of so many batches, if each is of the size stride, and
+// then the batch that follows. The processor waits for these loads together. It would
+// wait for those of Find one by one, as each header says where the next is.
+func warm(data []byte, batches, stride int64) {
+	const line, most = 64, 1 << 10
+	if batches > 32 {
+		return
+	}
+	var sum byte
+	at, end := int64(0), min(batches*stride+min(stride, most), int64(len(data))-HeaderSize)
+	for ; at < min(batches*stride, end); at += stride {
+		sum += data[at] + data[at+baseTimeAt-1]
+	}
+	for ; at < end+HeaderSize && at < int64(len(data)); at += line {
+		sum += data[at]
+	}
+	runtime.KeepAlive(sum)
+}

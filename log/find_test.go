@@ -1,0 +1,69 @@
+package log
+
+import (
+	"bytes"
+	"math/bits"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/internal/vfs/sim"
+)
+
+func mappedFile(t *testing.T, data []byte) *File {
+	t.Helper()
+	if bits.UintSize < 64 {
+		t.Skip("logs are mapped only with 64 bits")
+	}
+	path := sim.New().Use(t).Path("log")
+	require.NoError(t, vfs.WriteFile(path, bytes.NewReader(data)))
+	file, err := Open(path)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, file.Close()) })
+	file.Map(int64(len(data)))
+	return file
+}
+
+func batchAt(t *testing.T, offset int64, records ...Record) Batch {
+	t.Helper()
+	b := encode(t, Uncompressed, records...)
+	b.SetBaseOffset(offset)
+	return b
+}
+
+func TestFindTakesNoValueForABatch(t *testing.T) {
+	decoy := batchAt(t, 13, Record{Value: []byte("decoy")})
+	first, second := batchAt(t, 10, Record{}), batchAt(t, 11, Record{Value: decoy}, Record{Value: decoy})
+	third := batchAt(t, 13, Record{Value: []byte("real")})
+	data := slices.Concat(first, second, third)
+	file := mappedFile(t, data)
+	for stride := range int64(len(data) + 2) {
+		at, size := file.Find(13, 0, 10, stride)
+		require.Equal(t, []int64{first.Size() + second.Size(), 13, third.Size()}, []int64{at.Byte, at.Offset, size})
+		at, size = file.Find(12, 0, 10, stride)
+		require.Equal(t, []int64{first.Size(), 11, second.Size()}, []int64{at.Byte, at.Offset, size})
+		_, size = file.Find(14, 0, 10, stride)
+		require.Zero(t, size)
+	}
+}
+
+func TestFindGivesUpWhereOffsetsBreak(t *testing.T) {
+	for name, offsets := range map[string][]int64{
+		"the first is not the one named": {9, 10, 11, 12},
+		"a gap":                          {10, 12},
+		"a step back":                    {10, 11, 11, 12},
+	} {
+		var data []byte
+		for _, offset := range offsets {
+			data = append(data, batchAt(t, offset, Record{})...)
+		}
+		file := mappedFile(t, data)
+		_, size := file.Find(12, 0, 10, 0)
+		require.Zero(t, size, name)
+		_, next, err := file.Read(make([]byte, len(data)), Position{Offset: 10}, int64(len(data)))
+		require.NoError(t, err)
+		require.EqualValues(t, -1, next, name)
+	}
+}
