@@ -80,15 +80,21 @@ func (d *Decoder) Next(r *Record) error {
 		return d.fail()
 	}
 	b := d.rest[:at+int(size)]
-	timeDelta, at := varint(b, at+1)
-	offsetDelta, at := varint(b, at)
-	n, at := varint(b, at)
+	var timeDelta, offsetDelta, n int64
+	if at+4 <= len(b) && be.Uint32(b[at:])&0x808080 == 0 { // three varints of a byte each, as is usual
+		timeDelta, offsetDelta, n, at = zigzag(b[at+1]), zigzag(b[at+2]), zigzag(b[at+3]), at+4
+	} else {
+		timeDelta, at = varint(b, at+1)
+		offsetDelta, at = varint(b, at)
+		n, at = varint(b, at)
+	}
 	r.Key, at = field(b, at, n)
 	n, at = varint(b, at)
 	r.Value, at = field(b, at, n)
-	count, at := varint(b, at)
-	if r.Headers = nil; count != 0 {
-		r.Headers, at = d.decodeHeaders(b, at, count)
+	if r.Headers = nil; at < len(b) && b[at] == 0 {
+		at++
+	} else {
+		r.Headers, at = d.decodeHeaders(b, at)
 	}
 	d.rest = d.rest[len(b):]
 	d.left--
@@ -110,8 +116,11 @@ func (d *Decoder) fail() error {
 	return errRecord
 }
 
-func (d *Decoder) decodeHeaders(b []byte, at int, count int64) ([]Header, int) {
-	if count < 0 {
+func (d *Decoder) decodeHeaders(b []byte, at int) ([]Header, int) {
+	count, at := varint(b, at)
+	if count == 0 {
+		return nil, at
+	} else if count < 0 {
 		return nil, len(b) + 1
 	}
 	if spare := cap(d.headers) - len(d.headers); !d.recycling && int64(spare) < count {
@@ -174,3 +183,5 @@ func field(b []byte, at int, n int64) ([]byte, int) {
 	end := at + int(n)
 	return b[at:end:end], end
 }
+
+func zigzag(c byte) int64 { return int64(c>>1) ^ -int64(c&1) }

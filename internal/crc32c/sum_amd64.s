@@ -105,6 +105,7 @@ next:
 	CRC32Q        CX, AX
 
 done:
-	NOTL AX
-	MOVL AX, ret+40(FP)
+	PREFETCHT1 (SI)(DX*1)
+	NOTL       AX
+	MOVL       AX, ret+40(FP)
 	RET
