@@ -63,6 +63,7 @@ func BenchmarkSynced(b *testing.B) {
 		each(b, fmt.Sprintf("writers=%d", writers), syncedLogs, func(b *testing.B, log adapter) {
 			c := workload{valueBytes, 1, b.N}.config(b.TempDir())
 			c.Synced = true
+			touchMemory(b)
 			out := create(b, log, c)
 			appendAtOnce(b, writers, out)
 			require.NoError(b, errors.Join(out.finish(), out.Close()))

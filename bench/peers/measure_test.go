@@ -3,6 +3,7 @@ package peers
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"sync"
@@ -82,6 +83,17 @@ func inEmptyDir(b *testing.B, run func(dir string)) {
 	runtime.GC()
 	run(dir)
 	require.NoError(b, os.RemoveAll(dir))
+}
+
+// touchMemory does for a run of unknown length what the first of bursts does: it fills
+// pages of the cache and frees them. Otherwise only a log that overwrites would be spared.
+func touchMemory(b *testing.B) {
+	f, err := os.Create(filepath.Join(b.TempDir(), "pages"))
+	require.NoError(b, err)
+	for block, left := make([]byte, 1<<20), scaled(256); left > 0 && err == nil; left-- {
+		_, err = f.Write(block)
+	}
+	require.NoError(b, errors.Join(err, f.Close(), os.Remove(f.Name())))
 }
 
 // together runs each job in a goroutine of its own.
