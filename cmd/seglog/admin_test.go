@@ -225,6 +225,35 @@ func TestVerifyRepairAndBackup(t *testing.T) {
 	require.Len(t, s.records("orders"), 3)
 }
 
+func TestANameHereNeverStandsInForATopic(t *testing.T) {
+	s := aged(t, partition.Options{})
+	inDir := filepath.Join(s.dir, "orders-0")
+	examined := func(line string, more ...string) string {
+		return decode[[]reportRow](t, s.ok(line+" --json", more...))[0].Path
+	}
+	t.Chdir(t.TempDir())
+
+	require.NoError(t, os.WriteFile("orders", nil, 0o666)) // as a service's program might be named
+	require.Equal(t, inDir, examined("verify orders"))
+	require.Contains(t, s.ok("dump orders"), inDir)
+	require.NoError(t, os.Remove("orders"))
+	require.NoError(t, os.Mkdir("orders", 0o777)) // or its source
+	require.Equal(t, inDir, examined("verify orders"))
+
+	s.ok("backup orders-0 ./orders")
+	for _, line := range []string{"repair orders", "verify orders", "dump orders", "backup orders copy"} {
+		require.Contains(t, s.fails(line), "write ./orders or "+filepath.Join(s.dir, "orders"), line)
+	}
+	require.Equal(t, "./orders", examined("repair ./orders"))
+	require.Equal(t, inDir, examined("repair", filepath.Join(s.dir, "orders")))
+	s.ok("backup", filepath.Join(s.dir, "orders"), "copy")
+	require.Equal(t, "orders\n", s.ok("topics list --dir copy"))
+
+	t.Chdir(s.dir) // where both are the same
+	require.Equal(t, "orders-0", examined("verify orders"))
+	require.Equal(t, "orders-0", examined("verify orders-0"))
+}
+
 func TestReadsWhatKafkaWrote(t *testing.T) {
 	cases, err := filepath.Glob("../../partition/testdata/kafka/*/expected.jsonl")
 	require.NoError(t, err)

@@ -47,13 +47,15 @@ func (d *dumper) run(ctx context.Context, args []string) error {
 }
 
 func (d *dumper) logFiles(path string) (files []string, err error) {
-	if info, err := os.Stat(path); err == nil && !info.IsDir() {
-		if filepath.Ext(path) != string(segment.Log) {
-			return nil, fmt.Errorf("%s is not a .log file; verify checks the indexes and the side files", path)
-		}
+	info, err := os.Stat(path)
+	isFile := err == nil && !info.IsDir()
+	if isFile && filepath.Ext(path) == string(segment.Log) {
 		return []string{path}, nil
 	}
 	found, err := d.resolve([]string{path})
+	if err != nil && isFile {
+		return nil, fmt.Errorf("%s is not a .log file; verify checks the indexes and the side files", path)
+	}
 	for _, dir := range found.partitions {
 		names, err := vfs.List(dir)
 		if err != nil {

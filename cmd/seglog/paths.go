@@ -14,8 +14,7 @@ import (
 	"github.com/seglog/seglog/segment"
 )
 
-// target is what a PATH argument names: a partition, a data directory, or a topic
-// in the one that --dir names.
+// target is what a PATH argument names: a partition, a data directory, or a topic in one.
 type target struct {
 	dataDir    string   // empty for a lone partition
 	topics     []string // those that have a file of their own
@@ -23,39 +22,66 @@ type target struct {
 	partitions []string // paths
 }
 
+func (t target) empty() bool { return len(t.partitions)+len(t.topics) == 0 }
+
 // partitionDir matches a partition's name in a data directory.
 var partitionDir = regexp.MustCompile(`^(.+)-\d+$`)
 
-// resolve looks only at names, so it reaches what is too damaged to open, and a
-// broker's directory that holds some of a topic's partitions. With no argument it
-// takes the data directory.
+var errNoTarget = errors.New("not a partition, a topic, or a data directory that has any")
+
+// resolve takes a bare name for what is here or under --dir, and refuses one that is
+// both. With no argument it takes the data directory.
 func (a *app) resolve(args []string) (target, error) {
 	if len(args) == 0 {
 		if a.dir == "" {
 			return target{}, errNoDir
 		}
-		args = []string{a.dir}
+		return find(a.dir)
 	}
-	path := args[0]
+	name := args[0]
+	here, hereErr := find(name)
+	if a.dir == "" || filepath.Base(name) != name || name == "." || !filepath.IsLocal(name) || sameFile(a.dir, ".") {
+		return here, hereErr
+	}
+	inDir := filepath.Join(a.dir, name)
+	there, thereErr := find(inDir)
+	switch {
+	case hereErr == nil && thereErr == nil:
+		return target{}, fmt.Errorf("%s is both here and in the data directory; write ./%[1]s or %s", name, inDir)
+	case thereErr == nil, errors.Is(hereErr, errNoTarget) && !errors.Is(thereErr, errNoTarget):
+		return there, thereErr
+	}
+	return here, hereErr
+}
+
+// find looks only at names, so it reaches what is too damaged to open, and a broker's
+// directory that holds some of a topic's partitions. A topic's path is DIR/TOPIC.
+func find(path string) (target, error) {
 	info, err := os.Stat(path)
-	var found target
-	switch inDir := filepath.Join(a.dir, path); {
-	case err == nil && !info.IsDir():
-		return found, fmt.Errorf("%s is a file; name its directory, %s", path, filepath.Dir(path))
-	case err == nil && isPartition(path):
-		return target{partitions: []string{path}}, nil
-	case err == nil:
-		found, err = survey(path, nil)
-	case !errors.Is(err, fs.ErrNotExist) || a.dir == "" || filepath.Base(path) != path:
-	case isPartition(inDir):
-		return target{partitions: []string{inDir}}, nil
-	default:
-		found, err = survey(a.dir, args[:1])
+	switch {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return target{}, err
+	case err == nil && info.IsDir():
+		if isPartition(path) {
+			return target{partitions: []string{path}}, nil
+		} else if found, err := survey(path, nil); err != nil || !found.empty() {
+			return found, err
+		}
 	}
-	if err == nil && len(found.partitions)+len(found.topics) == 0 {
-		err = fmt.Errorf("%s is not a partition, a topic, or a data directory that has any", path)
+	found, err := survey(filepath.Dir(path), []string{filepath.Base(path)})
+	switch {
+	case !found.empty(), info == nil && err != nil:
+		return found, err
+	case info != nil && !info.IsDir():
+		return target{}, fmt.Errorf("%s is a file; name its directory, %s", path, filepath.Dir(path))
 	}
-	return found, err
+	return target{}, fmt.Errorf("%s is %w", path, errNoTarget)
+}
+
+func sameFile(path, other string) bool {
+	a, errA := os.Stat(path)
+	b, errB := os.Stat(other)
+	return errA == nil && errB == nil && os.SameFile(a, b)
 }
 
 func survey(dataDir string, only []string) (target, error) {
