@@ -254,6 +254,19 @@ func TestANameHereNeverStandsInForATopic(t *testing.T) {
 	require.Equal(t, "orders-0", examined("verify orders-0"))
 }
 
+func TestRepairLeavesABrokersMetadataAlone(t *testing.T) {
+	s := aged(t, partition.Options{})
+	metadata := filepath.Join(s.dir, "__cluster_metadata-0")
+	require.NoError(t, os.Mkdir(metadata, 0o777))
+	require.NoError(t, os.WriteFile(filepath.Join(metadata, "00000000000000000000.log"), []byte("not a batch"), 0o666))
+
+	require.NotContains(t, s.ok("repair", s.dir), metadata)
+	require.Contains(t, s.fails("repair __cluster_metadata"), "not a partition")
+	entries, err := os.ReadDir(metadata)
+	require.NoError(t, err)
+	require.Len(t, entries, 1)
+}
+
 func TestReadsWhatKafkaWrote(t *testing.T) {
 	cases, err := filepath.Glob("../../partition/testdata/kafka/*/expected.jsonl")
 	require.NoError(t, err)

@@ -27,6 +27,9 @@ func (t target) empty() bool { return len(t.partitions)+len(t.topics) == 0 }
 // partitionDir matches a partition's name in a data directory.
 var partitionDir = regexp.MustCompile(`^(.+)-\d+$`)
 
+// brokerMetadata is laid out as a topic, but a repair there would wreck the broker.
+const brokerMetadata = "__cluster_metadata"
+
 var errNoTarget = errors.New("not a partition, a topic, or a data directory that has any")
 
 // resolve takes a bare name for what is here or under --dir, and refuses one that is
@@ -86,7 +89,9 @@ func sameFile(path, other string) bool {
 
 func survey(dataDir string, only []string) (target, error) {
 	found := target{dataDir: dataDir, only: only}
-	wanted := func(topic string) bool { return only == nil || slices.Contains(only, topic) }
+	wanted := func(topic string) bool {
+		return topic != brokerMetadata && (only == nil || slices.Contains(only, topic))
+	}
 	entries, err := os.ReadDir(dataDir)
 	for _, entry := range entries {
 		path := filepath.Join(dataDir, entry.Name())
