@@ -58,6 +58,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		"produce orders --key-separator=":                   "--key-separator is empty",
 		"configs alter orders --delete-config=":             "--delete-config is empty",
 		"backup orders":                                     "add a destination",
+		"topics alter orders":                               "see seglog topics alter --help",
+		"groups reset billing":                              "see seglog groups reset --help",
 		"produce nope":                                      "not found",
 		"produce orders --partition 2":                      "has 0 to 1",
 		"consume orders --offset 1":                         "--partition",
@@ -77,6 +79,10 @@ func TestMistakesAreNamed(t *testing.T) {
 		require.Contains(t, s.fails(line), cause, line)
 	}
 	require.Equal(t, "orders\n", s.ok("topics list"))
+}
+
+func TestVersion(t *testing.T) {
+	require.Regexp(t, `^seglog version \S+\n$`, newShell(t).ok("--version"))
 }
 
 func TestABrokersPropertiesLoad(t *testing.T) {

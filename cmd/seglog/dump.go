@@ -30,7 +30,7 @@ type dumper struct {
 
 func dumpCommand(a *app) *cobra.Command {
 	d := &dumper{app: a}
-	c := leaf("dump PATH", "Show the batches and records of a .log file, a partition or a topic", 1, 1, d.run)
+	c := leaf("dump PATH", "Show the batches and records of a .log file, a partition, a topic or a data directory", 1, 1, d.run)
 	c.Flags().BoolVar(&d.batchesOnly, "batches-only", false, "leave out the records")
 	return c
 }

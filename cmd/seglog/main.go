@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -58,13 +59,13 @@ func isTerminal(f *os.File) bool {
 func (a *app) run(ctx context.Context, args []string) int {
 	root := parent("seglog", "Look inside a seglog data directory, and change it")
 	root.SilenceErrors, root.SilenceUsage = true, true
+	root.Version = version()
+	root.Flags().Bool("version", false, "print the version") // cobra's own would also take -v
 	root.PersistentFlags().StringVar(&a.dir, "dir", a.dir, "the data directory; or set SEGLOG_DIR")
 	root.PersistentFlags().StringVar(&a.tier, "tier", a.tier, "the cold store: s3://bucket/prefix or a directory; or set SEGLOG_TIER")
 	root.PersistentFlags().Lookup("tier").DefValue = "" // a mistaken one may hold a password
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "JSON, for programs")
-	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, c.CommandPath())
-	})
+	root.SetFlagErrorFunc(flagError)
 	for _, command := range commands {
 		root.AddCommand(command(a))
 	}
@@ -83,6 +84,18 @@ func (a *app) run(ctx context.Context, args []string) int {
 	}
 	a.note("seglog: %v", err)
 	return 1
+}
+
+// version is that of the module, as the go command stamped it.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func flagError(c *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see %s --help", err, c.CommandPath())
 }
 
 func isClosedPipe(err error) bool {
@@ -121,6 +134,9 @@ func leaf(use, short string, least, most int, run func(ctx context.Context, args
 				if f := c.Flag(name); f != nil && f.Changed && f.Value.String() == f.DefValue {
 					return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 				}
+			}
+			if err := cmp.Or(c.ValidateRequiredFlags(), c.ValidateFlagGroups()); err != nil {
+				return flagError(c, err)
 			}
 			return nil
 		},

@@ -27,7 +27,7 @@ type dropRow struct {
 
 func retainCommand(a *app) *cobra.Command {
 	var dryRun bool
-	c := leaf("retain [TOPIC...]", "Drop expired segments, by the owner's stored settings", 0, many, func(ctx context.Context, names []string) error {
+	c := leaf("retain [TOPIC...]", "Drop expired segments by the stored settings; with --tier, also upload and evict", 0, many, func(ctx context.Context, names []string) error {
 		need, pass, verb := writing, (*partition.Partition).Retain, "dropped"
 		if dryRun {
 			need, pass, verb = reading, (*partition.Partition).RetainDryRun, "would drop"
