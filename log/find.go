@@ -9,17 +9,20 @@ import (
 
 // Find returns where the batch with an offset starts, and its size. It follows the
 // headers from an earlier batch, which starts at the byte from and ends with the
-// offset last. stride is the likely size of the batches between, or 0.
+// offset last, and looks no further than the byte end. stride is the likely size of
+// the batches between, or 0.
 //
 // It is a short cut that checks no CRC, and Read must check what it finds. The size
-// is 0 if the file is not mapped, or the offsets do not run on without a break.
-func (f *File) Find(offset, from, last, stride int64) (at Position, size int64) {
+// is 0 if the file is not mapped, if the offsets do not run on without a break, or if
+// a batch on the way is not one uncompressed record.
+func (f *File) Find(offset, from, last, stride, end int64) (at Position, size int64) {
 	f.mapped.RLock()
 	defer f.mapped.RUnlock()
 	data := f.mappedLocked(from)
-	if len(data) == 0 || offset <= last {
+	if len(data) == 0 || offset <= last || end <= from {
 		return at, 0
 	}
+	data = data[:min(end-from, int64(len(data)))]
 	var fault error // which a Read will meet again
 	defer vfs.Guard(debug.SetPanicOnFault(true), &fault)
 	if stride > 0 {
@@ -31,12 +34,22 @@ func (f *File) Find(offset, from, last, stride int64) (at Position, size int64) 
 	}
 	for b.NextOffset() <= offset {
 		next := b[min(b.Size(), int64(len(b))):]
-		if !next.sane() || next.BaseOffset() != b.NextOffset() {
+		if !b.sizeIsStatedTwice() || !next.sane() || next.BaseOffset() != b.NextOffset() {
 			return at, 0
 		}
 		b = next
 	}
+	if b.Size() > int64(len(b)) {
+		return at, 0
+	}
 	return Position{Byte: from + int64(len(data)-len(b)), Offset: b.BaseOffset()}, b.Size()
+}
+
+// sizeIsStatedTwice reports whether b is one record whose own length agrees with the
+// header's. Without that or a CRC, a damaged length could lead to a batch inside a value.
+func (b Batch) sizeIsStatedTwice() bool {
+	size, at := varint(b, HeaderSize)
+	return b.count() == 1 && b.codec() == Uncompressed && size > 0 && size == b.Size()-int64(at)
 }
 
 // warm touches the headers of so many batches, if each is of the size stride, and
@@ -50,7 +63,7 @@ func warm(data []byte, batches, stride int64) {
 	var sum byte
 	at, end := int64(0), min(batches*stride+min(stride, most), int64(len(data))-HeaderSize)
 	for ; at < min(batches*stride, end); at += stride {
-		sum += data[at] + data[at+baseTimeAt-1]
+		sum += data[at] + data[at+HeaderSize]
 	}
 	for ; at < end+HeaderSize && at < int64(len(data)); at += line {
 		sum += data[at]

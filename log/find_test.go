@@ -34,18 +34,35 @@ func batchAt(t *testing.T, offset int64, records ...Record) Batch {
 }
 
 func TestFindTakesNoValueForABatch(t *testing.T) {
-	decoy := batchAt(t, 13, Record{Value: []byte("decoy")})
-	first, second := batchAt(t, 10, Record{}), batchAt(t, 11, Record{Value: decoy}, Record{Value: decoy})
-	third := batchAt(t, 13, Record{Value: []byte("real")})
+	decoy := batchAt(t, 12, Record{Value: []byte("decoy")})
+	first, second := batchAt(t, 10, Record{}), batchAt(t, 11, Record{Value: slices.Concat(decoy, decoy)})
+	third := batchAt(t, 12, Record{Value: []byte("real")}, Record{})
 	data := slices.Concat(first, second, third)
-	file := mappedFile(t, data)
-	for stride := range int64(len(data) + 2) {
-		at, size := file.Find(13, 0, 10, stride)
-		require.Equal(t, []int64{first.Size() + second.Size(), 13, third.Size()}, []int64{at.Byte, at.Offset, size})
-		at, size = file.Find(12, 0, 10, stride)
+	file, end := mappedFile(t, data), int64(len(data))
+	for stride := range end + 2 {
+		for _, offset := range []int64{12, 13} {
+			at, size := file.Find(offset, 0, 10, stride, end)
+			require.Equal(t, []int64{first.Size() + second.Size(), 12, third.Size()}, []int64{at.Byte, at.Offset, size})
+		}
+		at, size := file.Find(11, 0, 10, stride, end)
 		require.Equal(t, []int64{first.Size(), 11, second.Size()}, []int64{at.Byte, at.Offset, size})
-		_, size = file.Find(14, 0, 10, stride)
+		_, size = file.Find(14, 0, 10, stride, end)
 		require.Zero(t, size)
+		_, size = file.Find(12, 0, 10, stride, end-1)
+		require.Zero(t, size)
+	}
+}
+
+func TestFindFollowsNoDamagedLength(t *testing.T) {
+	decoy := Record{Value: batchAt(t, 12, Record{Value: []byte("decoy")})}
+	for _, holder := range []Batch{batchAt(t, 11, decoy), batchAt(t, 10, decoy, decoy)} {
+		data := slices.Concat(holder, batchAt(t, 12, Record{Value: []byte("real")}))
+		for length := range data {
+			be.PutUint32(data[lengthAt:], uint32(length))
+			if at, size := mappedFile(t, data).Find(12, 0, 11, 0, int64(len(data))); size > 0 {
+				require.Equal(t, holder.Size(), at.Byte)
+			}
+		}
 	}
 }
 
@@ -60,7 +77,7 @@ func TestFindGivesUpWhereOffsetsBreak(t *testing.T) {
 			data = append(data, batchAt(t, offset, Record{})...)
 		}
 		file := mappedFile(t, data)
-		_, size := file.Find(12, 0, 10, 0)
+		_, size := file.Find(12, 0, 10, 0, int64(len(data)))
 		require.Zero(t, size, name)
 		_, next, err := file.Read(make([]byte, len(data)), Position{Offset: 10}, int64(len(data)))
 		require.NoError(t, err)

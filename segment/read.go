@@ -104,7 +104,7 @@ func (r *reader) locate(offset int64) (from log.Position, entry index.Entry, unt
 		until, stride = after.Position, (after.Position-before.Position)/max(after.LastOffset-before.LastOffset, 1)
 	}
 	if before != index.None {
-		if at, size := r.log.Find(offset, before.Position, before.LastOffset, stride); size > 0 && at.Byte+size <= r.end.Byte {
+		if at, size := r.log.Find(offset, before.Position, before.LastOffset, stride, r.end.Byte); size > 0 {
 			return at, index.None, at.Byte + size, nil
 		}
 	}
