@@ -3,22 +3,21 @@ package peers
 import (
 	"bytes"
 	"errors"
-	"hash/crc32"
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/seglog/seglog/internal/crc32c"
 )
 
 // bareFile is a floor and not a log: the values alone, in one file that grows. An append
 // is one write call, and then an fsync if synced. A replay reads 256 KiB at a time and
-// takes its CRC, though it has none to compare that with.
+// takes its CRC as seglog does, though it has none to compare that with.
 var bareFile = adapter{
 	name:       "file",
 	create:     func(c config) (writer, error) { return openFile(c) },
 	openReplay: func(c config) (replayer, error) { return openFile(c) },
 }
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 type fileLog struct {
 	*os.File
@@ -52,7 +51,7 @@ func (f fileLog) replay(owned bool, visit func([]byte)) error {
 			}
 			return err
 		}
-		crc32.Checksum(chunk[:n], castagnoli)
+		crc32c.Sum(chunk[:n])
 		for rest := chunk[:n]; len(rest) > 0; rest = rest[f.ValueBytes:] {
 			visit(rest[:f.ValueBytes])
 		}

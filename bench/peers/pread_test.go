@@ -4,14 +4,15 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"os"
 	"path/filepath"
+
+	"github.com/seglog/seglog/internal/crc32c"
 )
 
 // pread is the floor of a random read: one pread from seglog's own files into a reused
-// buffer, and the CRC of that batch. Singly appended records make batches of one size,
-// so it knows each one's place and needs no index.
+// buffer, and the CRC of that batch, by seglog's own code. Singly appended records make
+// batches of one size, so it knows each one's place and needs no index.
 var pread = adapter{name: "pread", create: seglog.create, openGet: openPread}
 
 // Places in a Kafka batch.
@@ -53,7 +54,7 @@ func (l *preadLog) get(n int64) ([]byte, error) {
 	if _, err := l.segments[n/l.perSegment].ReadAt(l.batch, n%l.perSegment*int64(len(l.batch))); err != nil {
 		return nil, err
 	}
-	if crc32.Checksum(l.batch[crcEnd:], castagnoli) != binary.BigEndian.Uint32(l.batch[crcAt:]) {
+	if crc32c.Sum(l.batch[crcEnd:]) != binary.BigEndian.Uint32(l.batch[crcAt:]) {
 		return nil, fmt.Errorf("the batch of record %d fails its CRC", n)
 	}
 	end := len(l.batch) - 1 // the count of headers follows the value
