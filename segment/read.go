@@ -61,7 +61,7 @@ func (s *Segment) readOnce(buf []byte, at log.Position, offset int64, one bool) 
 		return nil, Seek, err
 	}
 	if one && until-at.Byte < int64(cap(buf)) {
-		buf = buf[: 0 : until-at.Byte]
+		buf = buf[:0:max(until-at.Byte, 0)] // a digest does not prove that an index is in order
 	}
 	batches, next, err := r.read(buf, at, entry, offset)
 	if errors.Is(err, log.ErrCorrupt) {

@@ -162,6 +162,11 @@ func (s Store) Fetch(ctx context.Context, edition Edition) (*Archive, error) {
 	if json.Unmarshal(rest, &a.Extras) != nil || a.name() != name || a.Start < 0 || !a.Entries.Cover(a.Start, a.End()) {
 		return nil, sidefile.Corrupt(name, "it contradicts itself")
 	}
+	for cursor, offset := range a.Cursors {
+		if offset < 0 {
+			return nil, sidefile.Corrupt(name, fmt.Sprintf("the cursor %q is negative", cursor))
+		}
+	}
 	return a, nil
 }
 

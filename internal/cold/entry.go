@@ -13,6 +13,7 @@ package cold
 import (
 	"encoding/hex"
 	"fmt"
+	"math"
 	"path/filepath"
 	"regexp"
 	"sort"
@@ -81,7 +82,9 @@ func (es Entries) Cover(start, end int64) bool {
 		return start >= end
 	}
 	for i, e := range es {
-		if e.Base < 0 || e.Next <= e.Base || e.Size < 0 || e.OffsetBytes < 0 || e.TimeBytes < 0 || i > 0 && e.Base != es[i-1].Next {
+		// Positions have 31 bits, so no file of a segment reaches 4 GiB.
+		sized := min(e.Size, e.OffsetBytes, e.TimeBytes) >= 0 && max(e.Size, e.OffsetBytes, e.TimeBytes) <= math.MaxUint32
+		if !sized || e.Base < 0 || e.Next <= e.Base || i > 0 && e.Base != es[i-1].Next {
 			return false
 		}
 	}

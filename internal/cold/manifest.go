@@ -84,7 +84,7 @@ func ReadManifest(path string, id [16]byte, serial, start, end int64) (Manifest,
 	var entries Entries
 	for n := m.before; n < serial; n++ {
 		var e Entry
-		payload, err := entryKind.Unwrap(path, data[m.after(n):][:entrySize])
+		payload, err := entryKind.Unwrap(path, data[m.after(n):]) // an entry from the future may be longer
 		if err == nil {
 			_, err = sidefile.Decode(path, payload, &e)
 		}

@@ -77,10 +77,13 @@ func (s *Stream) indexFiller(e Entry) filler {
 
 var errIndexes = errors.New("its indexes do not match their digest")
 
-func (s *Source) storedIndexes(ctx context.Context, label string, e *Entry) ([]byte, error) {
-	data := make([]byte, e.Bytes()-e.Size)
-	n, err := s.store.readAt(ctx, e.Name(label), e.Base, data, e.Size)
-	if err == nil && (n < len(data) || xxhash.Sum64(data) != e.IndexSum) {
+func (s *Source) storedIndexes(ctx context.Context, label string, e *Entry) (data []byte, err error) {
+	size := e.Bytes() - e.Size
+	err = s.store.get(ctx, e.Name(label), e.Base, e.Size, size, func(body io.Reader) (err error) {
+		data, err = io.ReadAll(io.LimitReader(body, size)) // memory for what arrives, whatever the entry claims
+		return err
+	})
+	if err == nil && (int64(len(data)) < size || xxhash.Sum64(data) != e.IndexSum) {
 		return nil, errIndexes
 	}
 	return data, err
