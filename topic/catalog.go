@@ -1,6 +1,7 @@
 package topic
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +20,9 @@ import (
 const (
 	entrySuffix               = sidefile.TopicSuffix
 	entryKind   sidefile.Kind = "TOPC"
+
+	// adoptedPrefix starts the ID of a topic that was there before its entry.
+	adoptedPrefix = "adopted-"
 )
 
 // entry is a topic's file. It has a fixed size, so it can change on a full disk.
@@ -48,6 +52,11 @@ type entry struct {
 
 	stored  bool // false for partition directories that have no entry
 	durable bool
+}
+
+// continues reports whether e is a later entry of the same topic.
+func (e *entry) continues(old *entry) bool {
+	return e.ID == old.ID || old.ID == "" && strings.HasPrefix(e.ID, adoptedPrefix)
 }
 
 // catalog is the absolute path of a data directory.
@@ -106,9 +115,17 @@ func (c catalog) readStored(name string) (entry, error) {
 	} else if err != nil {
 		return entry{}, err
 	}
-	e := entry{stored: true, durable: state.Settled}
-	if json.Unmarshal(state.Payload, &e) != nil || e.Partitions < 0 || e.Extent < e.Partitions || e.Extent > maxPartitions {
+	e, err := decodeEntry(path, state.Payload)
+	e.stored, e.durable = err == nil, state.Settled
+	return e, err
+}
+
+func decodeEntry(path string, payload []byte) (e entry, err error) {
+	if json.Unmarshal(payload, &e) != nil || e.Partitions < 0 || e.Extent < e.Partitions || e.Extent > maxPartitions {
 		return entry{}, sidefile.Corrupt(path, "it does not describe a topic")
+	}
+	if err := new(entry).alter(e.Overrides, e.Unset); err != nil {
+		return entry{}, fmt.Errorf("%s needs a newer seglog: %w: %w", path, errors.ErrUnsupported, err)
 	}
 	return e, nil
 }
@@ -153,7 +170,9 @@ func (c catalog) exclusively(work func() error) error {
 
 func (c catalog) write(name string, e *entry) error {
 	path, existed := c.join(name+entrySuffix), e.stored
-	e.stored, e.durable = true, true
+	if e.stored, e.durable = true, true; e.ID == "" {
+		e.ID = adoptedPrefix + rand.Text()
+	}
 	payload, _ := json.Marshal(e) // cannot fail
 	if existed {
 		slots, err := entryKind.OpenSlots(path)

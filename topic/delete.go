@@ -43,14 +43,14 @@ func (d *Dir) deleteLocked(name string) error {
 	return err
 }
 
-// checkRemovable finds a writer that opened the partition by itself and, where no
-// entry vouches for it, a directory that is no partition. Damage is no obstacle.
+// checkRemovable finds a writer that opened the partition by itself, a newer format and,
+// where no entry vouches for it, a directory that is no partition. Damage is no obstacle.
 func (d *Dir) checkRemovable(topic string, n int, stored bool) error {
 	p, err := partition.Open(d.catalog.partitionPath(topic, n), d.opts.forPartition(topic, n))
 	switch {
 	case err == nil:
 		d.warn("a partition did not close", topic, p.Close())
-	case errors.Is(err, partition.ErrLocked):
+	case errors.Is(err, partition.ErrLocked), stored && errors.Is(err, errors.ErrUnsupported):
 		return err
 	case !stored && errors.Is(err, fs.ErrNotExist):
 		return d.catalog.checkVacant(topic, n, n+1)

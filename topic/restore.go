@@ -3,7 +3,6 @@ package topic
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -129,8 +128,13 @@ func (d *Dir) findArchives(ctx context.Context, name string, n int, prefix strin
 	})
 	for _, a := range all {
 		var e entry
-		if len(a.Note) > 0 && (json.Unmarshal(a.Note, &e) != nil || checkCount(e.Partitions) != nil) {
-			return nil, fmt.Errorf("%w in the archive of %v: it does not describe a topic", partition.ErrCorrupt, a.Home)
+		if len(a.Note) > 0 {
+			var err error
+			if e, err = decodeEntry("the archive of "+a.Home.String(), a.Note); err != nil {
+				return nil, err
+			} else if e.Partitions == 0 {
+				return nil, fmt.Errorf("%w in the archive of %v: it does not describe a topic", partition.ErrCorrupt, a.Home)
+			}
 		}
 		found = append(found, archived{a, e})
 	}

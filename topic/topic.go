@@ -114,7 +114,7 @@ func (t *Topic) refreshLocked() error {
 		return err
 	case opened == 0 && e.Partitions == 0:
 		return c.errNoTopic()
-	case opened > 0 && (e.ID != old.entry.ID || e.Partitions < opened):
+	case opened > 0 && (!e.continues(&old.entry) || e.Partitions < opened):
 		if writer {
 			return fmt.Errorf("%w: %s was removed or replaced", partition.ErrCorrupt, c.join(t.name+entrySuffix))
 		}
