@@ -1,0 +1,25 @@
+package partition
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/index"
+	"github.com/seglog/seglog/internal/fixture"
+	"github.com/seglog/seglog/internal/sidefile"
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/segment"
+)
+
+// Two fields that are equal in testdata could trade places there unnoticed.
+func TestFormat1Layout(t *testing.T) {
+	c := checkpoint{
+		ID: [16]byte{15: 1}, Start: 2, Mark: mark{3, log.Position{Byte: 4, Offset: 5}},
+		Vouch:       segment.Vouch{Offsets: index.Digest{Entries: 6, Sum: 7}, Times: index.Digest{Entries: 8, Sum: 9}, Gaps: true},
+		FirstAppend: 10, LastWrite: 11, DenseFrom: 12, Generation: 13, Cuts: [8]int64{14, 15, 16, 17, 18, 19, 20, 21}, HasSettings: true,
+		Cold: coldMarks{LocalStart: 22, Published: 23, End: 24, Serial: 25, Edition: 26},
+	}
+	require.Equal(t, fixture.Numbered(10, true, 1, false, 11, false, true, 5), sidefile.Encode(nil, &c))
+	require.JSONEq(t, `{"overrides":{},"owner":{},"policy":true}`, string(storedSettings{policy: true}.encode()))
+}
