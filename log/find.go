@@ -8,28 +8,28 @@ import (
 )
 
 // Find returns where the batch with an offset starts, and its size. It follows the
-// headers from an earlier batch, which starts at the byte from and ends with the
-// offset last, and looks no further than the byte end. stride is the likely size of
-// the batches between, or 0.
+// headers from an earlier batch, which starts at from.Byte and ends with from.Offset,
+// and looks no further than the byte end. stride is the likely size of the batches
+// between, or 0.
 //
 // It is a short cut that checks no CRC, and Read must check what it finds. The size
 // is 0 if the file is not mapped, if the offsets do not run on without a break, or if
 // a batch on the way is not one uncompressed record.
-func (f *File) Find(offset, from, last, stride, end int64) (at Position, size int64) {
+func (f *File) Find(offset int64, from Position, end, stride int64) (at Position, size int64) {
 	f.mapped.RLock()
 	defer f.mapped.RUnlock()
-	data := f.mappedLocked(from)
-	if len(data) == 0 || offset <= last || end <= from {
+	data := f.mappedLocked(from.Byte)
+	if len(data) == 0 || offset <= from.Offset || end <= from.Byte {
 		return at, 0
 	}
-	data = data[:min(end-from, int64(len(data)))]
+	data = data[:min(end-from.Byte, int64(len(data)))]
 	var fault error // which a Read will meet again
 	defer vfs.Guard(debug.SetPanicOnFault(true), &fault)
 	if stride > 0 {
-		warm(data, offset-last, stride)
+		warm(data, offset-from.Offset, stride)
 	}
 	b := Batch(data)
-	if !b.sane() || b.NextOffset() != last+1 {
+	if !b.sane() || b.NextOffset() != from.Offset+1 {
 		return at, 0
 	}
 	for b.NextOffset() <= offset {
@@ -42,7 +42,7 @@ func (f *File) Find(offset, from, last, stride, end int64) (at Position, size in
 	if b.Size() > int64(len(b)) {
 		return at, 0
 	}
-	return Position{Byte: from + int64(len(data)-len(b)), Offset: b.BaseOffset()}, b.Size()
+	return Position{Byte: from.Byte + int64(len(data)-len(b)), Offset: b.BaseOffset()}, b.Size()
 }
 
 // sizeIsStatedTwice reports whether b is one record whose own length agrees with the

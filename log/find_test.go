@@ -41,14 +41,14 @@ func TestFindTakesNoValueForABatch(t *testing.T) {
 	file, end := mappedFile(t, data), int64(len(data))
 	for stride := range end + 2 {
 		for _, offset := range []int64{12, 13} {
-			at, size := file.Find(offset, 0, 10, stride, end)
+			at, size := file.Find(offset, Position{Offset: 10}, end, stride)
 			require.Equal(t, []int64{first.Size() + second.Size(), 12, third.Size()}, []int64{at.Byte, at.Offset, size})
 		}
-		at, size := file.Find(11, 0, 10, stride, end)
+		at, size := file.Find(11, Position{Offset: 10}, end, stride)
 		require.Equal(t, []int64{first.Size(), 11, second.Size()}, []int64{at.Byte, at.Offset, size})
-		_, size = file.Find(14, 0, 10, stride, end)
+		_, size = file.Find(14, Position{Offset: 10}, end, stride)
 		require.Zero(t, size)
-		_, size = file.Find(12, 0, 10, stride, end-1)
+		_, size = file.Find(12, Position{Offset: 10}, end-1, stride)
 		require.Zero(t, size)
 	}
 }
@@ -59,7 +59,7 @@ func TestFindFollowsNoDamagedLength(t *testing.T) {
 		data := slices.Concat(holder, batchAt(t, 12, Record{Value: []byte("real")}))
 		for length := range data {
 			be.PutUint32(data[lengthAt:], uint32(length))
-			if at, size := mappedFile(t, data).Find(12, 0, 11, 0, int64(len(data))); size > 0 {
+			if at, size := mappedFile(t, data).Find(12, Position{Offset: 11}, int64(len(data)), 0); size > 0 {
 				require.Equal(t, holder.Size(), at.Byte)
 			}
 		}
@@ -77,7 +77,7 @@ func TestFindGivesUpWhereOffsetsBreak(t *testing.T) {
 			data = append(data, batchAt(t, offset, Record{})...)
 		}
 		file := mappedFile(t, data)
-		_, size := file.Find(12, 0, 10, 0, int64(len(data)))
+		_, size := file.Find(12, Position{Offset: 10}, int64(len(data)), 0)
 		require.Zero(t, size, name)
 		_, next, err := file.Read(make([]byte, len(data)), Position{Offset: 10}, int64(len(data)))
 		require.NoError(t, err)

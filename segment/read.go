@@ -104,7 +104,8 @@ func (r *reader) locate(offset int64) (from log.Position, entry index.Entry, unt
 		until, stride = after.Position, (after.Position-before.Position)/max(after.LastOffset-before.LastOffset, 1)
 	}
 	if before != index.None {
-		if at, size := r.log.Find(offset, before.Position, before.LastOffset, stride, r.end.Byte); size > 0 {
+		known := log.Position{Byte: before.Position, Offset: before.LastOffset}
+		if at, size := r.log.Find(offset, known, r.end.Byte, stride); size > 0 {
 			return at, index.None, at.Byte + size, nil
 		}
 	}
