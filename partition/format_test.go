@@ -189,6 +189,12 @@ func TestManifestFromTheFutureIsRefusedUntouched(t *testing.T) {
 		_, err := partition.Repair(t.Context(), dir, partition.RepairOptions{Tier: store})
 		require.ErrorIs(t, err, errors.ErrUnsupported)
 		require.Equal(t, files, fixture.Read(t, disk.Path()))
+
+		delete(files, "log-0/seglog.checkpoint") // so that Repair would make a new manifest
+		disk, dir, store = unpack(t, files)
+		_, err = partition.Repair(t.Context(), dir, partition.RepairOptions{Tier: store})
+		require.ErrorIs(t, err, errors.ErrUnsupported, kind)
+		require.Equal(t, files, fixture.Read(t, disk.Path()))
 	}
 }
 

@@ -79,6 +79,8 @@ func (p *Partition) recallCold(ctx context.Context, l listing, c *checkpoint) er
 	}
 	if m, err := cold.OpenManifest(p.path(manifestName)); err == nil {
 		c.ID = m.Home.ID
+	} else if errors.Is(err, errors.ErrUnsupported) {
+		return err
 	}
 	a, err := p.findArchive(ctx, c.ID)
 	first := l.logs()[0]

@@ -47,9 +47,15 @@ type header struct {
 	Before int64
 }
 
-// OpenManifest reads only the header of the file at path.
+// OpenManifest reads the header of the file at path. Of the entries it asks only
+// that none is from a newer version.
 func OpenManifest(path string) (Manifest, error) {
-	m, _, err := readHeader(path)
+	m, data, err := readHeader(path)
+	for at := m.entriesAt; err == nil && at < m.Size; at += entrySize {
+		if _, err := entryKind.Unwrap(path, data[at:]); errors.Is(err, errors.ErrUnsupported) {
+			return Manifest{}, err
+		}
+	}
 	return m, err
 }
 
