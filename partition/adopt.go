@@ -20,7 +20,7 @@ import (
 // new. It is surveyed under a checkpoint made up from what is there, and adopted
 // by storing that checkpoint.
 
-var errNoLog = fmt.Errorf("there is no log here, and Options.MustExist or ReadOnly is set; check the path and the mount: %w", fs.ErrNotExist)
+var errNoLog = fmt.Errorf("there is no log here, and one was expected; check the path and the mount: %w", fs.ErrNotExist)
 
 func (p *Partition) foreignCheckpoint(l listing) (checkpoint, error) {
 	c := checkpoint{ID: newID(), DenseFrom: math.MaxInt64, FirstAppend: log.NoTime, LastWrite: max(p.now(), 0)}

@@ -16,7 +16,7 @@ type HeldError struct {
 }
 
 func (e *HeldError) Error() string {
-	return fmt.Sprintf("%v by %s; stop it, or open read-only", ErrLocked, e.Holder)
+	return fmt.Sprintf("%v by %s; stop it first, or only read", ErrLocked, e.Holder)
 }
 
 func (e *HeldError) Unwrap() error { return ErrLocked }
