@@ -1,7 +1,7 @@
-// Package bench measures seglog at scale and through a cold store, by its public API:
+// Package bench measures seglog through its public API, beside the floors that a
+// bare file sets in the same run:
 //
 //	go test -run '^$' -bench . ./bench
 //
-// The files go under TMPDIR, so point that at the disk to measure. The speed of
-// appends and reads, beside other logs, is measured by the module in bench/peers.
+// The files go under TMPDIR, so point that at the disk to measure.
 package bench

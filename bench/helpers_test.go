@@ -2,6 +2,8 @@ package bench
 
 import (
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -51,9 +53,21 @@ func fill(b *testing.B, p *partition.Partition, count, perBatch int) {
 	require.NoError(b, p.Sync())
 }
 
+func rawFile(b *testing.B) *os.File {
+	b.Helper()
+	f, err := os.Create(filepath.Join(b.TempDir(), "floor"))
+	require.NoError(b, err)
+	b.Cleanup(func() { require.NoError(b, f.Close()) })
+	return f
+}
+
 // check is require.NoError at a cost that a timed loop can bear.
 func check(b *testing.B, err error) {
 	if err != nil {
 		b.Fatal(err)
 	}
+}
+
+func reportRate(b *testing.B, records int) {
+	b.ReportMetric(float64(records)/b.Elapsed().Seconds(), "records/s")
 }

@@ -81,6 +81,42 @@ func diskSpace(b *testing.B, root string) (space int64) {
 	return space
 }
 
+// BenchmarkScaleRecovery opens a log as a kill leaves it, with one large segment
+// of which all but the last MiB was synced, beside reading that segment.
+func BenchmarkScaleRecovery(b *testing.B) {
+	atTwoSizes(b, "MiB", 1000, func(b *testing.B, mib int) {
+		const segment = "00000000000000000000.log"
+		live, opts := b.TempDir(), partition.Options{SyncInterval: time.Hour}
+		p := open(b, live, opts)
+		fill(b, p, (mib-1)<<20/batchSize, 1)
+		for record := records(1); p.Stats().Bytes < int64(mib)<<20; {
+			_, err := p.Append(record...)
+			check(b, err)
+		}
+
+		var reading time.Duration
+		for b.Loop() {
+			b.StopTimer()
+			killed := filepath.Join(b.TempDir(), "killed")
+			require.NoError(b, os.CopyFS(killed, os.DirFS(live)))
+			f, err := os.OpenFile(filepath.Join(killed, segment), os.O_RDWR, 0)
+			require.NoError(b, errors.Join(err, f.Sync()))
+			began := time.Now()
+			_, err = io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{f}, make([]byte, 256<<10))
+			reading += time.Since(began)
+			require.NoError(b, errors.Join(err, f.Close()))
+
+			b.StartTimer()
+			recovered := open(b, killed, opts)
+			b.StopTimer()
+			require.Equal(b, p.EndOffset(), recovered.EndOffset())
+			require.NoError(b, errors.Join(recovered.Close(), os.RemoveAll(killed)))
+			b.StartTimer()
+		}
+		b.ReportMetric(reading.Seconds()/b.Elapsed().Seconds(), "x-faster-than-reading")
+	})
+}
+
 // BenchmarkScaleHeap reports the live heap after writing a log and reading it back.
 func BenchmarkScaleHeap(b *testing.B) {
 	atTwoSizes(b, "MiB", 2000, func(b *testing.B, mib int) {
@@ -95,19 +131,6 @@ func BenchmarkScaleHeap(b *testing.B) {
 		}
 		b.ReportMetric(float64(grown)/1024, "KiB-heap")
 	})
-}
-
-func readReused(b *testing.B, p *partition.Partition) (count int) {
-	r, err := p.NewReader(partition.Earliest, partition.ReaderOptions{ReuseBuffers: true})
-	check(b, err)
-	for {
-		batch, err := r.Read(b.Context())
-		if errors.Is(err, io.EOF) {
-			return count
-		}
-		check(b, err)
-		count += len(batch)
-	}
 }
 
 func liveHeap() int64 {

@@ -1,0 +1,110 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/partition"
+)
+
+// BenchmarkAppend measures appends that survive a kill, rolls included, beside
+// one write call for each batch.
+func BenchmarkAppend(b *testing.B) {
+	pwrite := unsynced
+	pwrite.NoMappedWrites = true
+	for _, n := range []int{1, 100} {
+		b.Run(fmt.Sprintf("batch=%d/floor-write", n), func(b *testing.B) { bursts(b, n, fileSink(b, n)) })
+		b.Run(fmt.Sprintf("batch=%d/mapped", n), func(b *testing.B) { bursts(b, n, partitionSink(b, n, unsynced)) })
+		b.Run(fmt.Sprintf("batch=%d/pwrite", n), func(b *testing.B) { bursts(b, n, partitionSink(b, n, pwrite)) })
+	}
+}
+
+// sink starts a log in dir.
+type sink func(dir string) (appendBatch, closeLog func() error)
+
+func fileSink(b *testing.B, n int) sink {
+	data := noise(batchSize + (n-1)*(batchSize-61))
+	return func(dir string) (func() error, func() error) {
+		f, err := os.Create(filepath.Join(dir, "floor"))
+		require.NoError(b, err)
+		return func() error { _, err := f.Write(data); return err }, f.Close
+	}
+}
+
+func partitionSink(b *testing.B, n int, opts partition.Options) sink {
+	batch := records(n)
+	return func(dir string) (func() error, func() error) {
+		p, err := partition.Open(dir, opts)
+		require.NoError(b, err)
+		return func() error { _, err := p.Append(batch...); return err }, p.Close
+	}
+}
+
+// bursts times appends of n records into logs of four segments, each deleted
+// before the next starts. The first is not timed: a virtual machine can take
+// longer to find a page it has not used lately than any log takes to fill it.
+func bursts(b *testing.B, n int, start sink) {
+	dir := filepath.Join(b.TempDir(), "burst")
+	burst := func(batches int, timed bool) {
+		require.NoError(b, os.Mkdir(dir, 0o700))
+		appendBatch, closeLog := start(dir)
+		if timed {
+			b.StartTimer()
+		}
+		for range batches {
+			check(b, appendBatch())
+		}
+		b.StopTimer()
+		require.NoError(b, errors.Join(closeLog(), os.RemoveAll(dir)))
+	}
+	burst(stored/n, false)
+	b.ResetTimer()
+	b.ReportAllocs()
+	for left := b.N; left > 0; left -= stored / n {
+		burst(min(left, stored/n), true)
+	}
+	reportRate(b, b.N*n)
+}
+
+// BenchmarkAppendSynced measures appends that survive power loss, beside a write
+// and an fsync for each.
+func BenchmarkAppendSynced(b *testing.B) {
+	b.Run("floor-write-fsync", func(b *testing.B) {
+		f, data := rawFile(b), noise(batchSize)
+		for b.Loop() {
+			_, err := f.Write(data)
+			check(b, err)
+			check(b, f.Sync())
+		}
+		reportRate(b, b.N)
+	})
+	for _, writers := range []int{1, 64} {
+		b.Run(fmt.Sprintf("writers=%d", writers), func(b *testing.B) {
+			p, record := open(b, b.TempDir(), partition.Options{SegmentBytes: segmentBytes}), records(1)[0]
+			var taken atomic.Int64
+			var group sync.WaitGroup
+			b.ReportAllocs()
+			b.ResetTimer()
+			for range writers {
+				group.Go(func() {
+					for taken.Add(1) <= int64(b.N) {
+						if _, err := p.Append(record); err != nil {
+							b.Error(err)
+							return
+						}
+					}
+				})
+			}
+			group.Wait()
+			reportRate(b, b.N)
+			b.ReportMetric(float64(b.N)/float64(p.Stats().Syncs), "appends/sync")
+		})
+	}
+}

@@ -1,0 +1,74 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/partition"
+)
+
+const stored = 400_000 // records, which is four segments
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func storedFile(b *testing.B) *os.File {
+	b.Helper()
+	f := rawFile(b)
+	_, err := f.Write(noise(stored * batchSize))
+	require.NoError(b, errors.Join(err, f.Sync()))
+	return f
+}
+
+// BenchmarkReplay reads the whole log in each iteration, beside reading as many
+// bytes from a file and taking their CRC.
+func BenchmarkReplay(b *testing.B) {
+	b.Run("floor-read-crc", func(b *testing.B) {
+		f, buf := storedFile(b), make([]byte, 256<<10)
+		for b.Loop() {
+			_, err := io.CopyBuffer(crc32.New(castagnoli), io.NewSectionReader(f, 0, stored*batchSize), buf)
+			check(b, err)
+		}
+		reportRate(b, b.N*stored)
+	})
+	for _, n := range []int{1, 100} {
+		p := open(b, b.TempDir(), unsynced)
+		fill(b, p, stored, n)
+		b.Run(fmt.Sprintf("batch=%d/reused", n), func(b *testing.B) { replay(b, p, readReused) })
+		b.Run(fmt.Sprintf("batch=%d/owned", n), func(b *testing.B) { replay(b, p, readOwned) })
+	}
+}
+
+func replay(b *testing.B, p *partition.Partition, read func(*testing.B, *partition.Partition) int) {
+	b.ReportAllocs()
+	for b.Loop() {
+		require.Equal(b, stored, read(b, p))
+	}
+	reportRate(b, b.N*stored)
+}
+
+func readReused(b *testing.B, p *partition.Partition) (count int) {
+	r, err := p.NewReader(partition.Earliest, partition.ReaderOptions{ReuseBuffers: true})
+	check(b, err)
+	for {
+		batch, err := r.Read(b.Context())
+		if errors.Is(err, io.EOF) {
+			return count
+		}
+		check(b, err)
+		count += len(batch)
+	}
+}
+
+func readOwned(b *testing.B, p *partition.Partition) (count int) {
+	for _, err := range p.Records(b.Context(), partition.Earliest) {
+		check(b, err)
+		count++
+	}
+	return count
+}
