@@ -31,7 +31,8 @@ func TestMain(m *testing.M) {
 	if role := os.Getenv(childRole); role != "" {
 		os.Exit(runChild(role, os.Args[1:]))
 	}
-	debug.SetGCPercent(1000) // the crash tests make garbage much faster than they keep it
+	debug.SetGCPercent(1000)      // the crash tests make garbage much faster than they keep it
+	debug.SetMemoryLimit(1 << 30) // or ten times one large test outgrows 32 bits
 	_ = flag.Set("rapid.seed", "1")
 	goleak.VerifyTestMain(m)
 }
