@@ -35,7 +35,7 @@ linters:
       qualified-name: false
   exclusions:
     rules:
-      - path: ^(cmd|examples|bench)/|_test\.go$
+      - path: ^(\.ci|cmd|examples|bench)/|_test\.go$
         linters: [forbidigo]
       - path: ^examples/
         linters: [errcheck]
