@@ -3,7 +3,6 @@ package kafka
 import (
 	"bytes"
 	"encoding/binary"
-	"hash/crc32"
 	"math/bits"
 	"strconv"
 	"sync"
@@ -12,13 +11,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/seglog/seglog/internal/crc32c"
 	"github.com/seglog/seglog/partition"
 )
 
 // The layout of a batch's header: see package log.
 const lengthAt, crcAt, headerSize = 8, 17, 61
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // batch is records on their way to one partition of Kafka's, as a producer sends them.
 type batch struct {
@@ -99,7 +97,7 @@ func (e *encoder) seal(lane []*batch) {
 		}
 		header.AppendTo(b.wire[:0])
 		binary.BigEndian.PutUint32(b.wire[lengthAt:], uint32(len(b.wire)-lengthAt-4))
-		binary.BigEndian.PutUint32(b.wire[crcAt:], crc32.Checksum(b.wire[crcAt+4:], castagnoli))
+		binary.BigEndian.PutUint32(b.wire[crcAt:], crc32c.Sum(b.wire[crcAt+4:]))
 	}
 }
 
