@@ -20,6 +20,6 @@ func TestFormat1Layout(t *testing.T) {
 		FirstAppend: 10, LastWrite: 11, DenseFrom: 12, Generation: 13, Cuts: [8]int64{14, 15, 16, 17, 18, 19, 20, 21}, HasSettings: true,
 		Cold: coldMarks{LocalStart: 22, Published: 23, End: 24, Serial: 25, Edition: 26},
 	}
-	require.Equal(t, fixture.Numbered(10, true, 1, false, 11, false, true, 5), sidefile.Encode(nil, &c))
+	require.Equal(t, fixture.Numbered(10, fixture.True, 1, fixture.False, 11, fixture.False, fixture.True, 5), sidefile.Encode(nil, &c))
 	require.JSONEq(t, `{"overrides":{},"owner":{},"policy":true}`, string(storedSettings{policy: true}.encode()))
 }

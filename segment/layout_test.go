@@ -16,5 +16,5 @@ func TestFormat1Layout(t *testing.T) {
 		ID: [16]byte{15: 1}, Base: 2, Next: 3, Size: 4, MaxTime: 5, WrittenAt: 6, ClockBehind: true,
 		Vouch: Vouch{Offsets: index.Digest{Entries: 7, Sum: 8}, Times: index.Digest{Entries: 9, Sum: 10}},
 	}
-	require.Equal(t, fixture.Numbered(7, true, 4, false), sidefile.Encode(nil, &file))
+	require.Equal(t, fixture.Numbered(7, fixture.True, 4, fixture.False), sidefile.Encode(nil, &file))
 }
