@@ -3,6 +3,7 @@ package partition_test
 import (
 	"errors"
 	"math/rand/v2"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -58,21 +59,20 @@ func endsAfterAShortWrite(t *testing.T, onSync error) map[int64]bool {
 		p := open(t, disk.Path("log"), Options{})
 		// Four appends queue behind one, so half of their shared write is whole batches.
 		_, release := gate(disk, sim.Sync, ".log")
-		errs := make(chan error, 5)
-		for range 5 {
-			go func() {
-				_, err := p.Append(Record{Value: value(0)})
-				errs <- err
-			}()
+		var writers sync.WaitGroup
+		var errs [5]error // in the order of the calls, which may return in any
+		for i := range errs {
+			writers.Go(func() { _, errs[i] = p.Append(Record{Value: value(0)}) })
 			synctest.Wait()
 		}
 		disk.SetHook(func(op sim.Op) error {
 			return map[sim.Op]error{{Kind: sim.Write, Path: file("log", 0, ".log")}: sim.ErrShort, {Kind: sim.Sync, Path: file("log", 0, ".log")}: onSync}[op]
 		})
 		release()
-		require.NoError(t, <-errs)
-		for range 4 {
-			require.ErrorIs(t, <-errs, partition.ErrFull)
+		writers.Wait()
+		require.NoError(t, errs[0])
+		for _, err := range errs[1:] {
+			require.ErrorIs(t, err, partition.ErrFull)
 		}
 		for seed := range uint64(100) {
 			ends[open(t, disk.Crash(rand.New(rand.NewPCG(seed, 0))).Use(t).Path("log"), Options{}).EndOffset()] = true
