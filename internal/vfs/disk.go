@@ -57,7 +57,16 @@ func (disk) Lock(path string) (File, error) {
 	if err != nil {
 		return nil, errors.Join(pathError("lock", f, err), f.Close())
 	}
-	return file{f}, nil
+	return lockedFile{file{f}}, nil
+}
+
+type lockedFile struct{ file }
+
+// Close unlocks first. The lock belongs to every copy of the descriptor, and a child
+// that another goroutine is starting has one until its exec.
+func (f lockedFile) Close() error {
+	_ = unlock(f.File) // the last close does it too
+	return f.File.Close()
 }
 
 func (disk) Locked(path string) (bool, error) {

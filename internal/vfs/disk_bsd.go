@@ -14,3 +14,5 @@ const getLock = unix.F_GETLK
 func lock(f *os.File) error {
 	return lockError(unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB))
 }
+
+func unlock(f *os.File) error { return unix.Flock(int(f.Fd()), unix.LOCK_UN) }

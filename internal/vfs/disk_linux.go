@@ -16,6 +16,10 @@ func lock(f *os.File) error {
 	return lockError(unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart}))
 }
 
+func unlock(f *os.File) error {
+	return unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK, Whence: io.SeekStart})
+}
+
 func (f file) Sync() error {
 	return f.call("fdatasync", unix.Fdatasync)
 }

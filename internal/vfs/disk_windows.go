@@ -83,6 +83,10 @@ func lock(f *os.File) error {
 	return err
 }
 
+func unlock(f *os.File) error {
+	return windows.UnlockFileEx(windows.Handle(f.Fd()), 0, 1, 0, &windows.Overlapped{Offset: lockedByte})
+}
+
 func locked(f *os.File) (bool, error) {
 	_, err := f.ReadAt(make([]byte, 1), lockedByte)
 	return errors.Is(err, windows.ERROR_LOCK_VIOLATION), nil
