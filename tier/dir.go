@@ -17,8 +17,26 @@ import (
 )
 
 // Dir returns a Store that keeps each object as a file under root, which it
-// creates if need be. It is for a second disk or a network mount.
+// creates if need be. On a volume that has to be mounted, use ExistingDir.
 func Dir(root string) (Store, error) {
+	store, err := ExistingDir(root)
+	if err != nil {
+		return nil, err
+	}
+	root = store.(*dir).root
+	if _, err = vfs.Stat(root); errors.Is(err, fs.ErrNotExist) {
+		err = vfs.MakeDir(root)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return store, nil
+}
+
+// ExistingDir is Dir for a second disk or a network mount. It never creates root,
+// and the store is down while that is missing. Make root by hand, inside the volume
+// and not as its mount point: then nothing is uploaded to the disk beneath it.
+func ExistingDir(root string) (Store, error) {
 	if root == "" {
 		return nil, errors.New("the path of the tier is empty; name a directory")
 	}
@@ -26,15 +44,8 @@ func Dir(root string) (Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	info, err := vfs.Stat(root)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		err = vfs.MakeDir(root)
-	case err == nil && !info.IsDir:
-		err = fmt.Errorf("the tier %s is a file; name a directory", root)
-	}
-	if err != nil {
-		return nil, err
+	if info, err := vfs.Stat(root); err == nil && !info.IsDir {
+		return nil, fmt.Errorf("the tier %s is a file; name a directory", root)
 	}
 	return &dir{root: root}, nil
 }
@@ -58,7 +69,7 @@ func (d *dir) path(ctx context.Context, name string) (string, error) {
 func (d *dir) reachable() error {
 	exists, err := vfs.Exists(d.root)
 	if err == nil && !exists {
-		return fmt.Errorf("the tier %s is gone; check the mount", d.root)
+		return fmt.Errorf("the tier %s is not there; check the mount", d.root)
 	}
 	return err
 }
@@ -73,14 +84,18 @@ func (d *dir) Put(ctx context.Context, name string, data io.ReaderAt, size int64
 	}
 	d.pruning.RLock()
 	defer d.pruning.RUnlock()
-	// A directory that exists may not be durable yet, so each is made every time.
+	// A directory that exists may not be durable yet, so each is synced every time.
+	// Not by MakeDir, which would make the root again if its volume went just now.
 	parent := d.root
 	for part := range strings.SplitSeq(path.Dir(name), "/") {
 		parent = filepath.Join(parent, part)
 		if parent == d.root {
 			break
 		}
-		if err := vfs.MakeDir(parent); err != nil {
+		if err := vfs.At(parent).Mkdir(parent); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		if err := vfs.SyncDir(filepath.Dir(parent)); err != nil {
 			return err
 		}
 	}

@@ -1,8 +1,8 @@
 // Package tier is where a log keeps the segments that its disk has no room for.
 // Set partition.Options.Tier to a Store, and Retain moves sealed segments there.
 //
-// Dir is a Store in a directory, and package tier/s3 has one in a bucket. To write
-// another, implement the four methods and pass the suite in package tiertest.
+// Dir and ExistingDir make a Store in a directory, and package tier/s3 one in a bucket.
+// To write another, implement the four methods and pass the suite in package tiertest.
 package tier
 
 import (
