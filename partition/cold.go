@@ -46,10 +46,11 @@ type coldTier struct {
 	cutting sync.Mutex // held for a whole TruncateFrom
 	pass    gate       // held for a whole Retain
 
-	talk      gate          // held to audit and to publish; guards the next three
+	talk      gate          // held to audit and to publish; guards the next four
 	audited   bool          // the store was found to be this partition's
 	published *cold.Archive // the last, if it is known to be in the store
 	version   archiveVersion
+	note      []byte // of the archive that the audit found
 
 	untidy   atomic.Bool // the store may hold garbage
 	behind   atomic.Bool // the last publish failed

@@ -27,8 +27,27 @@ func (p *Partition) audit(ctx context.Context) error {
 	if p.cold.audited {
 		return nil
 	}
-	_, _, err := p.inspect(ctx)
+	listing, _, err := p.inspect(ctx)
+	if err == nil {
+		err = p.recallNote(ctx, listing)
+	}
 	p.cold.audited = err == nil
+	return err
+}
+
+// recallNote lets a topic's partition that is opened by itself go on saying whose it
+// is. It needs cold.talk.
+func (p *Partition) recallNote(ctx context.Context, listing []tier.Object) error {
+	last, found := cold.Editions(listing)[p.view.Load().home]
+	if _, inTopic := p.opts.Tier.(cold.Noted); inTopic || !found {
+		return nil
+	}
+	a, err := p.cold.store.Fetch(ctx, last)
+	if err == nil {
+		p.cold.note = a.Note
+	} else if errors.Is(err, ErrCorrupt) {
+		return nil // an archive without the note is better than one that cannot be read
+	}
 	return err
 }
 
@@ -161,7 +180,7 @@ func (p *Partition) nextArchive() (*cold.Archive, archiveVersion, error) {
 	p.upkeep.mu.Lock()
 	defer p.upkeep.mu.Unlock()
 	v, marks := p.view.Load(), p.coldMarks()
-	extras := cold.Extras{Settings: p.settings.current().stored.encode(), Cursors: p.cursors.all()}
+	extras := cold.Extras{Settings: p.settings.current().stored.encode(), Cursors: p.cursors.all(), Note: p.cold.note}
 	if store, ok := p.opts.Tier.(cold.Noted); ok {
 		extras.Note = store.Note()
 	}

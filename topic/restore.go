@@ -183,7 +183,7 @@ func tracePartition(e entry, n int, own, all []archived) (*cold.Archive, error) 
 }
 
 // choosePartition returns the latest archive of a topic's partition, or nil. One that
-// was last opened by itself, as for a repair, does not say whose it is.
+// has published only while opened by itself does not say whose it is.
 func choosePartition(id string, found []archived) (*cold.Archive, error) {
 	for _, a := range slices.Backward(found) {
 		if a.topic.ID == id {

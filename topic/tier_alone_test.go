@@ -1,0 +1,50 @@
+package topic_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/internal/vfs/sim"
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/topic"
+)
+
+func TestRestoreAfterPartitionsWereOpenedAlone(t *testing.T) {
+	for name, publish := range map[string]func(*partition.Partition) error{
+		"a pass":       func(p *partition.Partition) error { _, err := p.Retain(t.Context()); return err },
+		"DeleteBefore": func(p *partition.Partition) error { return p.DeleteBefore(p.StartOffset() + 1) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			opts, disk := tiered(t, sim.New().Use(t)), sim.New().Use(t)
+			d := open(t, disk, opts)
+			coldTopic(t, d, "orders")
+			require.NoError(t, d.Close())
+			for _, dir := range []string{"orders-0", "orders-1", "orders-0", "orders-1"} {
+				p := must(partition.Open(disk.Path("data", dir), opts.Defaults))(t)
+				require.NoError(t, publish(p))
+				require.NoError(t, p.Close())
+			}
+			restored := must(open(t, sim.New().Use(t), opts).Restore(t.Context(), "orders"))(t)
+			require.Equal(t, []int64{2, 2}, ends(restored))
+			require.Equal(t, topic.Jump().Name, restored.Describe().Partitioner)
+		})
+	}
+}
+
+func TestPartitionAloneReplacesADamagedArchive(t *testing.T) {
+	store, disk := sim.New().Use(t), sim.New().Use(t)
+	opts := tiered(t, store)
+	d := open(t, disk, opts)
+	home := coldTopic(t, d, "orders").Partitions()[0].ArchiveName()
+	require.NoError(t, d.Close())
+	archive := store.Path("cold", home, "00000000000000000001.manifest")
+	require.True(t, must(vfs.Exists(archive))(t))
+	writeFile(t, archive, "noise")
+
+	p := must(partition.Open(disk.Path("data", "orders-0"), opts.Defaults))(t)
+	must(p.Retain(t.Context()))(t)
+	require.NoError(t, p.Close())
+	require.Equal(t, []int64{2, 2}, ends(must(open(t, sim.New().Use(t), opts).Restore(t.Context(), "orders"))(t)))
+}
