@@ -25,12 +25,21 @@ const (
 // Cursors past the offset move back to it, and readers past it get ErrTruncated.
 // Cutting a sealed segment needs room for a copy of the part that stays.
 // If the segment is cold that part is downloaded, and the store is told as by DeleteBefore.
+//
+// In a log that Kafka wrote, a cut between a transaction's first record and its
+// commit marker would hide the records below it. That is refused with fs.ErrInvalid,
+// and the error names the nearest offsets that are possible. To find out, TruncateFrom
+// reads what it removes, in either tier, and if that holds a commit marker or damage,
+// what stays too. An aborted or unended transaction may be cut anywhere, and stays hidden.
 func (p *Partition) TruncateFrom(offset int64) error {
 	p.cold.cutting.Lock()
 	defer p.cold.cutting.Unlock()
 	for {
-		t, err := p.thaw(offset)
-		uploaded := false
+		var t *thawed
+		uploaded, err := false, p.checkCut(offset)
+		if err == nil {
+			t, err = p.thaw(offset)
+		}
 		if err == nil {
 			uploaded, err = p.truncate(offset, t)
 		}

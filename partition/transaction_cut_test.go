@@ -1,0 +1,129 @@
+package partition_test
+
+import (
+	"fmt"
+	"io/fs"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/internal/vfs/sim"
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/retention"
+)
+
+// interleaved returns a directory as Kafka would leave it, in which offsets 1 to 7
+// hold two committed transactions that overlap, and 13 to 15 a third.
+func interleaved(t *testing.T) string {
+	dir := sim.New().Use(t).Path("orders-0")
+	require.NoError(t, vfs.MakeDir(dir))
+	plain := func(offset int64) log.Batch { return encode(t, offset, Record{Value: value(offset)}) }
+	pair := func(offset int64, producer uint64) log.Batch {
+		return withAttributes(encode(t, offset, Record{Value: value(offset)}, Record{Value: value(offset + 1)}), 0x10, producer)
+	}
+	for base, batches := range map[int64][]log.Batch{
+		0:  {plain(0), transactional(t, 1, 1), plain(2)},
+		3:  {transactional(t, 3, 2), transactional(t, 4, 1), marker(t, 5, 1, commit), plain(6)},
+		7:  {marker(t, 7, 2, commit), pair(8, 1), transactional(t, 10, 3), plain(11)}, // the third producer never ends
+		12: {marker(t, 12, 1, abort), pair(13, 1), marker(t, 15, 1, commit), marker(t, 16, 2, commit), plain(17)},
+	} {
+		replace(t, file(dir, base, ".log"), slices.Concat(batches...))
+	}
+	return dir
+}
+
+func requireOffsets(t *testing.T, p *partition.Partition, want ...int64) {
+	t.Helper()
+	var got []int64
+	for _, r := range readAll(t, p) {
+		require.Equal(t, value(r.Offset), r.Value)
+		got = append(got, r.Offset)
+	}
+	require.Equal(t, want, got)
+}
+
+func TestNoCutChangesWhatIsReadBelowIt(t *testing.T) {
+	t.Parallel()
+	readable := []int64{0, 1, 2, 3, 4, 6, 11, 13, 14, 17}
+	type refusal struct{ first, marker, below, above int64 }
+	one, two, three := refusal{1, 5, 1, 8}, refusal{3, 7, 1, 8}, refusal{13, 15, 13, 16}
+	refused := map[int64]refusal{2: one, 3: one, 4: one, 5: one, 6: two, 7: two, 14: three, 15: three}
+	for _, where := range []string{"local", "cold"} {
+		for cut := range int64(19) {
+			t.Run(fmt.Sprint(where, cut), func(t *testing.T) {
+				dir := interleaved(t)
+				p := open(t, dir, Options{})
+				if where == "cold" {
+					p = allCold(t, p, dir)
+				}
+				before := snapshot(t, dir)
+				err := p.TruncateFrom(cut)
+				if r, ok := refused[cut]; ok {
+					requireOffsets(t, p, readable...)
+					require.Equal(t, before, snapshot(t, dir))
+					require.ErrorIs(t, err, fs.ErrInvalid)
+					require.ErrorContains(t, err, fmt.Sprintf("starts at offset %d and commits at %d", r.first, r.marker))
+					require.ErrorContains(t, err, fmt.Sprintf("cut at %d or at %d", r.below, r.above))
+					return
+				}
+				require.NoError(t, err)
+				fill(t, p, 2) // no transaction that is left without an end holds these back
+				below, _ := slices.BinarySearch(readable, cut)
+				requireOffsets(t, p, append(readable[:below:below], cut, cut+1)...)
+			})
+		}
+	}
+}
+
+func TestDeletedRecordsHoldUpNoCut(t *testing.T) {
+	p := open(t, interleaved(t), Options{})
+	require.NoError(t, p.DeleteBefore(14))
+	require.ErrorContains(t, p.TruncateFrom(15), "cut at 14 or at 16")
+
+	p = open(t, interleaved(t), Options{})
+	require.NoError(t, p.DeleteBefore(5))
+	require.NoError(t, p.TruncateFrom(7))
+	requireOffsets(t, p, 6)
+}
+
+func TestACutThatCannotSeeTheMarkersIsRefused(t *testing.T) {
+	t.Run("damaged marker", func(t *testing.T) {
+		dir := interleaved(t)
+		require.NoError(t, open(t, dir, Options{}).Close())
+		flip(t, file(dir, 7, ".log"), 70)
+		p := open(t, dir, Options{})
+		require.ErrorIs(t, p.TruncateFrom(6), partition.ErrCorrupt)
+		require.EqualValues(t, 18, p.EndOffset())
+		require.NoError(t, p.TruncateFrom(1), "the damage goes with its transaction")
+		requireOffsets(t, p, 0)
+	})
+	t.Run("damage before the transaction", func(t *testing.T) {
+		dir := interleaved(t)
+		require.NoError(t, open(t, dir, Options{}).Close())
+		flip(t, file(dir, 0, ".log"), 70)
+		require.ErrorIs(t, open(t, dir, Options{}).TruncateFrom(15), partition.ErrCorrupt)
+	})
+	t.Run("store down", func(t *testing.T) {
+		dir, store := interleaved(t), newStore(t)
+		p := open(t, dir, Options{Tier: store, Retention: retention.Forever(), Properties: map[string]string{"local.retention.bytes": "0"}})
+		pass(t, p)
+		require.Equal(t, "cccl", tiers(p))
+		store.on(storeDown)
+		require.ErrorIs(t, p.TruncateFrom(15), partition.ErrUnavailable)
+		require.NoError(t, p.TruncateFrom(17), "no marker goes, so the store is not needed")
+	})
+}
+
+func TestDamageHoldsUpNoCutOfALogWithoutTransactions(t *testing.T) {
+	dir := filled(t, t.TempDir(), 45)
+	flip(t, file(dir, 0, ".log"), 70)
+	flip(t, file(dir, 30, ".log"), 70)
+	p := open(t, dir, Options{})
+	require.NoError(t, p.TruncateFrom(25))
+	records, err := collect(p, 1)
+	require.NoError(t, err)
+	requireValues(t, records, 1, 25)
+}
