@@ -135,9 +135,10 @@ func (d *dumper) dumpBatch(path string, position int64, b log.Batch) error {
 	codec := [8]string{"uncompressed", "gzip", "snappy", "lz4", "zstd", "unknown", "unknown", "unknown"}[attributes&codecMask]
 	transactional, control, latest := attributes&transactionalBit != 0, attributes&controlBit != 0, formatTime(log.Time(b.MaxTime()))
 	if d.json {
-		_, _ = d.out.Write(appendField(nil, `{"file`, []byte(path)))
-		d.printf(`,"position":%d,"bytes":%d,"base_offset":%d,"next_offset":%d,"count":%d,"codec":%q,"max_time":%q,"transactional":%t,"control":%t,"records":[`,
-			position, b.Size(), b.BaseOffset(), b.NextOffset(), count, codec, latest, transactional, control)
+		maxTime, _ := nullable(latest).MarshalJSON()
+		_, _ = d.out.Write(appendField(nil, `{"path`, []byte(path)))
+		d.printf(`,"position":%d,"bytes":%d,"base_offset":%d,"next_offset":%d,"record_count":%d,"codec":%q,"max_time":%s,"transactional":%t,"control":%t,"records":[`,
+			position, b.Size(), b.BaseOffset(), b.NextOffset(), count, codec, maxTime, transactional, control)
 		defer d.printf("]}\n")
 	} else {
 		if control {

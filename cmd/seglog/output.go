@@ -85,6 +85,16 @@ func showJSON[T any](a *app, v T) {
 	_, _ = a.out.Write(append(line, '\n'))
 }
 
+// nullable is text that JSON gives as null when there is none, so that no field comes and goes.
+type nullable string
+
+func (n nullable) MarshalJSON() ([]byte, error) {
+	if n == "" {
+		return []byte("null"), nil
+	}
+	return json.Marshal(string(n))
+}
+
 func (a *app) printf(format string, args ...any) { _, _ = fmt.Fprintf(a.out, format, args...) }
 
 // steersTerminal reports whether a character can move the cursor or reorder the text.

@@ -14,12 +14,12 @@ func restoreCommand(a *app) *cobra.Command {
 }
 
 type archiveRow struct {
-	Name     string `json:"name"`
-	Start    int64  `json:"start_offset"`
-	End      int64  `json:"end_offset"`
-	Segments int    `json:"segments"`
-	Bytes    int64  `json:"bytes"`
-	Time     string `json:"time"`
+	Name     string   `json:"name"`
+	Start    int64    `json:"start_offset"`
+	End      int64    `json:"end_offset"`
+	Segments int      `json:"segments"`
+	Bytes    int64    `json:"bytes"`
+	Time     nullable `json:"time"`
 }
 
 func (a *app) restore(ctx context.Context, args []string) error {
@@ -49,10 +49,10 @@ func (a *app) restore(ctx context.Context, args []string) error {
 	archives, err := partition.Archives(ctx, store, "")
 	var rows []archiveRow
 	for _, r := range archives {
-		rows = append(rows, archiveRow{r.Name, r.StartOffset, r.EndOffset, r.Segments, r.Bytes, formatTime(r.Time)})
+		rows = append(rows, archiveRow{r.Name, r.StartOffset, r.EndOffset, r.Segments, r.Bytes, nullable(formatTime(r.Time))})
 	}
 	show(a, rows, "PARTITION\tSTART\tEND\tSEGMENTS\tSIZE\tAS OF", func(r archiveRow) []string {
-		return []string{r.Name, number(r.Start), number(r.End), number(r.Segments), formatBytes(r.Bytes), r.Time}
+		return []string{r.Name, number(r.Start), number(r.End), number(r.Segments), formatBytes(r.Bytes), string(r.Time)}
 	})
 	return err
 }

@@ -15,17 +15,18 @@ import (
 )
 
 type segmentRow struct {
-	Partition int    `json:"partition"`
-	Base      int64  `json:"base_offset"`
-	Next      int64  `json:"next_offset"`
-	Bytes     int64  `json:"bytes"`
-	Active    bool   `json:"active"`
-	Tier      string `json:"tier"`
-	Time      string `json:"time,omitempty"` // that its age counts from
-	Expires   string `json:"expires"`
-	ExpiresAt string `json:"expires_at,omitempty"`
+	Partition int      `json:"partition"`
+	Base      int64    `json:"base_offset"`
+	Next      int64    `json:"next_offset"`
+	Bytes     int64    `json:"bytes"`
+	Active    bool     `json:"active"`
+	Tier      string   `json:"tier"`
+	Time      nullable `json:"time"` // that its age counts from
+	Expiry    string   `json:"expiry"`
+	ExpiresAt nullable `json:"expires_at"`
+	Reason    nullable `json:"reason"` // why it is due
 
-	age string
+	age, expires string // for a person
 }
 
 func segmentsCommand(a *app) *cobra.Command {
@@ -48,7 +49,7 @@ func segmentsCommand(a *app) *cobra.Command {
 			show(a, rows, "PARTITION\tBASE\tNEXT\tTIER\tAGE\tEXPIRES\tSIZE", func(r segmentRow) []string {
 				const width = 20
 				bar := strings.Repeat("█", int((r.Bytes*width+largest-1)/largest))
-				return []string{number(r.Partition), number(r.Base), number(r.Next), r.Tier, r.age, r.Expires, formatBytes(r.Bytes), bar}
+				return []string{number(r.Partition), number(r.Base), number(r.Next), r.Tier, r.age, r.expires, formatBytes(r.Bytes), bar}
 			})
 			return ctx.Err()
 		})
@@ -73,24 +74,24 @@ func (a *app) describeSegments(ctx context.Context, t *topic.Topic, n int, p *pa
 	for _, s := range p.Segments() {
 		row := segmentRow{Partition: n, Base: s.BaseOffset, Next: s.NextOffset, Bytes: s.Bytes, Active: s.Active, Tier: string(s.Tier), age: "-"}
 		if s.Bytes > 0 {
-			row.Time, row.age = formatTime(s.Time()), formatDuration(now.Sub(s.Time()))
+			row.Time, row.age = nullable(formatTime(s.Time())), formatDuration(now.Sub(s.Time()))
 		}
 		if own := s.Time().Add(maxAge); own.After(expiry) && reasons[s.BaseOffset] == "" {
 			expiry = own
 		}
 		switch {
 		case reasons[s.BaseOffset] != "":
-			row.Expires = "next pass, by " + reasons[s.BaseOffset]
+			row.Expiry, row.Reason, row.expires = "due", nullable(reasons[s.BaseOffset]), "next pass, by "+reasons[s.BaseOffset]
 		case s.Active:
-			row.Expires = "not while active"
+			row.Expiry, row.expires = "active", "not while active"
 		case err != nil:
-			row.Expires = "unknown"
+			row.Expiry, row.expires = "unknown", "unknown"
 		case maxAge >= 0 && maxAge < math.MaxInt64:
-			row.Expires, row.ExpiresAt = "in "+formatDuration(expiry.Sub(now)), formatTime(expiry)
+			row.Expiry, row.ExpiresAt, row.expires = "age", nullable(formatTime(expiry)), "in "+formatDuration(expiry.Sub(now))
 		case values[settings.RetentionBytes] != settings.Off:
-			row.Expires = "by size only"
+			row.Expiry, row.expires = "size", "by size only"
 		default:
-			row.Expires = "never"
+			row.Expiry, row.expires = "never", "never"
 		}
 		rows = append(rows, row)
 	}

@@ -41,13 +41,13 @@ type reportRow struct {
 }
 
 type damageRow struct {
-	Path     string `json:"path"`
-	Position int64  `json:"position"`
-	Bytes    int64  `json:"bytes"`
-	From     int64  `json:"from_offset"`
-	To       int64  `json:"to_offset"`
-	Reason   string `json:"reason"`
-	SavedAs  string `json:"saved_as,omitempty"`
+	Path     string   `json:"path"`
+	Position int64    `json:"position"`
+	Bytes    int64    `json:"bytes"`
+	From     int64    `json:"from_offset"`
+	To       int64    `json:"to_offset"`
+	Reason   string   `json:"reason"`
+	SavedAs  nullable `json:"saved_as"`
 
 	text string
 }
@@ -78,7 +78,7 @@ func (a *app) examine(ctx context.Context, args []string, onDamage string, run e
 		row := reportRow{path, "ok", report.Segments, report.Batches, report.Records, []damageRow{}}
 		for _, d := range report.Damage {
 			row.State = onDamage
-			row.Damage = append(row.Damage, damageRow{d.Path, d.Position, d.Bytes, d.Offsets.From, d.Offsets.To, d.Reason, d.SavedAs, d.String()})
+			row.Damage = append(row.Damage, damageRow{d.Path, d.Position, d.Bytes, d.Offsets.From, d.Offsets.To, d.Reason, nullable(d.SavedAs), d.String()})
 		}
 		if errors.Is(err, partition.ErrCorrupt) {
 			row.State = "damaged"
@@ -106,7 +106,7 @@ func (a *app) showReports(rows []reportRow) {
 	for _, row := range rows {
 		for _, d := range row.Damage {
 			if d.SavedAs != "" {
-				d.text += "; the bytes are in " + d.SavedAs
+				d.text += "; the bytes are in " + string(d.SavedAs)
 			}
 			a.printf("%s\n", escaped(d.text))
 		}
