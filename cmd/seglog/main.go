@@ -55,8 +55,7 @@ func isTerminal(f *os.File) bool {
 	return err == nil && info.Mode()&os.ModeCharDevice != 0 && (os.PathSeparator == '\\' || !os.SameFile(info, null))
 }
 
-// run returns the exit status.
-func (a *app) run(ctx context.Context, args []string) int {
+func (a *app) rootCommand() *cobra.Command {
 	root := parent("seglog", "Look inside a seglog data directory, and change it")
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.Version = version()
@@ -69,6 +68,12 @@ func (a *app) run(ctx context.Context, args []string) int {
 	for _, command := range commands {
 		root.AddCommand(command(a))
 	}
+	return root
+}
+
+// run returns the exit status.
+func (a *app) run(ctx context.Context, args []string) int {
+	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...))
 	root.SetOut(a.out)
 	root.SetErr(a.messages)
