@@ -33,7 +33,7 @@ func (p *Partition) foreignCheckpoint(l listing) (checkpoint, error) {
 	if err != nil {
 		return c, refuseLegacy(err)
 	}
-	c.Mark = mark{last, end}
+	c.Mark, c.OwnFrom = mark{last, end}, end.Offset
 
 	start, err := kafkaOffset(p.dir.Path, "log-start-offset-checkpoint")
 	if err != nil {

@@ -29,6 +29,9 @@ type checkpoint struct {
 	// DenseFrom is an offset above which no gap ends. Gaps come from Kafka's
 	// compaction and from Repair.
 	DenseFrom int64
+	// OwnFrom is an offset from which seglog is known to have written every batch, so
+	// that none is part of a Kafka transaction.
+	OwnFrom int64
 	// Generation counts truncations, and Cuts has the offsets of the last few, each
 	// at its generation modulo the length, for readers in other processes.
 	Generation uint64

@@ -17,9 +17,10 @@ func TestFormat1Layout(t *testing.T) {
 	c := checkpoint{
 		ID: [16]byte{15: 1}, Start: 2, Mark: mark{3, log.Position{Byte: 4, Offset: 5}},
 		Vouch:       segment.Vouch{Offsets: index.Digest{Entries: 6, Sum: 7}, Times: index.Digest{Entries: 8, Sum: 9}, Gaps: true},
-		FirstAppend: 10, LastWrite: 11, DenseFrom: 12, Generation: 13, Cuts: [8]int64{14, 15, 16, 17, 18, 19, 20, 21}, HasSettings: true,
-		Cold: coldMarks{LocalStart: 22, Published: 23, End: 24, Serial: 25, Edition: 26},
+		FirstAppend: 10, LastWrite: 11, DenseFrom: 12, OwnFrom: 13,
+		Generation: 14, Cuts: [8]int64{15, 16, 17, 18, 19, 20, 21, 22}, HasSettings: true,
+		Cold: coldMarks{LocalStart: 23, Published: 24, End: 25, Serial: 26, Edition: 27},
 	}
-	require.Equal(t, fixture.Numbered(10, fixture.True, 1, fixture.False, 11, fixture.False, fixture.True, 5), sidefile.Encode(nil, &c))
+	require.Equal(t, fixture.Numbered(10, fixture.True, 1, fixture.False, 12, fixture.False, fixture.True, 5), sidefile.Encode(nil, &c))
 	require.JSONEq(t, `{"overrides":{},"owner":{},"policy":true}`, string(storedSettings{policy: true}.encode()))
 }

@@ -17,27 +17,29 @@ import (
 // It may wait for the store, so it runs before the truncation takes its locks. What
 // is appended meanwhile is in no transaction.
 func (p *Partition) checkCut(cut int64) error {
-	v := p.view.Load()
-	if cut <= v.start || cut >= v.end() {
+	p.syncer.mu.Lock()
+	v, ownFrom := p.view.Load(), p.syncer.file.checkpoint.OwnFrom
+	p.syncer.mu.Unlock()
+	if cut <= v.start || cut >= ownFrom {
 		return nil
 	}
 	if err := errors.Join(p.writable(), p.needStore(v, cut)); err != nil {
 		return err
 	}
-	err := p.checkCutIn(v, cut)
+	err := p.checkCutIn(v, cut, ownFrom)
 	if stands, _ := p.stands(v, err); !stands {
 		return errMoved
 	}
 	return err
 }
 
-func (p *Partition) checkCutIn(v *view, cut int64) error {
-	commits, err := p.commitsFrom(v, cut)
+func (p *Partition) checkCutIn(v *view, cut, ownFrom int64) error {
+	commits, err := p.commitsIn(v, Range{From: cut, To: ownFrom})
 	if !commits && !errors.Is(err, ErrCorrupt) { // damage may have been a marker
 		return err
 	}
 	s := splits{cut: cut, open: map[int64]int64{}}
-	for b, err := range p.batches(v, v.start) {
+	for b, err := range p.batches(v, Range{From: v.start, To: ownFrom}) {
 		if errors.Is(err, ErrCorrupt) && !commits && len(s.open) == 0 {
 			break // with no sign of a transaction, damage must not keep other damage from being cut away
 		} else if err != nil {
@@ -51,9 +53,9 @@ func (p *Partition) checkCutIn(v *view, cut int64) error {
 	return s.refusal()
 }
 
-// commitsFrom reports whether a commit marker lies at or after an offset.
-func (p *Partition) commitsFrom(v *view, from int64) (bool, error) {
-	for b, err := range p.batches(v, from) {
+// commitsIn reports whether a commit marker lies in a range.
+func (p *Partition) commitsIn(v *view, r Range) (bool, error) {
+	for b, err := range p.batches(v, r) {
 		if err != nil {
 			return false, err
 		}
@@ -64,12 +66,12 @@ func (p *Partition) commitsFrom(v *view, from int64) (bool, error) {
 	return false, nil
 }
 
-// batches yields those of both tiers from an offset to the end as it is now. Each
-// is valid until the next.
-func (p *Partition) batches(v *view, from int64) iter.Seq2[log.Batch, error] {
+// batches yields those of both tiers in a range, and maybe a few after it. Each is
+// valid until the next.
+func (p *Partition) batches(v *view, r Range) iter.Seq2[log.Batch, error] {
 	return func(yield func(log.Batch, error) bool) {
 		var pl place
-		for buf, end := make([]byte, 64<<10), v.end(); from < end; from = max(from, pl.at.Offset) {
+		for buf, from := make([]byte, 64<<10), r.From; from < min(r.To, v.end()); from = max(from, pl.at.Offset) {
 			batches, err := pl.read(context.Background(), p, v, buf, from)
 			if err != nil {
 				yield(nil, err)

@@ -1,8 +1,10 @@
 package partition_test
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/retention"
+	"github.com/seglog/seglog/tier"
 )
 
 // interleaved returns a directory as Kafka would leave it, in which offsets 1 to 7
@@ -118,12 +121,55 @@ func TestACutThatCannotSeeTheMarkersIsRefused(t *testing.T) {
 }
 
 func TestDamageHoldsUpNoCutOfALogWithoutTransactions(t *testing.T) {
-	dir := filled(t, t.TempDir(), 45)
-	flip(t, file(dir, 0, ".log"), 70)
-	flip(t, file(dir, 30, ".log"), 70)
-	p := open(t, dir, Options{})
-	require.NoError(t, p.TruncateFrom(25))
-	records, err := collect(p, 1)
+	for _, rebuilt := range []bool{false, true} {
+		dir := filled(t, t.TempDir(), 45)
+		if rebuilt {
+			rebuildCheckpoint(t, dir, nil)
+		}
+		flip(t, file(dir, 0, ".log"), 70)
+		flip(t, file(dir, 30, ".log"), 70)
+		p := open(t, dir, Options{})
+		require.NoError(t, p.TruncateFrom(25))
+		records, err := collect(p, 1)
+		require.NoError(t, err)
+		requireValues(t, records, 1, 25)
+	}
+}
+
+func rebuildCheckpoint(t *testing.T, dir string, store tier.Store) {
+	t.Helper()
+	remove(t, filepath.Join(dir, "seglog.checkpoint"))
+	_, err := partition.Repair(t.Context(), dir, partition.RepairOptions{Tier: store})
 	require.NoError(t, err)
-	requireValues(t, records, 1, 25)
+}
+
+func TestEveryCopyKeepsItsTransactionsWhole(t *testing.T) {
+	dir, store, disk := interleaved(t), newStore(t), sim.New().Use(t)
+	opts := Options{Tier: store, Retention: retention.Forever()}
+	p := open(t, dir, opts)
+	fill(t, p, 2)
+	require.NoError(t, errors.Join(p.Roll(), p.Backup(t.Context(), disk.Path("backup"))))
+	pass(t, p)
+	require.NoError(t, p.Close())
+	_, err := partition.Restore(t.Context(), store, "orders-0", disk.Path("restored"))
+	require.NoError(t, err)
+	rebuildCheckpoint(t, dir, store)
+	for _, dir := range []string{dir, disk.Path("backup"), disk.Path("restored")} {
+		require.ErrorContains(t, open(t, dir, opts).TruncateFrom(15), "cut at 13 or at 16", dir)
+	}
+}
+
+func TestACutOfSeglogsOwnRecordsReadsNone(t *testing.T) {
+	store := newStore(t)
+	p := open(t, interleaved(t), Options{Tier: store, Retention: retention.Forever(), Properties: map[string]string{"local.retention.bytes": "0"}})
+	require.NoError(t, p.TruncateFrom(1)) // so the offsets that Kafka had are given out again
+	for range 3 {
+		require.NoError(t, p.Roll())
+		fill(t, p, 5)
+	}
+	pass(t, p)
+	require.Equal(t, "cccl", tiers(p))
+	store.on(storeDown)
+	require.NoError(t, p.TruncateFrom(6))
+	require.EqualValues(t, 6, p.EndOffset())
 }

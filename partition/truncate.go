@@ -28,9 +28,9 @@ const (
 //
 // In a log that Kafka wrote, a cut between a transaction's first record and its
 // commit marker would hide the records below it. That is refused with fs.ErrInvalid,
-// and the error names the nearest offsets that are possible. To find out, TruncateFrom
-// reads what it removes, in either tier, and if that holds a commit marker or damage,
-// what stays too. An aborted or unended transaction may be cut anywhere, and stays hidden.
+// and the error names the nearest offsets that are possible. To find out, a cut among
+// records that were adopted or restored has to read them, in either tier. An aborted or
+// unended transaction may be cut anywhere, and stays hidden.
 func (p *Partition) TruncateFrom(offset int64) error {
 	p.cold.cutting.Lock()
 	defer p.cold.cutting.Unlock()
@@ -137,6 +137,7 @@ func (p *Partition) planCut(v *view, offset int64, t *thawed) (s *survey, err er
 		c.FirstAppend = info.WrittenAt
 	}
 	c.Mark, c.Vouch, c.DenseFrom, c.ClockBehind = mark{info.Base, known.Synced}, known.Vouch, known.DenseFrom, info.ClockBehind
+	c.OwnFrom = min(c.OwnFrom, offset)
 	c.nextGeneration(offset)
 	c.Cold.lower(info.Base)
 	kept.Touch(c.LastWrite, c.ClockBehind)
