@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/seglog/seglog/internal/loopback"
 )
 
 const properties = `process.roles=broker,controller
@@ -76,12 +77,12 @@ type Broker struct {
 func StartBroker(t testing.TB) *Broker {
 	t.Helper()
 	Require(t)
-	dir, addrs := t.TempDir(), freeAddrs(t)
+	dir := t.TempDir()
 	b := &Broker{
-		Addr: addrs[0], LogDir: filepath.Join(dir, "logs"), SecureAddr: addrs[2], PEM: NewCertificate(t),
+		Addr: loopback.Reserve(t).String(), LogDir: filepath.Join(dir, "logs"), SecureAddr: loopback.Reserve(t).String(), PEM: NewCertificate(t),
 		t: t, config: filepath.Join(dir, "server.properties"), output: filepath.Join(dir, "output"),
 	}
-	config := fmt.Appendf(nil, properties, b.Addr, addrs[1], filepath.ToSlash(b.LogDir), b.SecureAddr, filepath.ToSlash(b.PEM), User, Password)
+	config := fmt.Appendf(nil, properties, b.Addr, loopback.Reserve(t), filepath.ToSlash(b.LogDir), b.SecureAddr, filepath.ToSlash(b.PEM), User, Password)
 	require.NoError(t, os.WriteFile(b.config, config, 0o600))
 	t.Cleanup(func() {
 		if b.Kill(); t.Failed() {
@@ -90,16 +91,6 @@ func StartBroker(t testing.TB) *Broker {
 	})
 	b.Start()
 	return b
-}
-
-func freeAddrs(t testing.TB) (addrs [3]string) {
-	for i := range addrs {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		defer func() { _ = l.Close() }() // not before the next is chosen
-		addrs[i] = l.Addr().String()
-	}
-	return addrs
 }
 
 // Start starts a stopped broker, and waits until it leads all its partitions.

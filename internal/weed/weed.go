@@ -4,7 +4,6 @@ package weed
 import (
 	"crypto/rand"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +15,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/loopback"
 	"github.com/seglog/seglog/tier"
 	"github.com/seglog/seglog/tier/s3"
 )
@@ -48,25 +48,14 @@ func Start(tb testing.TB) *Server {
 		"-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock",
 	}
 	for _, flag := range []string{"master.port", "volume.port", "filer.port", "s3.port"} {
-		port := s.freePort()
-		s.args = append(s.args, fmt.Sprintf("-%s=%d", flag, port), fmt.Sprintf("-%s.grpc=%d", flag, s.freePort()))
+		port := loopback.Reserve(tb).Port
+		s.args = append(s.args, fmt.Sprintf("-%s=%d", flag, port), fmt.Sprintf("-%s.grpc=%d", flag, loopback.Reserve(tb).Port))
 		s.Options.Endpoint = fmt.Sprintf("http://127.0.0.1:%d", port) // of the last
 	}
 	s.Options.Region, s.Options.PathStyle, s.Options.Credentials = region, true, s3.Static(s.key, s.secret, "")
 	tb.Cleanup(s.Stop)
 	s.Restart()
 	return s
-}
-
-func (s *Server) freePort() int {
-	for {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(s.tb, err)
-		require.NoError(s.tb, l.Close())
-		if port := l.Addr().(*net.TCPAddr).Port; !strings.Contains(strings.Join(s.args, " "), fmt.Sprint("=", port)) {
-			return port
-		}
-	}
 }
 
 // Restart starts a stopped server on the same data, and returns once it serves.
