@@ -2,7 +2,6 @@ package partition
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -22,9 +21,13 @@ type RepairOptions struct {
 
 	// Tier is the log's store. Nothing that it has whole is lost: a damaged segment
 	// is evicted, and a lost manifest or checkpoint gets its cold segments back. Where
-	// Repair needs the store for that and has none, it stops with ErrUnavailable. It
-	// never changes a segment that only the store has.
+	// Repair needs the store and has none, it stops with ErrUnavailable.
 	Tier tier.Store
+	// Cold extends the repair to the evicted segments that hold any of these offsets,
+	// such as the Lost of a report from Verify. Each is downloaded and, if its object
+	// is damaged or missing, uploaded again with what is readable. The next Retain
+	// deletes the old object, unless it was inherited.
+	Cold []Range
 }
 
 // Repair gives up what is damaged in dir, so that the rest can be used. Every
@@ -45,7 +48,7 @@ func Repair(ctx context.Context, dir string, opts RepairOptions) (Report, error)
 	if err != nil {
 		return report, opError("repair", dir, err)
 	}
-	if err := errors.Join(p.repair(ctx, &report), p.release(p.lock.release)); err != nil {
+	if err := errors.Join(p.repair(ctx, opts.Cold, &report), p.release(p.lock.release)); err != nil {
 		return report, opError("repair", dir, err)
 	}
 	// Opening syncs the directory, and builds the indexes and seals of the segments that changed.
@@ -55,7 +58,7 @@ func Repair(ctx context.Context, dir string, opts RepairOptions) (Report, error)
 	return report, err
 }
 
-func (p *Partition) repair(ctx context.Context, report *Report) error {
+func (p *Partition) repair(ctx context.Context, coldOffsets []Range, report *Report) error {
 	if err := p.repairSideFiles(ctx, report); err != nil {
 		return err
 	}
@@ -73,6 +76,10 @@ func (p *Partition) repair(ctx context.Context, report *Report) error {
 	}
 	// Every segment is judged first, as damage in one can condemn batches in an earlier one.
 	segments, open := p.view.Load().segments, openTransactions{}
+	objects, err := p.judgeObjects(ctx, coldOffsets, open)
+	if err != nil {
+		return err
+	}
 	findings := make([]segment.Findings, len(segments))
 	for i, seg := range segments {
 		if findings[i], err = seg.Verify(ctx); err != nil {
@@ -90,6 +97,9 @@ func (p *Partition) repair(ctx context.Context, report *Report) error {
 			open.follow(seg, &findings[i])
 		}
 	}
+	if err := p.repairObjects(ctx, objects, report); err != nil {
+		return err
+	}
 	for i, seg := range segments {
 		if err := p.repairSegment(seg, findings[i], report); err != nil {
 			return err
@@ -99,13 +109,11 @@ func (p *Partition) repair(ctx context.Context, report *Report) error {
 }
 
 func (p *Partition) repairSegment(seg *segment.Segment, found segment.Findings, report *Report) (err error) {
-	slices.SortFunc(found.Damage, func(a, b segment.Damage) int { return cmp.Compare(a.From.Byte, b.From.Byte) })
 	v := p.view.Load()
-	report.add(found, v.start)
-	if len(found.Damage) == 0 {
+	reported := report.add(found, v.start)
+	if len(reported) == 0 {
 		return nil
 	}
-	reported := report.Damage[len(report.Damage)-len(found.Damage):]
 	if seg.Base() < v.segments[0].Base() { // evicted, so nothing is lost
 		for i := range reported {
 			reported[i].Offsets = Range{}

@@ -1,10 +1,12 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/sidefile"
@@ -62,8 +64,10 @@ func (r *Report) note(err error) error {
 	return nil
 }
 
-// add takes in the findings for a segment of a log that starts at start.
-func (r *Report) add(found segment.Findings, start int64) {
+// add takes in the findings for a segment of a log that starts at start. It sorts
+// their damage, and returns the entries that it made for that.
+func (r *Report) add(found segment.Findings, start int64) []Damage {
+	slices.SortStableFunc(found.Damage, func(a, b segment.Damage) int { return cmp.Compare(a.From.Byte, b.From.Byte) })
 	r.Segments, r.Batches, r.Records = r.Segments+1, r.Batches+found.Batches, r.Records+found.Records
 	_ = r.note(found.Stale) // which is nil or damage
 	for _, d := range found.Damage {
@@ -72,6 +76,7 @@ func (r *Report) add(found segment.Findings, start int64) {
 			Offsets: Range{From: max(d.From.Offset, start), To: max(d.To.Offset, start)}, Reason: d.Cause.Reason,
 		})
 	}
+	return r.Damage[len(r.Damage)-len(found.Damage):]
 }
 
 // VerifyOptions configure Verify.

@@ -40,14 +40,19 @@ func (s *Source) NewStream(label string, eager bool) *Stream {
 	return &Stream{source: s, label: label, eager: eager}
 }
 
+// Enter has ReadAt read the first of entries, under ctx. It makes no request.
+func (s *Stream) Enter(ctx context.Context, entries Entries) {
+	if len(s.entries) == 0 || s.entries[0] != entries[0] {
+		s.name = entries[0].Name(s.label)
+	}
+	s.ctx, s.entries = ctx, entries
+}
+
 // Open returns the first of entries as a segment that reads under ctx, until the
 // next Open. Unless indexed, the caller will read it only in order from its base.
 func (s *Stream) Open(ctx context.Context, entries Entries, indexed bool) (*segment.Segment, error) {
+	s.Enter(ctx, entries)
 	e := &entries[0]
-	if len(s.entries) == 0 || s.entries[0] != *e {
-		s.name = e.Name(s.label)
-	}
-	s.ctx, s.entries = ctx, entries
 	if !indexed && !e.Gaps || e.Bytes() == e.Size {
 		return segment.Remote(s.name, &e.Layout, s, nil), nil
 	}
@@ -100,6 +105,12 @@ func (s *Stream) Verify(ctx context.Context, entries Entries) (found segment.Fin
 	if err == nil && e.Bytes() > e.Size {
 		if _, err = s.source.storedIndexes(ctx, s.label, e); errors.Is(err, errIndexes) {
 			found.Stale, err = &log.CorruptError{Path: s.name, Position: e.Size, Offset: -1, Reason: err.Error()}, nil
+		}
+	}
+	if err == nil { // a pass minds an object of the wrong size, or an empty one that is missing, as no read does
+		var beyond int
+		if beyond, err = s.source.store.readAt(ctx, s.name, e.Base, make([]byte, 1), e.Bytes()); beyond > 0 {
+			found.Stale = &log.CorruptError{Path: s.name, Position: e.Bytes(), Offset: -1, Reason: "it is longer than what was uploaded"}
 		}
 	}
 	if cause, ok := errors.AsType[*log.CorruptError](err); ok {
