@@ -69,7 +69,8 @@ func fetchArchives(ctx context.Context, store tier.Store, name string) ([]*cold.
 //
 // The partition ends after the last segment that was uploaded, so later offsets are
 // given out again. It has the settings and the cursors of that time, and an identity
-// of its own: it never deletes the objects that it inherits.
+// of its own: it never deletes the objects that it inherits, and Verify reports those
+// that are gone. Records whose removal the store never heard of come back.
 func Restore(ctx context.Context, store tier.Store, name, dir string) (Archive, error) {
 	a, err := restore(ctx, store, name, dir)
 	if err != nil {

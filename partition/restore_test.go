@@ -1,6 +1,7 @@
 package partition_test
 
 import (
+	"errors"
 	"io/fs"
 	"path/filepath"
 	"testing"
@@ -55,6 +56,37 @@ func TestTierRemovedStaysRemoved(t *testing.T) {
 	pass(t, l.Partition)
 	require.Empty(t, l.store.segments(t))
 	requireFilled(t, l.restore(t, "log-0"), 47, 47)
+}
+
+func TestTierRestoreKnowsNothingOfAnOutage(t *testing.T) {
+	l := settled(t)
+	l.store.on(storeDown)
+	require.NoError(t, errors.Join(l.DeleteBefore(13), l.TruncateFrom(85)))
+	l.store.on(nil)
+	p := l.restore(t, "log-0")
+	requireFilled(t, p, 0, 90)
+	require.NoError(t, errors.Join(p.DeleteBefore(13), p.TruncateFrom(85)))
+	requireFilled(t, p, 13, 85)
+
+	pass(t, l.Partition)
+	requireFilled(t, l.restore(t, l.ArchiveName()), 13, 80)
+}
+
+func TestTierVerifyFindsWhatTheOriginalDeleted(t *testing.T) {
+	l := settled(t)
+	dir := l.disk.Path("restored")
+	_, err := partition.Restore(t.Context(), l.store, "log-0", dir)
+	require.NoError(t, err)
+	require.NoError(t, l.DeleteBefore(30))
+	pass(t, l.Partition)
+	p := open(t, dir, l.opts)
+	pass(t, p)
+
+	report, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{Tier: l.store})
+	require.ErrorIs(t, err, partition.ErrCorrupt)
+	require.Equal(t, []partition.Range{{From: 0, To: 30}}, report.Lost())
+	require.NoError(t, p.DeleteBefore(30))
+	requireFilled(t, p, 30, 90)
 }
 
 func TestTierCopiesLeaveObjectsAlone(t *testing.T) {
