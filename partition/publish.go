@@ -96,7 +96,7 @@ func (p *Partition) inspect(ctx context.Context) (listing []tier.Object, damage,
 	if lost := lacking.Below(local); len(lost) > 0 {
 		damage = &CorruptError{
 			Path: lost[0].Name(home.Label), Offset: lost[0].Base,
-			Reason: fmt.Sprintf("the object is missing or of the wrong size (%d in all); put them back, or give them up with DeleteBefore or RepairOptions.Cold", len(lost)),
+			Reason: fmt.Sprintf("the object is missing or of the wrong size (%d in all); put them back, or give them up with DeleteBefore or RepairOptions.Cold (repair --cold)", len(lost)),
 		}
 	}
 	return listing, damage, nil

@@ -46,6 +46,27 @@ func TestTierFromUploadToRestore(t *testing.T) {
 	require.Empty(t, left)
 }
 
+func TestRepairGivesUpAnObjectOnlyWithCold(t *testing.T) {
+	s, store := newShell(t), filepath.Join(t.TempDir(), "cold")
+	s.ok("topics create orders --config segment.bytes=14 --config local.retention.bytes=100")
+	for _, line := range []string{"a", "b", "c"} {
+		s.feed(line, "produce orders")
+	}
+	s.ok("retain --tier", store)
+	objects, err := filepath.Glob(filepath.Join(store, "*", "*", "*.segment"))
+	require.NoError(t, err)
+	require.NoError(t, os.Remove(objects[1]))
+
+	s.ok("repair orders --tier", store)
+	require.Contains(t, s.fails("retain --tier", store), "repair --cold")
+	require.Contains(t, s.fails("repair orders --cold"), "--tier")
+	damage := decode[[]reportRow](t, s.ok("repair orders --cold --json --tier", store))[0].Damage
+	require.Len(t, damage, 1)
+	require.Equal(t, [2]int64{1, 2}, [2]int64{damage[0].From, damage[0].To})
+	require.Equal(t, "a\nc\n", s.ok("consume orders --tier", store))
+	s.ok("verify --tier", store)
+}
+
 func TestTierFlagRefusesMistakes(t *testing.T) {
 	s, absent := newShell(t), filepath.Join(t.TempDir(), "typo")
 	for store, want := range map[string]string{

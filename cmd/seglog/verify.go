@@ -23,12 +23,22 @@ func verifyCommand(a *app) *cobra.Command {
 }
 
 func repairCommand(a *app) *cobra.Command {
-	return leaf("repair PATH", "Give up what is damaged, so that the rest can be used", 1, 1,
+	var cold bool
+	c := leaf("repair PATH", "Give up what is damaged, so that the rest can be used", 1, 1,
 		func(ctx context.Context, args []string) error {
+			var offsets []partition.Range
+			if cold {
+				if _, err := a.existingStore(); err != nil {
+					return err
+				}
+				offsets = []partition.Range{{From: partition.Earliest, To: partition.Latest}}
+			}
 			return a.examine(ctx, args, "repaired", func(dir string, store tier.Store) (partition.Report, error) {
-				return partition.Repair(ctx, dir, partition.RepairOptions{Tier: store})
+				return partition.Repair(ctx, dir, partition.RepairOptions{Tier: store, Cold: offsets})
 			})
 		})
+	c.Flags().BoolVar(&cold, "cold", false, "also download every evicted segment from --tier, and give up what is damaged or missing there")
+	return c
 }
 
 type reportRow struct {
