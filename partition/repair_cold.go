@@ -125,7 +125,7 @@ func (p *Partition) fallBackOnCold(ctx context.Context, seg *segment.Segment) (e
 	whole := damage == nil && len(own) > 0 && own[len(own)-1].Next == end
 	if whole {
 		// The local segments before it are evicted with it, so their objects must be whole too.
-		if damage, err = p.firstColdDamage(ctx, v, v.uploaded.From(v.segments[0].Base()).Below(seg.Base())); damage != nil {
+		if damage, err = p.firstColdDamage(ctx, v, v.uploaded.From(v.segments[0].Base()).Below(seg.Base())); err == nil && damage != nil {
 			return false, fmt.Errorf("%w; that segment is whole on the disk, and the one at offset %d in the store: copy the first %d bytes of %s over its .log, and repair again",
 				damage, seg.Base(), own[0].Size, own[0].Name(v.home.Label))
 		}
@@ -153,10 +153,10 @@ func (p *Partition) forgetUploads(seg *segment.Segment) error {
 
 func (p *Partition) firstColdDamage(ctx context.Context, v *view, entries cold.Entries) (*CorruptError, error) {
 	for stream := p.cold.source.NewStream(v.home.Label, true); len(entries) > 0; entries = entries[1:] {
-		if found, err := stream.Verify(ctx, entries); err != nil {
+		if found, err := verifyTwice(ctx, stream, v.home.Label, entries); err != nil {
 			return nil, err
 		} else if len(found.Damage) > 0 {
-			return found.Damage[0].Cause, nil
+			return found.Damage[0].Cause, p.confirmMissing(ctx, &object{entries[0], found})
 		}
 	}
 	return nil, nil

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/segment"
+	"github.com/seglog/seglog/tier"
 )
 
 // A damaged object is never changed. What is readable in it is uploaded under a new
@@ -20,6 +22,9 @@ type object struct {
 	entry cold.Entry
 	found segment.Findings
 }
+
+// missing reports whether the store said that it has no such object.
+func (o *object) missing() bool { return len(o.found.Damage) > 0 && o.found.Damage[0].To.Byte == 0 }
 
 // readable returns the .log without its damage, which must be sorted.
 func (o *object) readable(log io.ReaderAt) io.Reader {
@@ -48,17 +53,59 @@ func (p *Partition) judgeObjects(ctx context.Context, offsets []Range, open open
 			return nil, err
 		}
 		o := &object{entry: e}
-		if o.found, err = stream.Verify(ctx, cold.Entries{e}); err == nil && len(o.found.Damage) > 0 {
-			stream.Forget() // nothing is given up on the word of one download
-			o.found, err = stream.Verify(ctx, cold.Entries{e})
-		}
-		if err != nil {
+		if o.found, err = verifyTwice(ctx, stream, v.home.Label, cold.Entries{e}); err != nil {
 			return nil, err
 		}
 		open.follow(segment.Remote(e.Name(v.home.Label), &e.Layout, stream, nil), &o.found)
 		objects = append(objects, o)
 	}
-	return objects, nil
+	return objects, p.confirmMissing(ctx, objects...)
+}
+
+// verifyTwice verifies the first of entries, and believes in damage only if a second
+// download has the same.
+func verifyTwice(ctx context.Context, stream *cold.Stream, label string, entries cold.Entries) (segment.Findings, error) {
+	whole := func(f segment.Findings) bool { return len(f.Damage) == 0 && f.Stale == nil }
+	first, err := stream.Verify(ctx, entries)
+	if err != nil || whole(first) {
+		return first, err
+	}
+	stream.Forget()
+	second, err := stream.Verify(ctx, entries)
+	if err != nil || whole(second) {
+		return second, err
+	}
+	if (first.Stale == nil) != (second.Stale == nil) ||
+		!slices.EqualFunc(first.Damage, second.Damage, func(a, b segment.Damage) bool { return a.From == b.From && a.To == b.To }) {
+		return second, fmt.Errorf("%w: two downloads of %s from the cold store differ", ErrUnavailable, entries[0].Name(label))
+	}
+	return second, nil
+}
+
+// confirmMissing asks the store's listing about the objects that it did not serve.
+// Nothing of those can be set aside, and a later pass deletes any that is there after all.
+func (p *Partition) confirmMissing(ctx context.Context, objects ...*object) error {
+	if !slices.ContainsFunc(objects, (*object).missing) {
+		return nil
+	}
+	p.cold.audited = false // the volume may have gone since
+	if err := p.audit(ctx); err != nil {
+		return err
+	}
+	for _, o := range objects {
+		if !o.missing() {
+			continue
+		}
+		name := o.entry.Name(p.view.Load().home.Label)
+		listing, err := p.cold.store.List(ctx, name)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(listing, func(l tier.Object) bool { return l.Name == name && !l.Unfinished }) {
+			return fmt.Errorf("%w: the cold store lists %s, but does not serve it; if that lasts, delete the object to give it up", ErrUnavailable, name)
+		}
+	}
+	return nil
 }
 
 // repairObjects replaces the objects that are damaged, and tells the store.

@@ -1,0 +1,134 @@
+package partition_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/tier"
+)
+
+// fickleStore spoils some of the gets of one object, which it counts from 0.
+type fickleStore struct {
+	*testStore
+	object   string
+	from, to int64
+	spoil    func([]byte) ([]byte, error)
+	gets     atomic.Int64
+}
+
+func (s *fickleStore) Get(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
+	body, err := s.testStore.Get(ctx, name, offset, length)
+	if err != nil || s.path(name) != s.object {
+		return body, err
+	}
+	if n := s.gets.Add(1) - 1; n < s.from || n >= s.to {
+		return body, nil
+	}
+	data, err := io.ReadAll(body)
+	if err = errors.Join(err, body.Close()); err == nil {
+		data, err = s.spoil(data)
+	}
+	return io.NopCloser(bytes.NewReader(data)), err
+}
+
+func notFound([]byte) ([]byte, error) { return nil, fs.ErrNotExist }
+
+var spoilers = map[string]func([]byte) ([]byte, error){
+	"not found": notFound,
+	"cut short": func(data []byte) ([]byte, error) { return data[:len(data)/4], nil },
+	"garbled": func(data []byte) ([]byte, error) {
+		if len(data) > 0 {
+			data[len(data)/4+len(data)/32] ^= 1
+		}
+		return data, nil
+	},
+}
+
+// mayRepair repairs through a store that Repair is free to refuse.
+func (l *twoTiers) mayRepair(t *testing.T, store tier.Store, offsets ranges) {
+	t.Helper()
+	require.NoError(t, l.Close())
+	if _, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: store, Cold: offsets}); err != nil {
+		require.ErrorIs(t, err, partition.ErrUnavailable)
+	}
+}
+
+func TestOneBadAnswerCostsARepairNothing(t *testing.T) {
+	for damage, test := range map[string]struct {
+		object int
+		harm   func(t *testing.T, l *twoTiers, object string)
+		lost   ranges
+	}{
+		"a damaged object":        {2, func(t *testing.T, _ *twoTiers, object string) { flip(t, object, 580) }, ranges{{From: 25, To: 26}}},
+		"a damaged local segment": {8, func(t *testing.T, l *twoTiers, _ string) { flip(t, file(l.dir, 80, ".log"), 280) }, nil},
+		"no damage":               {2, func(*testing.T, *twoTiers, string) {}, nil},
+	} {
+		for how, spoil := range spoilers {
+			t.Run(damage+", "+how, func(t *testing.T) {
+				for get, reached := int64(0), true; reached; get++ {
+					l := settled(t)
+					store := &fickleStore{testStore: l.store, object: l.store.segments(t)[test.object], from: get, to: get + 1, spoil: spoil}
+					test.harm(t, l, store.object)
+					l.mayRepair(t, store, ranges{{From: 20, To: 30}})
+					reached = store.gets.Load() > get
+
+					l.repairCold(t, allOffsets)
+					pass(t, l.Partition)
+					requireAllBut(t, l.Partition, 100, test.lost)
+					if test.lost == nil {
+						require.Contains(t, l.store.segments(t), store.object, "a backup may need it")
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestRepairKeepsAnObjectThatIsListedButNotServed(t *testing.T) {
+	l := settled(t)
+	l.mayRepair(t, &fickleStore{testStore: l.store, object: l.store.segments(t)[2], to: partition.Latest, spoil: notFound}, allOffsets)
+	l.Partition = open(t, l.dir, l.opts)
+	requireFilled(t, l.Partition, 0, 100)
+}
+
+// Where the store's path is the mount point, a volume that goes leaves an empty store.
+func TestRepairKeepsTheObjectsOfAVolumeThatGoesMeanwhile(t *testing.T) {
+	l := settled(t)
+	require.NoError(t, l.Close())
+	object, home, away := l.store.segments(t)[2], l.store.path("log-0"), l.store.disk.Path("away")
+	var gone atomic.Bool
+	move := func(from, to string) error {
+		for _, id := range names(t, from, "") {
+			for _, name := range names(t, filepath.Join(from, id), "") {
+				err := errors.Join(vfs.MakeDir(filepath.Join(to, id)), vfs.At(from).Rename(filepath.Join(from, id, name), filepath.Join(to, id, name)))
+				if err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+	l.store.on(func(_ context.Context, _, name string) error {
+		if l.store.path(name) == object && !gone.Swap(true) {
+			return move(home, away)
+		}
+		return nil
+	})
+	_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store, Cold: allOffsets})
+	require.ErrorContains(t, err, "that it is mounted")
+
+	require.NoError(t, move(away, home))
+	l.Partition = open(t, l.dir, l.opts)
+	pass(t, l.Partition)
+	requireFilled(t, l.Partition, 0, 100)
+}
