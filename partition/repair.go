@@ -75,26 +75,27 @@ func (p *Partition) repair(ctx context.Context, coldOffsets []Range, report *Rep
 		return err
 	}
 	// Every segment is judged first, as damage in one can condemn batches in an earlier one.
-	segments, open := p.view.Load().segments, openTransactions{}
+	segments := p.view.Load().segments
+	findings := make([]segment.Findings, len(segments))
+	for i, seg := range segments {
+		if findings[i], err = seg.Verify(ctx); err == nil && len(findings[i].Damage) > 0 {
+			err = p.fallBackOnCold(ctx, seg)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// The objects come after that, so that those just evicted are among them.
+	open := openTransactions{}
 	objects, err := p.judgeObjects(ctx, coldOffsets, open)
 	if err != nil {
 		return err
 	}
-	findings := make([]segment.Findings, len(segments))
 	for i, seg := range segments {
-		if findings[i], err = seg.Verify(ctx); err != nil {
-			return err
-		}
-		evicted := false
-		if len(findings[i].Damage) > 0 {
-			if evicted, err = p.fallBackOnCold(ctx, seg); err != nil {
-				return err
-			}
-		}
-		if evicted {
-			clear(open)
-		} else {
+		if seg.Base() >= p.view.Load().segments[0].Base() {
 			open.follow(seg, &findings[i])
+		} else if slices.ContainsFunc(objects, func(o *object) bool { return o.entry.Base == seg.Base() }) {
+			report.Segments, findings[i].Batches, findings[i].Records = report.Segments-1, 0, 0 // its object is counted
 		}
 	}
 	if err := p.repairObjects(ctx, objects, report); err != nil {

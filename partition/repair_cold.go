@@ -108,40 +108,40 @@ func (p *Partition) recallCold(ctx context.Context, l listing, c *checkpoint) er
 
 // fallBackOnCold evicts a damaged segment if the store has it whole, so that nothing
 // is lost.
-func (p *Partition) fallBackOnCold(ctx context.Context, seg *segment.Segment) (evicted bool, err error) {
+func (p *Partition) fallBackOnCold(ctx context.Context, seg *segment.Segment) error {
 	end := seg.End().Offset
 	if len(p.view.Load().uploaded.From(seg.Base()).Below(end)) == 0 {
-		return false, nil
+		return nil
 	}
 	if err := p.audit(ctx); err != nil {
-		return false, err
+		return err
 	}
 	v := p.view.Load()
 	own := v.uploaded.From(seg.Base()).Below(end)
 	damage, err := p.firstColdDamage(ctx, v, own)
 	if err != nil {
-		return false, err
+		return err
 	}
 	whole := damage == nil && len(own) > 0 && own[len(own)-1].Next == end
 	if whole {
 		// The local segments before it are evicted with it, so their objects must be whole too.
 		if damage, err = p.firstColdDamage(ctx, v, v.uploaded.From(v.segments[0].Base()).Below(seg.Base())); err == nil && damage != nil {
-			return false, fmt.Errorf("%w; that segment is whole on the disk, and the one at offset %d in the store: copy the first %d bytes of %s over its .log, and repair again",
+			return fmt.Errorf("%w; that segment is whole on the disk, and the one at offset %d in the store: copy the first %d bytes of %s over its .log, and repair again",
 				damage, seg.Base(), own[0].Size, own[0].Name(v.home.Label))
 		}
 		if err = errors.Join(err, p.publish(ctx)); err != nil {
-			return false, err
+			return err
 		}
 	}
 	p.upkeep.mu.Lock()
 	defer p.upkeep.mu.Unlock()
 	if !whole || p.coldMarks().Published < end {
-		return false, nil
+		return nil
 	}
 	if err := p.evictLocked(v.find(end)); err != nil {
-		return false, err
+		return err
 	}
-	return true, p.unlinkDroppedLocked()
+	return p.unlinkDroppedLocked()
 }
 
 // forgetUploads makes sure that a segment is uploaded again once it is repaired.

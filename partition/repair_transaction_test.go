@@ -1,0 +1,40 @@
+package partition_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/internal/vfs/sim"
+)
+
+// abortedEarlier returns a log whose transaction at offset 0 is aborted at 2, in the
+// next segment. The producer's next one commits at 5, in the third.
+func abortedEarlier(t *testing.T, localBytes, wantTiers string) *twoTiers {
+	l := &twoTiers{dir: sim.New().Use(t).Path("orders-0"), store: newStore(t)}
+	l.opts = Options{Tier: l.store, Properties: map[string]string{"retention.ms": "-1", "local.retention.bytes": localBytes}}
+	require.NoError(t, vfs.MakeDir(l.dir))
+	replace(t, file(l.dir, 0, ".log"), slices.Concat(transactional(t, 0, 1), encode(t, 1, Record{Value: value(1)})))
+	replace(t, file(l.dir, 2, ".log"), slices.Concat(marker(t, 2, 1, abort), transactional(t, 3, 1)))
+	replace(t, file(l.dir, 4, ".log"), slices.Concat(transactional(t, 4, 1), marker(t, 5, 1, commit)))
+	replace(t, file(l.dir, 6, ".log"), encode(t, 6, Record{Value: value(6)}))
+	l.Partition = open(t, l.dir, l.opts)
+	pass(t, l.Partition)
+	require.Equal(t, wantTiers, tiers(l.Partition))
+	requireOffsets(t, l.Partition, 1, 3, 4, 6)
+	require.NoError(t, l.Close())
+	return l
+}
+
+func TestRepairFollowsTheTransactionsOfASegmentThatItEvicts(t *testing.T) {
+	l := abortedEarlier(t, "-1", "bbbl")
+	flip(t, file(l.dir, 0, ".log"), 170)
+	flip(t, file(l.dir, 2, ".log"), 70)
+	flip(t, l.store.segments(t)[1], 70)
+	report := l.repairCold(t, allOffsets)
+	requireOffsets(t, l.Partition, 1, 3, 4, 6)
+	require.Equal(t, ranges{{From: 0, To: 1}, {From: 2, To: 3}}, report.Lost())
+	require.Equal(t, 4, report.Segments)
+}
