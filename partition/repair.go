@@ -86,7 +86,7 @@ func (p *Partition) repair(ctx context.Context, coldOffsets []Range, report *Rep
 		}
 	}
 	// The objects come after that, so that those just evicted are among them.
-	open := openTransactions{}
+	open := &openTransactions{batches: map[int64][]undecided{}, ownFrom: p.syncer.file.checkpoint.OwnFrom}
 	objects, err := p.judgeObjects(ctx, coldOffsets, open)
 	if err != nil {
 		return err
@@ -97,6 +97,9 @@ func (p *Partition) repair(ctx context.Context, coldOffsets []Range, report *Rep
 		} else if slices.ContainsFunc(objects, func(o *object) bool { return o.entry.Base == seg.Base() }) {
 			report.Segments, findings[i].Batches, findings[i].Records = report.Segments-1, 0, 0 // its object is counted
 		}
+	}
+	if err := open.check(); err != nil {
+		return err
 	}
 	if err := p.repairObjects(ctx, objects, report); err != nil {
 		return err

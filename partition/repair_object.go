@@ -40,12 +40,12 @@ func (o *object) readable(log io.ReaderAt) io.Reader {
 }
 
 // judgeObjects verifies the evicted segments that hold any of some offsets.
-func (p *Partition) judgeObjects(ctx context.Context, offsets []Range, open openTransactions) (objects []*object, err error) {
+func (p *Partition) judgeObjects(ctx context.Context, offsets []Range, open *openTransactions) (objects []*object, err error) {
 	v := p.view.Load()
 	stream := p.cold.source.NewStream(v.home.Label, true)
 	for _, e := range v.coldOnly() {
 		if !slices.ContainsFunc(offsets, func(r Range) bool { return max(r.From, e.Base) < min(r.To, e.Next) }) {
-			clear(open) // it may have their markers
+			open.skip()
 			continue
 		}
 		// In another store, or one that is not mounted, every object would look lost.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/internal/vfs/sim"
+	"github.com/seglog/seglog/partition"
 )
 
 // abortedEarlier returns a log whose transaction at offset 0 is aborted at 2, in the
@@ -26,6 +27,29 @@ func abortedEarlier(t *testing.T, localBytes, wantTiers string) *twoTiers {
 	requireOffsets(t, l.Partition, 1, 3, 4, 6)
 	require.NoError(t, l.Close())
 	return l
+}
+
+func TestRepairCommitsNoTransactionThatItDoesNotRead(t *testing.T) {
+	refusedThenMended := func(t *testing.T, l *twoTiers, offsets ranges) {
+		_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store, Cold: offsets})
+		report := l.repairCold(t, allOffsets)
+		requireOffsets(t, l.Partition, 1, 3, 4, 6)
+		require.ErrorIs(t, err, partition.ErrCorrupt)
+		require.ErrorContains(t, err, "repair --cold")
+		require.Equal(t, ranges{{From: 0, To: 1}, {From: 2, To: 3}}, report.Lost())
+	}
+	t.Run("the marker was on the disk", func(t *testing.T) {
+		l := abortedEarlier(t, "500", "cbbl")
+		flip(t, file(l.dir, 2, ".log"), 70)
+		flip(t, l.store.segments(t)[1], 70)
+		refusedThenMended(t, l, nil)
+	})
+	t.Run("the marker was evicted", func(t *testing.T) {
+		l := abortedEarlier(t, "0", "cccl")
+		flip(t, l.store.segments(t)[1], 70)
+		found, _ := l.verify(t)
+		refusedThenMended(t, l, found.Lost())
+	})
 }
 
 func TestRepairFollowsTheTransactionsOfASegmentThatItEvicts(t *testing.T) {
