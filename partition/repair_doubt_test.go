@@ -132,3 +132,28 @@ func TestRepairKeepsTheObjectsOfAVolumeThatGoesMeanwhile(t *testing.T) {
 	pass(t, l.Partition)
 	requireFilled(t, l.Partition, 0, 100)
 }
+
+func TestRepairRefusesAnOldCopyOfTheStore(t *testing.T) {
+	l, old := newTwoTiers(t, 50), newStore(t)
+	pass(t, l.Partition)
+	for o, err := range l.store.List(t.Context(), "") {
+		require.NoError(t, err)
+		require.NoError(t, old.Put(t.Context(), o.Name, bytes.NewReader(contents(t, l.store.path(o.Name))), o.Size))
+	}
+	fill(t, l.Partition, 50)
+	pass(t, l.Partition)
+	require.NoError(t, l.Close())
+	_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: old, Cold: allOffsets})
+	require.ErrorContains(t, err, "an old copy")
+	l.Partition = open(t, l.dir, l.opts)
+	pass(t, l.Partition)
+	requireFilled(t, l.Partition, 0, 100)
+
+	// If that copy is all there is, a pass makes it the log's store.
+	l.store, l.opts.Tier = old, old
+	l.reopen(t, l.opts)
+	_, err = l.Retain(t.Context())
+	require.ErrorIs(t, err, partition.ErrCorrupt)
+	l.repairCold(t, allOffsets)
+	requireAllBut(t, l.Partition, 100, ranges{{From: 40, To: 80}})
+}

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -88,15 +89,20 @@ func (p *Partition) confirmMissing(ctx context.Context, objects ...*object) erro
 	if !slices.ContainsFunc(objects, (*object).missing) {
 		return nil
 	}
-	p.cold.audited = false // the volume may have gone since
-	if err := p.audit(ctx); err != nil {
+	archived, err := p.archivedEnd(ctx)
+	if err != nil {
 		return err
 	}
+	home := p.view.Load().home
 	for _, o := range objects {
 		if !o.missing() {
 			continue
 		}
-		name := o.entry.Name(p.view.Load().home.Label)
+		name := o.entry.Name(home.Label)
+		if e := o.entry; e.Owner == home.ID && archived <= e.Base && e.Base < p.coldMarks().Published {
+			return &CorruptError{Path: name, Offset: e.Base, Reason: "the store has neither this object nor an archive with it, so it may be an old copy; " +
+				"give the log's own store or, if this is all that is left of it, run Retain with this one and repair again"}
+		}
 		listing, err := p.cold.store.List(ctx, name)
 		if err != nil {
 			return err
@@ -106,6 +112,27 @@ func (p *Partition) confirmMissing(ctx context.Context, objects ...*object) erro
 		}
 	}
 	return nil
+}
+
+// archivedEnd returns how far the store's last archive reaches, or 0 if none can be read.
+// It audits the store again, as its volume may have gone.
+func (p *Partition) archivedEnd(ctx context.Context) (int64, error) {
+	if err := p.cold.talk.enter(ctx); err != nil {
+		return 0, err
+	}
+	defer p.cold.talk.leave()
+	listing, _, err := p.inspect(ctx)
+	last, found := cold.Editions(listing)[p.view.Load().home]
+	if !found {
+		return 0, err
+	}
+	a, err := p.cold.store.Fetch(ctx, last)
+	if errors.Is(err, ErrCorrupt) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return a.End(), nil
 }
 
 // repairObjects replaces the objects that are damaged, and tells the store.
