@@ -78,7 +78,7 @@ func (p *Partition) inspect(ctx context.Context) (listing []tier.Object, damage,
 	case edition > marks.Edition:
 		err = fmt.Errorf("the store has a later state of %v than this directory, which must be a copy of its files or an old snapshot; "+
 			"use Restore for the later state, or Backup for a partition that goes on from this one", home)
-	case len(own) > 0 && len(lacking) == len(own) && own[0].Base < marks.Published && (edition == 0 || own[0].Base < local):
+	case len(own) > 0 && len(lacking) == len(own) && !own.AnyListed(home.Label, listing) && own[0].Base < marks.Published && (edition == 0 || own[0].Base < local):
 		err = errOtherStore(own[0].Name(home.Label), own[0].Base)
 	}
 	if p.cold.disowned.Store(err != nil); err != nil {

@@ -157,3 +157,14 @@ func TestRepairRefusesAnOldCopyOfTheStore(t *testing.T) {
 	l.repairCold(t, allOffsets)
 	requireAllBut(t, l.Partition, 100, ranges{{From: 40, To: 80}})
 }
+
+func TestRepairOfALogsOnlyObjectCutShort(t *testing.T) {
+	l := newTwoTiers(t, 15)
+	require.NoError(t, l.Alter(map[string]string{"local.retention.bytes": "0"}))
+	pass(t, l.Partition)
+	require.Equal(t, "cl", tiers(l.Partition))
+	object := l.store.segments(t)[0]
+	replace(t, object, contents(t, object)[:450])
+	l.repairCold(t, allOffsets)
+	requireAllBut(t, l.Partition, 15, ranges{{From: 4, To: 10}})
+}

@@ -203,6 +203,15 @@ func (es Entries) Lacking(label string, listing []tier.Object) (lacking []Entry)
 	return lacking
 }
 
+// AnyListed reports whether a listing has the object of any entry, of whatever size.
+func (es Entries) AnyListed(label string, listing []tier.Object) bool {
+	names := make(map[string]bool, len(es))
+	for i := range es {
+		names[es[i].Name(label)] = true
+	}
+	return slices.ContainsFunc(listing, func(o tier.Object) bool { return names[o.Name] && !o.Unfinished })
+}
+
 // Purge deletes all that is in a home. The archives go first, oldest first, so that
 // what an interruption leaves either restores as it was or not at all. It calls
 // beforeLast when one object is left, and so never for a home that is empty.
