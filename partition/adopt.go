@@ -117,6 +117,7 @@ func (p *Partition) checkForeign(s *survey) error {
 		return err
 	}
 	c.DenseFrom, c.LastWrite = 0, max(0, min(c.LastWrite, info.ModTime.UnixMilli()))
+	c.OwnFrom = s.end() // a running broker may have appended since the checkpoint was made up
 	if active.End().Byte > 0 {
 		c.FirstAppend = c.LastWrite
 	}

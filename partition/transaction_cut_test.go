@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 
@@ -172,4 +173,29 @@ func TestACutOfSeglogsOwnRecordsReadsNone(t *testing.T) {
 	store.on(storeDown)
 	require.NoError(t, p.TruncateFrom(6))
 	require.EqualValues(t, 6, p.EndOffset())
+}
+
+func TestABackupBesideABrokerKeepsItsTransactionsWhole(t *testing.T) {
+	begun := slices.Concat(encode(t, 0, Record{Value: value(0)}), transactional(t, 1, 1))
+	for step, left := 0, -1; left < 0; step++ {
+		disk, backup := sim.New().Use(t), sim.New().Use(t).Path("backup")
+		dir := disk.Path("orders-0")
+		require.NoError(t, vfs.MakeDir(dir))
+		replace(t, file(dir, 0, ".log"), begun)
+		synctest.Test(t, func(t *testing.T) { // so that no timer looks at the directory
+			p := open(t, dir, Options{ReadOnly: true})
+			left = step
+			disk.SetHook(func(sim.Op) error {
+				if left--; left == -1 {
+					overwrite(t, file(dir, 0, ".log"), int64(len(begun)), marker(t, 2, 1, commit))
+				}
+				return nil
+			})
+			require.NoError(t, p.Backup(t.Context(), backup))
+			disk.SetHook(nil)
+		})
+		if p := open(t, backup, Options{}); p.EndOffset() == 3 {
+			require.ErrorIs(t, p.TruncateFrom(2), fs.ErrInvalid, "the broker committed at step %d", step)
+		}
+	}
 }
