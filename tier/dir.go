@@ -136,9 +136,12 @@ func (b body) Read(p []byte) (int, error) {
 
 func (d *dir) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
 	return func(yield func(Object, error) bool) {
-		err := d.reachable()
+		more, err := false, d.reachable()
 		if err == nil {
-			_, err = d.walk(ctx, "", prefix, yield)
+			more, err = d.walk(ctx, "", prefix, yield)
+		}
+		if more { // to the walk, a volume that went meanwhile looks like deleted objects
+			err = d.reachable()
 		}
 		if err != nil {
 			yield(Object{}, err)
