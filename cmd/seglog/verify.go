@@ -34,6 +34,9 @@ func repairCommand(a *app) *cobra.Command {
 				offsets = []partition.Range{{From: partition.Earliest, To: partition.Latest}}
 			}
 			return a.examine(ctx, args, "repaired", func(dir string, store tier.Store) (partition.Report, error) {
+				if path, _ := filepath.Abs(dir); filepath.Base(path) == brokerMetadata+"-0" {
+					return partition.Report{}, fmt.Errorf("%s is a broker's metadata log, which a repair would wreck; use Kafka's own tools", dir)
+				}
 				return partition.Repair(ctx, dir, partition.RepairOptions{Tier: store, Cold: offsets})
 			})
 		})
