@@ -177,6 +177,10 @@ func TestOutOfDescriptorsIsNotCorruption(t *testing.T) {
 
 // TestOneSlowCallStallsNoReader blocks each sync and unlink of each change in turn.
 func TestOneSlowCallStallsNoReader(t *testing.T) {
+	synctest.Test(t, oneSlowCallStallsNoReader) // so that no timer's sync enters the hook
+}
+
+func oneSlowCallStallsNoReader(t *testing.T) {
 	base := sim.New().Use(t)
 	filled(t, base.Path("log"), 45)
 	for name, change := range map[string]func(*partition.Partition) error{
