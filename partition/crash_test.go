@@ -107,7 +107,7 @@ func syncSite() string {
 		if strings.Contains(frame.Function, "seglog/tier.") {
 			return "" // the store's, which has a crash test of its own
 		}
-		if strings.Contains(frame.Function, "seglog/") && !strings.Contains(frame.File, "/sim/") && !strings.HasSuffix(frame.File, "_test.go") {
+		if strings.Contains(frame.Function, "seglog/") && !strings.Contains(frame.Function, "/vfs/sim.") && !strings.HasSuffix(frame.File, "_test.go") {
 			chain = append(chain, fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line))
 		}
 		if strings.Contains(frame.Function, "partition.(*Partition)") {
