@@ -1,0 +1,11 @@
+package log
+
+import (
+	"flag"
+	"testing"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	m.Run()
+}
