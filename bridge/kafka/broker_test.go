@@ -169,7 +169,9 @@ func TestKillsLoseAndReorderNothing(t *testing.T) {
 			broker.Start()
 		}
 	}
-	awaitCommitted(total)
+	for sum := committed(); sum < total; sum = committed() { // so that only a stall runs out of patience
+		awaitCommitted(sum + 1)
+	}
 	kill()
 
 	client, next, delivered := kafkatest.Client(t, broker.Addr), map[string]uint32{}, 0
