@@ -198,7 +198,7 @@ func (p *Partition) nextArchive() (*cold.Archive, archiveVersion, error) {
 		return nil, version, err
 	}
 	a := &cold.Archive{Home: v.home, Entries: v.uploaded, Extras: extras}
-	a.Facts = cold.Facts{Edition: marks.Edition, Start: v.start, Generation: v.history.generation, Time: p.now()}
+	a.Facts = cold.Facts{Edition: marks.Edition, Start: v.start, Generation: v.history.generation, Time: p.now(), OwnFrom: p.ownFrom()}
 	p.tail.mu.Lock()
 	defer p.tail.mu.Unlock()
 	a.LastWrite = p.tail.lastWrite

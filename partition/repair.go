@@ -86,7 +86,7 @@ func (p *Partition) repair(ctx context.Context, coldOffsets []Range, report *Rep
 		}
 	}
 	// The objects come after that, so that those just evicted are among them.
-	open := &openTransactions{batches: map[int64][]undecided{}, ownFrom: p.syncer.file.checkpoint.OwnFrom}
+	open := &openTransactions{batches: map[int64][]undecided{}, ownFrom: p.ownFrom()}
 	objects, err := p.judgeObjects(ctx, coldOffsets, open)
 	if err != nil {
 		return err

@@ -93,7 +93,7 @@ func (p *Partition) recallCold(ctx context.Context, l listing, c *checkpoint) er
 	}
 	entries := p.stillTrue(a, first)
 	c.Generation, c.Cold = a.Generation+1, coldMarks{Serial: int64(len(entries)), Edition: a.Edition}
-	c.Start = max(c.Start, min(a.Start, c.Mark.Offset))
+	c.Start, c.OwnFrom = max(c.Start, min(a.Start, c.Mark.Offset)), min(c.OwnFrom, a.OwnFrom)
 	if evicted := entries.Below(first); len(evicted) > 0 {
 		c.Start, c.DenseFrom, c.Cold.LocalStart = a.Start, max(c.DenseFrom, denseFrom(evicted)), evicted[len(evicted)-1].Next
 	}

@@ -46,7 +46,7 @@ func (p *Partition) judgeObjects(ctx context.Context, offsets []Range, open *ope
 	stream := p.cold.source.NewStream(v.home.Label, true)
 	for _, e := range v.coldOnly() {
 		if !slices.ContainsFunc(offsets, func(r Range) bool { return max(r.From, e.Base) < min(r.To, e.Next) }) {
-			open.skip()
+			open.skip(e.Base)
 			continue
 		}
 		// In another store, or one that is not mounted, every object would look lost.

@@ -9,6 +9,7 @@ import (
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/retention"
 )
 
 // abortedEarlier returns a log whose transaction at offset 0 is aborted at 2, in the
@@ -50,6 +51,23 @@ func TestRepairCommitsNoTransactionThatItDoesNotRead(t *testing.T) {
 		found, _ := l.verify(t)
 		refusedThenMended(t, l, found.Lost())
 	})
+}
+
+func TestRepairThatReadsNoTransactionStillCommitsNone(t *testing.T) {
+	l := &twoTiers{dir: t.TempDir(), store: newStore(t)}
+	l.opts = Options{Tier: l.store, Retention: retention.Forever(), Properties: map[string]string{"local.retention.bytes": "0"}}
+	replace(t, file(l.dir, 0, ".log"), transactional(t, 0, 1))
+	replace(t, file(l.dir, 1, ".log"), marker(t, 1, 1, abort))
+	replace(t, file(l.dir, 2, ".log"), slices.Concat(transactional(t, 2, 1), marker(t, 3, 1, commit)))
+	replace(t, file(l.dir, 4, ".log"), encode(t, 4, Record{Value: value(4)}))
+	l.Partition = open(t, l.dir, l.opts)
+	require.Equal(t, 3, pass(t, l.Partition).Evicted)
+	require.NoError(t, l.Close())
+	remove(t, l.store.segments(t)[1])
+	_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store, Cold: ranges{{From: 1, To: 2}}})
+	require.ErrorContains(t, err, "repair --cold")
+	l.repairCold(t, allOffsets)
+	requireOffsets(t, l.Partition, 2, 4)
 }
 
 func TestRepairFollowsTheTransactionsOfASegmentThatItEvicts(t *testing.T) {

@@ -106,7 +106,7 @@ func restore(ctx context.Context, store tier.Store, name, dir string) (a *cold.A
 	}
 	c := checkpoint{
 		Start: a.Start, Mark: mark{a.End(), log.Position{Offset: a.End()}},
-		FirstAppend: log.NoTime, LastWrite: a.LastWrite, DenseFrom: denseFrom(a.Entries), OwnFrom: a.End(),
+		FirstAppend: log.NoTime, LastWrite: a.LastWrite, DenseFrom: denseFrom(a.Entries), OwnFrom: min(a.OwnFrom, a.End()),
 	}
 	return a, makeCopy(dir, stored, func(to *segment.Dir) (copied, error) {
 		active, err := to.Create(a.End(), 0)

@@ -17,9 +17,7 @@ import (
 // It may wait for the store, so it runs before the truncation takes its locks. What
 // is appended meanwhile is in no transaction.
 func (p *Partition) checkCut(cut int64) error {
-	p.syncer.mu.Lock()
-	v, ownFrom := p.view.Load(), p.syncer.file.checkpoint.OwnFrom
-	p.syncer.mu.Unlock()
+	v, ownFrom := p.view.Load(), p.ownFrom()
 	if cut <= v.start || cut >= ownFrom {
 		return nil
 	}

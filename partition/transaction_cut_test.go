@@ -175,6 +175,18 @@ func TestACutOfSeglogsOwnRecordsReadsNone(t *testing.T) {
 	require.EqualValues(t, 6, p.EndOffset())
 }
 
+func TestTheStoreRemembersWhichRecordsAreSeglogsOwn(t *testing.T) {
+	l := settled(t)
+	restored := l.restore(t, "log-0")
+	require.NoError(t, l.Close())
+	rebuildCheckpoint(t, l.dir, l.store)
+	rebuilt := open(t, l.dir, l.opts)
+	l.store.on(storeDown)
+	for _, p := range []*partition.Partition{restored, rebuilt} {
+		require.NoError(t, p.TruncateFrom(20))
+	}
+}
+
 func TestABackupBesideABrokerKeepsItsTransactionsWhole(t *testing.T) {
 	begun := slices.Concat(encode(t, 0, Record{Value: value(0)}), transactional(t, 1, 1))
 	for step, left := 0, -1; left < 0; step++ {

@@ -29,8 +29,8 @@ const (
 // In a log that Kafka wrote, a cut between a transaction's first record and its
 // commit marker would hide the records below it. That is refused with fs.ErrInvalid,
 // and the error names the nearest offsets that are possible. To find out, a cut among
-// records that were adopted or restored has to read them, in either tier. An aborted or
-// unended transaction may be cut anywhere, and stays hidden.
+// adopted records has to read them, in either tier. An aborted or unended transaction
+// may be cut anywhere, and stays hidden.
 func (p *Partition) TruncateFrom(offset int64) error {
 	p.cold.cutting.Lock()
 	defer p.cold.cutting.Unlock()

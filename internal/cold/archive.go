@@ -36,6 +36,7 @@ type Facts struct {
 	Edition, Start  int64
 	Generation      uint64
 	Time, LastWrite int64
+	OwnFrom         int64 // as in the partition's checkpoint
 }
 
 // Extras are the rest of an Archive.
