@@ -41,25 +41,6 @@ func (l *twoTiers) repairCold(t *testing.T, offsets ranges) partition.Report {
 	return report
 }
 
-// requireAllBut checks that a log has what fill stores up to an end, but for some offsets.
-func requireAllBut(t *testing.T, p *partition.Partition, end int64, lost ranges) {
-	t.Helper()
-	require.Equal(t, end, p.EndOffset())
-	records := readAll(t, p)
-	for offset := range end {
-		r, err := p.Get(t.Context(), offset)
-		if slices.ContainsFunc(lost, func(r partition.Range) bool { return r.From <= offset && offset < r.To }) {
-			require.ErrorIs(t, err, partition.ErrNotFound)
-			continue
-		}
-		require.NoError(t, err)
-		requireValues(t, []Record{r}, offset, offset+1)
-		requireValues(t, records[:1], offset, offset+1)
-		records = records[1:]
-	}
-	require.Empty(t, records)
-}
-
 func TestRepairOfObjectsKeepsAllThatIsReadable(t *testing.T) {
 	l := settled(t)
 	objects := l.store.segments(t)

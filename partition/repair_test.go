@@ -42,8 +42,16 @@ func requireGaps(t *testing.T, dir string, end int64, lost ...partition.Range) {
 	p := open(t, dir, Options{})
 	require.Equal(t, end, p.EndOffset())
 	fill(t, p, 1)
+	requireAllBut(t, p, end+1, lost)
+	require.NoError(t, p.Close())
+}
+
+// requireAllBut checks that a log has what fill stores up to an end, but for some offsets.
+func requireAllBut(t *testing.T, p *partition.Partition, end int64, lost ranges) {
+	t.Helper()
+	require.Equal(t, end, p.EndOffset())
 	records := readAll(t, p)
-	for offset := range end + 1 {
+	for offset := range end {
 		r, err := p.Get(t.Context(), offset)
 		if slices.ContainsFunc(lost, func(r partition.Range) bool { return r.From <= offset && offset < r.To }) {
 			require.ErrorIs(t, err, partition.ErrNotFound)
@@ -55,7 +63,6 @@ func requireGaps(t *testing.T, dir string, end int64, lost ...partition.Range) {
 		records = records[1:]
 	}
 	require.Empty(t, records)
-	require.NoError(t, p.Close())
 }
 
 func TestRepairKeepsAllThatIsReadable(t *testing.T) {
