@@ -27,19 +27,39 @@ import (
 
 const contractFile = "testdata/contract.txt"
 
-var update = flag.Bool("update", false, "write "+contractFile+" again; after a release it may only gain")
+var update = flag.Bool("update", false, "write "+contractFile+" again, if it only gains")
 
 func TestContract(t *testing.T) {
 	var got strings.Builder
 	got.WriteString("# What programs may rely on: each command, its flags, and the fields of its --json output.\n" +
 		"# Nothing released may change or go. To record an addition: go test ./cmd/seglog -run Contract -update\n")
 	describeCommand(t, &got, new(app).rootCommand(), outputShapes(t))
-	if *update {
-		require.NoError(t, os.WriteFile(contractFile, []byte(got.String()), 0o666))
-	}
 	want, err := os.ReadFile(contractFile)
 	require.NoError(t, err)
+	kept := promises(got.String())
+	broken := slices.DeleteFunc(promises(string(want)), func(p string) bool { return slices.Contains(kept, p) })
+	require.Empty(t, broken, "changing these would break the command's users")
+	if *update {
+		require.NoError(t, os.WriteFile(contractFile, []byte(got.String()), 0o666))
+		return
+	}
 	require.Equal(t, string(want), got.String())
+}
+
+var commandPath = regexp.MustCompile(`^seglog( [a-z-]+)*`)
+
+// promises returns each command of a contract, and each flag and field after its command.
+func promises(contract string) (all []string) {
+	var command string
+	for line := range strings.SplitSeq(contract, "\n") {
+		if path := commandPath.FindString(line); path != "" {
+			command = path
+			all = append(all, command)
+		} else if strings.HasPrefix(line, " ") {
+			all = append(all, command+line)
+		}
+	}
+	return all
 }
 
 func TestEveryJSONFieldIsDocumented(t *testing.T) {
