@@ -1,6 +1,9 @@
 package topic_test
 
 import (
+	"context"
+	"io"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -8,6 +11,7 @@ import (
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/tier"
 	"github.com/seglog/seglog/topic"
 )
 
@@ -47,4 +51,46 @@ func TestPartitionAloneReplacesADamagedArchive(t *testing.T) {
 	must(p.Retain(t.Context()))(t)
 	require.NoError(t, p.Close())
 	require.Equal(t, []int64{2, 2}, ends(must(open(t, sim.New().Use(t), opts).Restore(t.Context(), "orders"))(t)))
+}
+
+// babbling answers its first gets with these texts.
+type babbling struct {
+	tier.Store
+	answers []string
+}
+
+func (s *babbling) Get(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
+	if len(s.answers) == 0 {
+		return s.Store.Get(ctx, name, offset, length)
+	}
+	answer := s.answers[0]
+	s.answers = s.answers[1:]
+	return io.NopCloser(strings.NewReader(answer)), nil
+}
+
+func TestBadDownloadsOfAnArchiveDoNotCostItsNote(t *testing.T) {
+	for name, test := range map[string]struct {
+		answers []string
+		want    error
+	}{
+		"one":              {[]string{"noise"}, nil},
+		"two, that differ": {[]string{"noise", "other noise"}, partition.ErrUnavailable},
+	} {
+		t.Run(name, func(t *testing.T) {
+			opts, disk := tiered(t, sim.New().Use(t)), sim.New().Use(t)
+			d := open(t, disk, opts)
+			coldTopic(t, d, "orders")
+			require.NoError(t, d.Close())
+			for _, dir := range []string{"orders-0", "orders-1"} {
+				alone := opts.Defaults
+				alone.Tier = &babbling{alone.Tier, test.answers}
+				p := must(partition.Open(disk.Path("data", dir), alone))(t)
+				_, err := p.Retain(t.Context())
+				require.ErrorIs(t, err, test.want)
+				require.NoError(t, p.Close())
+			}
+			restored := must(open(t, sim.New().Use(t), opts).Restore(t.Context(), "orders"))(t)
+			require.Equal(t, topic.Jump().Name, restored.Describe().Partitioner)
+		})
+	}
 }

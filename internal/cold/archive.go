@@ -15,6 +15,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/seglog/seglog/internal/sidefile"
+	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/tier"
 )
 
@@ -135,20 +136,37 @@ type holding struct {
 	archive *Archive
 }
 
-// Fetch reads an archive.
+// Fetch reads an archive. It believes in damage only if a second download has the same.
 func (s Store) Fetch(ctx context.Context, edition Edition) (*Archive, error) {
-	name, a := edition.object.Name, new(Archive)
-	a.Home, _, _ = parseArchiveName(name)
-	data := make([]byte, min(max(edition.object.Size, 1), 1<<30))
-	n, err := s.readAt(ctx, name, -1, data, 0)
-	if err != nil {
-		return nil, err
+	a, first, err := s.download(ctx, edition.object)
+	if !errors.Is(err, log.ErrCorrupt) {
+		return a, err
 	}
+	a, second, err := s.download(ctx, edition.object)
+	if errors.Is(err, log.ErrCorrupt) && !bytes.Equal(first, second) {
+		return nil, Fickle(edition.object.Name)
+	}
+	return a, err
+}
+
+func (s Store) download(ctx context.Context, o tier.Object) (*Archive, []byte, error) {
+	data := make([]byte, min(max(o.Size, 1), 1<<30))
+	n, err := s.readAt(ctx, o.Name, -1, data, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	a, err := decodeArchive(o.Name, data[:n])
+	return a, data[:n], err
+}
+
+func decodeArchive(name string, data []byte) (*Archive, error) {
+	a := new(Archive)
+	a.Home, _, _ = parseArchiveName(name)
 	var head struct {
 		Facts Facts
 		Count uint32
 	}
-	rest, err := archiveKind.Unwrap(name, data[:n])
+	rest, err := archiveKind.Unwrap(name, data)
 	if err == nil {
 		rest, err = sidefile.Decode(name, rest, &head)
 	}

@@ -67,6 +67,11 @@ func missing(name string, offset int64) error {
 	return &log.CorruptError{Path: name, Offset: offset, Reason: "the store has no such object; check that it is this log's store"}
 }
 
+// Fickle is the error for an object that came with different damage in two downloads.
+func Fickle(name string) error {
+	return fmt.Errorf("%w: two downloads of %s from the cold store differ", ErrUnavailable, name)
+}
+
 // get hands a range of an object to consume. offset is the first that it holds, or -1.
 func (s Store) get(ctx context.Context, name string, offset, at, length int64, consume func(io.Reader) error) error {
 	return s.call(ctx, func(ctx context.Context, progress func()) error {
