@@ -77,6 +77,12 @@ func (v *view) coldFrom(offset int64) cold.Entries {
 	return v.coldOnly().From(offset)
 }
 
+// newObject reports whether an offset is cold, and in an object that an older view lacks.
+func (v *view) newObject(old *view, offset int64) bool {
+	is, was := v.coldFrom(offset), old.uploaded.From(offset)
+	return len(is) > 0 && (len(was) == 0 || is[0] != was[0])
+}
+
 // infos yields the segments of both tiers, oldest first.
 func (v *view) infos(yield func(segment.Info) bool) {
 	for _, e := range v.coldOnly() {

@@ -194,6 +194,8 @@ func (r *Reader) check(ctx context.Context) (end int64, err error) {
 			r.limit = min(r.limit, r.view.history.sharedWith(v.history))
 		}
 		r.seek(r.offset)
+	} else if v != r.view && v.newObject(r.view, r.offset) {
+		r.seek(r.offset) // a repair may have given up a batch that was read ahead, and its marker
 	}
 	r.view, end = v, v.end()
 	switch {

@@ -80,3 +80,24 @@ func TestRepairFollowsTheTransactionsOfASegmentThatItEvicts(t *testing.T) {
 	require.Equal(t, ranges{{From: 0, To: 1}, {From: 2, To: 3}}, report.Lost())
 	require.Equal(t, 4, report.Segments)
 }
+
+func TestAReaderBesideARepairCommitsNoTransaction(t *testing.T) {
+	l := &twoTiers{dir: sim.New().Use(t).Path("orders-0"), store: newStore(t)}
+	l.opts = Options{Tier: l.store, Retention: retention.Forever(), Properties: map[string]string{"local.retention.bytes": "0"}}
+	require.NoError(t, vfs.MakeDir(l.dir))
+	replace(t, file(l.dir, 0, ".log"), slices.Concat(encode(t, 0, Record{Value: value(0)}), transactional(t, 1, 1)))
+	replace(t, file(l.dir, 2, ".log"), slices.Concat(marker(t, 2, 1, abort), transactional(t, 3, 1), marker(t, 4, 1, commit)))
+	replace(t, file(l.dir, 5, ".log"), nil)
+	l.Partition = open(t, l.dir, l.opts)
+	require.Equal(t, 2, pass(t, l.Partition).Evicted)
+	flip(t, l.store.segments(t)[1], 70)
+
+	r, err := open(t, l.dir, Options{ReadOnly: true, Tier: l.store}).NewReader(0, partition.ReaderOptions{MaxRecords: 1})
+	require.NoError(t, err)
+	for _, want := range []int64{0, 3} { // the first read leaves the aborted batch in the reader's buffer
+		records, err := r.Read(t.Context())
+		require.NoError(t, err)
+		requireValues(t, records, want, want+1)
+		l.repairCold(t, allOffsets)
+	}
+}
