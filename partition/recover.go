@@ -59,7 +59,8 @@ func (p *Partition) openCheckpoint(s *survey) (err error) {
 	switch f.checkpoint = s.stored; {
 	case s.cutting:
 		return p.syncer.dir.Sync() // for the intent; resumeLocked does the rest
-	case !s.settled:
+	case !s.settled || s.checkpoint.OwnFrom > s.stored.OwnFrom: // no scan will see again what recovery seals
+		s.stored.OwnFrom = s.checkpoint.OwnFrom
 		return f.commit(s.stored)
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"math"
+	"slices"
 
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/sidefile"
@@ -108,7 +109,14 @@ func (p *Partition) surveySegments(s *survey, known map[int64]*segment.Segment) 
 			base = min(c.Start, c.Mark.Segment) // it was dropped, and its unlinking cut short
 		}
 	}
-	return p.surveyTail(s)
+	if err := p.surveyTail(s); err != nil {
+		return err
+	}
+	// A broker that had the directory since it was adopted may have added transactions.
+	if slices.ContainsFunc(s.segments(), func(seg *segment.Segment) bool { return seg.TransactionEnd() > c.OwnFrom }) {
+		c.OwnFrom = s.end()
+	}
+	return nil
 }
 
 // readSeals returns the segments from first on that have a seal. It moves the

@@ -211,3 +211,28 @@ func TestABackupBesideABrokerKeepsItsTransactionsWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestACutKeepsWholeWhatABrokerAddedLater(t *testing.T) {
+	for name, test := range map[string]struct {
+		base  int64 // of the segment that the broker wrote to
+		again func(t *testing.T, l *twoTiers)
+	}{
+		"to the active segment": {90, func(*testing.T, *twoTiers) {}},
+		"to a new segment":      {100, func(*testing.T, *twoTiers) {}},
+		"and opened since":      {100, func(t *testing.T, l *twoTiers) { require.NoError(t, open(t, l.dir, l.opts).Close()) }},
+		"without a checkpoint":  {100, func(t *testing.T, l *twoTiers) { rebuildCheckpoint(t, l.dir, l.store) }},
+		"in a backup": {100, func(t *testing.T, l *twoTiers) {
+			require.NoError(t, open(t, l.dir, Options{ReadOnly: true}).Backup(t.Context(), l.disk.Path("backup")))
+			l.dir = l.disk.Path("backup")
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := settled(t)
+			require.NoError(t, l.Close())
+			overwrite(t, file(l.dir, test.base, ".log"), (100-test.base)*batchSize, slices.Concat(transactional(t, 100, 1), marker(t, 101, 1, commit)))
+			replace(t, file(l.dir, 102, ".log"), nil)
+			test.again(t, l)
+			require.ErrorContains(t, open(t, l.dir, l.opts).TruncateFrom(101), "cut at 100 or at 102")
+		})
+	}
+}

@@ -19,6 +19,7 @@ type indexer struct {
 	peak        index.Peak
 	indexedPeak int64
 	appendTime  int64 // the largest time that a log's clock gave a batch
+	foreignEnd  int64 // the offset after the last batch or marker of a transaction
 	gaps        bool
 	damaged     bool // just before the next batch
 }
@@ -47,6 +48,15 @@ func (x *indexer) add(b log.Batch, at, interval int64) {
 		x.lastEntry = at
 	}
 	x.end, x.damaged = log.Position{Byte: at + int64(len(b)), Offset: last + 1}, false
+}
+
+// found is add for a batch from the disk, which Kafka may have written.
+func (x *indexer) found(b log.Batch, at, interval int64) {
+	_, isData := b.Transaction()
+	if _, _, isMarker := b.Marker(); isData || isMarker {
+		x.foreignEnd = b.NextOffset()
+	}
+	x.add(b, at, interval)
 }
 
 // skip takes note of damage. Its times are unknown, so it counts as the latest

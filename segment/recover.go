@@ -78,7 +78,7 @@ func (s *Segment) scan(f *files, known Known) (x indexer, damage, err error) {
 		case err != nil:
 			return x, nil, err
 		case p.damage == nil:
-			x.add(p.batch, p.at.Byte, s.dir.IndexInterval)
+			x.found(p.batch, p.at.Byte, s.dir.IndexInterval)
 		default:
 			if x.skip(p.at, p.end); damage == nil {
 				damage = p.damage
@@ -94,6 +94,10 @@ func (s *Segment) Damage() error { return s.damage }
 
 // AppendTime is the latest time that a log's clock gave a batch that was scanned.
 func (s *Segment) AppendTime() int64 { return s.indexer.appendTime }
+
+// TransactionEnd is the offset after the last batch that was scanned and is part of one
+// of Kafka's transactions, or 0.
+func (s *Segment) TransactionEnd() int64 { return s.indexer.foreignEnd }
 
 // Extend takes a scanned segment on, up to the byte limit, through every batch
 // that is whole and follows without a break.
@@ -118,7 +122,7 @@ func (s *Segment) Extend(limit int64) error {
 				s.publish(at)
 				return nil
 			}
-			s.indexer.add(b, at.Byte, s.dir.IndexInterval)
+			s.indexer.found(b, at.Byte, s.dir.IndexInterval)
 			at = s.indexer.end
 		}
 	}
