@@ -133,13 +133,19 @@ func TestRepairKeepsTheObjectsOfAVolumeThatGoesMeanwhile(t *testing.T) {
 	requireFilled(t, l.Partition, 0, 100)
 }
 
-func TestRepairRefusesAnOldCopyOfTheStore(t *testing.T) {
-	l, old := newTwoTiers(t, 50), newStore(t)
-	pass(t, l.Partition)
-	for o, err := range l.store.List(t.Context(), "") {
+func (s *testStore) clone(t *testing.T) *testStore {
+	clone := newStore(t)
+	for o, err := range s.List(t.Context(), "") {
 		require.NoError(t, err)
-		require.NoError(t, old.Put(t.Context(), o.Name, bytes.NewReader(contents(t, l.store.path(o.Name))), o.Size))
+		require.NoError(t, clone.Put(t.Context(), o.Name, bytes.NewReader(contents(t, s.path(o.Name))), o.Size))
 	}
+	return clone
+}
+
+func TestRepairRefusesAnOldCopyOfTheStore(t *testing.T) {
+	l := newTwoTiers(t, 50)
+	pass(t, l.Partition)
+	old := l.store.clone(t)
 	fill(t, l.Partition, 50)
 	pass(t, l.Partition)
 	require.NoError(t, l.Close())
@@ -156,6 +162,46 @@ func TestRepairRefusesAnOldCopyOfTheStore(t *testing.T) {
 	require.ErrorIs(t, err, partition.ErrCorrupt)
 	l.repairCold(t, allOffsets)
 	requireAllBut(t, l.Partition, 100, ranges{{From: 40, To: 80}})
+}
+
+func TestRepairRefusesACopyOfTheStoreThatNeverHadAnObject(t *testing.T) {
+	for name, since := range map[string]func(*testing.T, *twoTiers){
+		"a truncation": func(t *testing.T, l *twoTiers) {
+			require.NoError(t, l.TruncateFrom(55))
+			fill(t, l.Partition, 45)
+			pass(t, l.Partition)
+		},
+		"a repair": func(t *testing.T, l *twoTiers) {
+			flip(t, l.store.segments(t)[2], 580)
+			l.repairCold(t, allOffsets)
+		},
+		"a backup": func(t *testing.T, l *twoTiers) {
+			fill(t, l.Partition, 50)
+			pass(t, l.Partition)
+			l.dir = l.disk.Path("backup")
+			require.NoError(t, l.Backup(t.Context(), l.dir))
+		},
+	} {
+		t.Run("from before "+name, func(t *testing.T) {
+			l := settled(t)
+			old := l.store.clone(t)
+			since(t, l)
+			want := readAll(t, l.Partition)
+			require.NoError(t, l.Close())
+			_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: old, Cold: allOffsets})
+			require.ErrorContains(t, err, "an old copy")
+			require.Equal(t, want, readAll(t, open(t, l.dir, l.opts)))
+		})
+	}
+}
+
+func TestRepairOfABackupGivesUpWhatTheOriginalDeleted(t *testing.T) {
+	l := settled(t)
+	l.dir = l.disk.Path("backup")
+	require.NoError(t, errors.Join(l.Backup(t.Context(), l.dir), l.DeleteBefore(20)))
+	pass(t, l.Partition)
+	l.repairCold(t, allOffsets)
+	requireAllBut(t, l.Partition, 100, ranges{{From: 0, To: 20}})
 }
 
 func TestRepairOfALogsOnlyObjectCutShort(t *testing.T) {

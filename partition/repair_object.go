@@ -89,7 +89,7 @@ func (p *Partition) confirmMissing(ctx context.Context, objects ...*object) erro
 	if !slices.ContainsFunc(objects, (*object).missing) {
 		return nil
 	}
-	archived, err := p.archivedEnd(ctx)
+	archives, err := p.relatedArchives(ctx)
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (p *Partition) confirmMissing(ctx context.Context, objects ...*object) erro
 			continue
 		}
 		name := o.entry.Name(home.Label)
-		if e := o.entry; e.Owner == home.ID && archived <= e.Base && e.Base < p.coldMarks().Published {
+		if e := o.entry; e.Base < p.coldMarks().Published && !slices.ContainsFunc(archives, o.knownTo) {
 			return &CorruptError{Path: name, Offset: e.Base, Reason: "the store has neither this object nor an archive with it, so it may be an old copy; " +
 				"give the log's own store or, if this is all that is left of it, run Retain with this one and repair again"}
 		}
@@ -114,25 +114,27 @@ func (p *Partition) confirmMissing(ctx context.Context, objects ...*object) erro
 	return nil
 }
 
-// archivedEnd returns how far the store's last archive reaches, or 0 if none can be read.
-// It audits the store again, as its volume may have gone.
-func (p *Partition) archivedEnd(ctx context.Context) (int64, error) {
+// knownTo reports whether an archive shows that its store once had the object: it names
+// it, or is that of an owner that has dropped it since.
+func (o *object) knownTo(a *cold.Archive) bool {
+	return slices.Contains(a.Entries, o.entry) || a.Home.ID == o.entry.Owner && o.entry.Next <= a.Start
+}
+
+// relatedArchives returns those that can be read of this partition, its originals and its
+// copies. It audits the store again, as its volume may have gone.
+func (p *Partition) relatedArchives(ctx context.Context) ([]*cold.Archive, error) {
 	if err := p.cold.talk.enter(ctx); err != nil {
-		return 0, err
+		return nil, err
 	}
 	defer p.cold.talk.leave()
-	listing, _, err := p.inspect(ctx)
-	last, found := cold.Editions(listing)[p.view.Load().home]
-	if !found {
-		return 0, err
+	if _, _, err := p.inspect(ctx); err != nil {
+		return nil, err
 	}
-	a, err := p.cold.store.Fetch(ctx, last)
-	if errors.Is(err, ErrCorrupt) {
-		return 0, nil
-	} else if err != nil {
-		return 0, err
+	archives, err := fetchArchives(ctx, p.opts.Tier, p.view.Load().home.Label)
+	if errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrUnavailable) {
+		err = nil
 	}
-	return a.End(), nil
+	return archives, err
 }
 
 // repairObjects replaces the objects that are damaged, and tells the store.
@@ -148,6 +150,10 @@ func (p *Partition) repairObjects(ctx context.Context, objects []*object, report
 		if err := p.repairObject(ctx, o, reported); err != nil {
 			return err
 		}
+	}
+	// After a crash, an archive ahead of the manifest would pass for that of an old copy.
+	if err := p.syncer.dir.Sync(); err != nil {
+		return err
 	}
 	p.cold.published = nil // its version does not change with an entry
 	return p.publish(ctx)
@@ -208,7 +214,6 @@ func (p *Partition) uploadReadable(ctx context.Context, o *object, data io.Reade
 }
 
 // replaceEntry writes the manifest anew, since an entry that is added replaces all after it too.
-// It needs no sync: both objects stay until a pass, and the Open before that makes one.
 func (p *Partition) replaceEntry(e cold.Entry) error {
 	p.upkeep.mu.Lock()
 	defer p.upkeep.mu.Unlock()
