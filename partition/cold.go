@@ -42,6 +42,8 @@ func (m *coldMarks) lower(base int64) {
 type coldTier struct {
 	store  cold.Store
 	source *cold.Source
+	// repairing means that any object may be the only whole copy of its segment.
+	repairing bool
 
 	cutting sync.Mutex // held for a whole TruncateFrom
 	pass    gate       // held for a whole Retain
@@ -204,8 +206,17 @@ func (p *Partition) commitColdLocked(marks coldMarks, change func(*view)) error 
 	return nil
 }
 
-// rewindLocked forgets the uploads from a local segment on, so that they are made again.
+// rewindLocked answers the loss of a local segment's object. A repair leaves that to
+// the next pass, as it may need the objects after that one.
 func (p *Partition) rewindLocked(base int64) error {
+	if p.cold.repairing {
+		return nil
+	}
+	return p.forgetUploadsLocked(base)
+}
+
+// forgetUploadsLocked forgets the uploads from a local segment on, so that they are made again.
+func (p *Partition) forgetUploadsLocked(base int64) error {
 	marks := p.coldMarks()
 	marks.lower(base)
 	return p.commitColdLocked(marks, func(v *view) { v.uploaded = v.uploaded.Below(base) })

@@ -43,6 +43,7 @@ func Repair(ctx context.Context, dir string, opts RepairOptions) (Report, error)
 	p, err := newPartition(dir, Options{MustExist: true, Guest: true, Tier: opts.Tier})
 	if err == nil {
 		defer p.cold.source.Close()
+		p.cold.repairing = true
 		err = p.claim()
 	}
 	if err != nil {

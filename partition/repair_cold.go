@@ -126,7 +126,7 @@ func (p *Partition) fallBackOnCold(ctx context.Context, seg *segment.Segment) er
 	if whole {
 		// The local segments before it are evicted with it, so their objects must be whole too.
 		if damage, err = p.firstColdDamage(ctx, v, v.uploaded.From(v.segments[0].Base()).Below(seg.Base())); err == nil && damage != nil {
-			return fmt.Errorf("%w; that segment is whole on the disk, and the one at offset %d in the store: copy the first %d bytes of %s over its .log, and repair again",
+			return fmt.Errorf("%w; that keeps the segment at offset %d, which only the store has whole, from being evicted: copy the first %d bytes of %s over its .log, and repair again",
 				damage, seg.Base(), own[0].Size, own[0].Name(v.home.Label))
 		}
 		if err = errors.Join(err, p.publish(ctx)); err != nil {
@@ -148,7 +148,7 @@ func (p *Partition) fallBackOnCold(ctx context.Context, seg *segment.Segment) er
 func (p *Partition) forgetUploads(seg *segment.Segment) error {
 	p.upkeep.mu.Lock()
 	defer p.upkeep.mu.Unlock()
-	return p.rewindLocked(seg.Base())
+	return p.forgetUploadsLocked(seg.Base())
 }
 
 func (p *Partition) firstColdDamage(ctx context.Context, v *view, entries cold.Entries) (*CorruptError, error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"iter"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
@@ -213,4 +214,64 @@ func TestRepairOfALogsOnlyObjectCutShort(t *testing.T) {
 	replace(t, object, contents(t, object)[:450])
 	l.repairCold(t, allOffsets)
 	requireAllBut(t, l.Partition, 15, ranges{{From: 4, To: 10}})
+}
+
+// lateStore leaves an object out of its listings.
+type lateStore struct {
+	*testStore
+	object string
+}
+
+func (s lateStore) List(ctx context.Context, prefix string) iter.Seq2[tier.Object, error] {
+	return func(yield func(tier.Object, error) bool) {
+		for o, err := range s.testStore.List(ctx, prefix) {
+			if s.path(o.Name) != s.object && !yield(o, err) {
+				return
+			}
+		}
+	}
+}
+
+func TestNoListingMakesARepairForgetAWholeObject(t *testing.T) {
+	damaged := func(t *testing.T) (l *twoTiers, objects []string) {
+		l = newTwoTiers(t, 50)
+		require.NoError(t, l.Alter(map[string]string{"local.retention.bytes": "-1"}))
+		pass(t, l.Partition)
+		flip(t, file(l.dir, 30, ".log"), 280)
+		return l, l.store.segments(t)
+	}
+	t.Run("an earlier one is missing", func(t *testing.T) {
+		l, objects := damaged(t)
+		require.NoError(t, l.Close())
+		remove(t, objects[1])
+		for range 2 {
+			_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store})
+			require.ErrorContains(t, err, "copy the first 1000 bytes")
+		}
+	})
+	t.Run("it is too long", func(t *testing.T) {
+		l, objects := damaged(t)
+		replace(t, objects[3], append(contents(t, objects[3]), "appended by mistake"...))
+		l.repairCold(t, nil)
+		requireFilled(t, l.Partition, 0, 50)
+	})
+	t.Run("it is not listed", func(t *testing.T) {
+		l, objects := damaged(t)
+		l.mayRepair(t, lateStore{l.store, objects[3]}, nil)
+		l.repairCold(t, nil)
+		requireFilled(t, l.Partition, 0, 50)
+	})
+	t.Run("the store is an old copy", func(t *testing.T) {
+		l := newTwoTiers(t, 85)
+		pass(t, l.Partition)
+		old := l.store.clone(t)
+		fill(t, l.Partition, 15)
+		pass(t, l.Partition)
+		require.NoError(t, l.Close())
+		flip(t, file(l.dir, 80, ".log"), 280)
+		_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: old})
+		require.ErrorContains(t, err, "an old copy")
+		l.repairCold(t, nil)
+		requireFilled(t, l.Partition, 0, 100)
+	})
 }
