@@ -172,7 +172,7 @@ func (p *Partition) show(s *survey) {
 // refuseDamage lets damage pass only inside a sealed segment, where it stays put.
 func (p *Partition) refuseDamage(s *survey) error {
 	for i, seg := range s.segments() {
-		if seg.Damage() != nil && (s.foreign || i >= len(s.sealed) || !s.listing.hasFile(seg.Base(), segment.Log)) {
+		if seg.Damage() != nil && (s.foreign || i >= len(s.sealed) || s.lacks(seg)) {
 			return fmt.Errorf("%w; open read-only to reach the rest, then restore it or run Repair", seg.Damage())
 		}
 	}

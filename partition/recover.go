@@ -76,9 +76,10 @@ func (p *Partition) sweep(s *survey) {
 			p.warn("a temporary file stays", vfs.Remove(p.dir.File(base, segment.CutCopy)))
 		}
 	}
-	first := s.segments()[0].Base()
+	// Until Repair has moved the stored mark, a missing segment's seal may be all that leads past it.
+	first, whole := s.segments()[0].Base(), !slices.ContainsFunc(s.sealed, s.lacks)
 	for _, base := range s.listing.bases() {
-		if base < first || base < s.checkpoint.Mark.Segment && !s.listing.hasFile(base, segment.Log) {
+		if base < first || whole && base < s.checkpoint.Mark.Segment && !s.listing.hasFile(base, segment.Log) {
 			p.upkeep.dropped = append(p.upkeep.dropped, dropped{base: base})
 		}
 	}

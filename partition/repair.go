@@ -63,7 +63,7 @@ func (p *Partition) repair(ctx context.Context, coldOffsets []Range, report *Rep
 	if err := p.repairSideFiles(ctx, report); err != nil {
 		return err
 	}
-	if err := p.fillMissingSegments(); err != nil {
+	if err := p.fillMissingTail(); err != nil {
 		return err
 	}
 	err := p.openWriter(func(s *survey) error {
@@ -166,6 +166,9 @@ func (p *Partition) commitRepair(c checkpoint) error {
 }
 
 func (p *Partition) setDamageAside(d segment.Damage) (string, error) {
+	if d.From.Byte == d.To.Byte { // and the file may be missing
+		return p.setAside(d.From.Offset, damagedKind, bytes.NewReader(nil))
+	}
 	file, err := vfs.Open(d.Cause.Path, os.O_RDONLY)
 	if err != nil {
 		return "", err
@@ -174,9 +177,9 @@ func (p *Partition) setDamageAside(d segment.Damage) (string, error) {
 	return p.setAside(d.From.Offset, damagedKind, io.NewSectionReader(file, d.From.Byte, d.To.Byte-d.From.Byte))
 }
 
-// fillMissingSegments gives each missing segment an empty .log, which is then
-// damaged like any other that is too short.
-func (p *Partition) fillMissingSegments() error {
+// fillMissingTail gives the mark's segment an empty .log if it has none, since recovery
+// writes there. It then ends before the mark, which is damage.
+func (p *Partition) fillMissingTail() error {
 	s, err := p.readSideFiles()
 	if err != nil {
 		return err
@@ -188,10 +191,8 @@ func (p *Partition) fillMissingSegments() error {
 	if err = p.surveySegments(s, nil); err == nil && s.foreign {
 		err = p.checkForeign(s)
 	}
-	for _, seg := range s.segments() {
-		if err == nil && !s.listing.hasFile(seg.Base(), segment.Log) {
-			err = p.createLog(seg.Base())
-		}
+	if err == nil && s.lacks(s.tail[0]) {
+		err = p.createLog(s.tail[0].Base())
 	}
 	return errors.Join(err, closeSegments(s.segments(), nil))
 }

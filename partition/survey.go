@@ -38,6 +38,9 @@ func (s *survey) segments() []*segment.Segment {
 
 func (s *survey) end() int64 { return s.tail[len(s.tail)-1].End().Offset }
 
+// lacks reports whether a segment's .log is missing.
+func (s *survey) lacks(seg *segment.Segment) bool { return !s.listing.hasFile(seg.Base(), segment.Log) }
+
 // readSideFiles begins a survey with all but the segments.
 func (p *Partition) readSideFiles() (*survey, error) {
 	s := new(survey)
@@ -92,6 +95,9 @@ func (p *Partition) surveySegments(s *survey, known map[int64]*segment.Segment) 
 		seg := seals[base]
 		switch {
 		case !s.listing.hasFile(base, segment.Log):
+			if entries := s.uploaded.From(base); len(entries) > 0 { // so that the store can stand in for it
+				next = min(next, entries[0].Next)
+			}
 			seg = p.dir.Missing(base, next)
 		case seg != nil && seg.End().Offset <= next:
 		case known[base] != nil && known[base].End().Offset == next:

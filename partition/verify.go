@@ -158,7 +158,7 @@ func (p *Partition) verifySideFiles(report *Report) error {
 		_ = report.note(err) // which is damage
 	}
 	for _, seg := range s.sealed {
-		if base := seg.Base(); base < s.stored.Mark.Segment && !s.listing.hasFile(base, segment.Seal) && s.listing.hasFile(base, segment.Log) {
+		if base := seg.Base(); base < s.stored.Mark.Segment && !s.listing.hasFile(base, segment.Seal) && !s.lacks(seg) {
 			_ = report.note(sidefile.Corrupt(p.dir.File(base, segment.Seal), "it is missing, and the next Open rebuilds it"))
 		}
 	}

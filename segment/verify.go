@@ -101,17 +101,19 @@ func (s *Segment) Excise(damage []Damage) (install func() error, err error) {
 		return nil, err
 	}
 	path := s.path(Log)
-	file, err := log.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
 	var kept []io.Reader
-	from := int64(0)
-	for _, d := range damage {
-		kept, from = append(kept, vfs.Section(file, from, d.From.Byte-from)), d.To.Byte
+	if size := s.size.Load(); size > 0 { // or the file may be missing
+		file, err := log.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		from := int64(0)
+		for _, d := range damage {
+			kept, from = append(kept, vfs.Section(file, from, d.From.Byte-from)), d.To.Byte
+		}
+		kept = append(kept, vfs.Section(file, from, size-from))
 	}
-	kept = append(kept, vfs.Section(file, from, s.size.Load()-from))
 	temp := path + vfs.TempSuffix
 	if err := vfs.WriteFile(temp, io.MultiReader(kept...)); err != nil {
 		return nil, err

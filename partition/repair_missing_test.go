@@ -1,0 +1,97 @@
+package partition_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/internal/vfs/sim"
+	"github.com/seglog/seglog/partition"
+)
+
+// loseSegment removes a .log and, unless it is alone, the files beside it.
+func loseSegment(t *testing.T, dir string, base int64, alone bool) {
+	remove(t, file(dir, base, ".log"))
+	for _, suffix := range []string{".index", ".timeindex", ".seal"} {
+		if found, _ := vfs.Exists(file(dir, base, suffix)); found && !alone {
+			remove(t, file(dir, base, suffix))
+		}
+	}
+	require.NoError(t, vfs.SyncDir(dir))
+}
+
+func TestRepairOfAnySetOfMissingSegments(t *testing.T) {
+	const segments, end = 6, 55
+	for choice := range 1 << (segments + 3) {
+		gone, alone, gap, tiered := choice>>3, choice&1 != 0, choice&2 != 0, choice&4 != 0
+		t.Run(fmt.Sprintf("gone=%06b,alone=%t,gap=%t,tiered=%t", gone, alone, gap, tiered), func(t *testing.T) {
+			l, uploaded := newTwoTiers(t, 25), int64(0)
+			require.NoError(t, l.Alter(map[string]string{"local.retention.bytes": "-1"}))
+			if tiered {
+				uploaded = 10 * int64(pass(t, l.Partition).Uploaded)
+			}
+			fill(t, l.Partition, end-25)
+			var before ranges
+			if gap {
+				flip(t, file(l.dir, 40, ".log"), 280)
+				report := l.repairCold(t, nil)
+				before = report.Lost()
+			}
+			require.NoError(t, l.Close())
+			var want partition.Report
+			for i := range int64(segments) {
+				if base := 10 * i; gone>>i&1 != 0 {
+					loseSegment(t, l.dir, base, alone)
+					if base >= uploaded {
+						want.Damage = append(want.Damage, partition.Damage{Offsets: partition.Range{From: base, To: min(base+10, end)}})
+					}
+				}
+			}
+			report := l.repairCold(t, nil)
+			require.Equal(t, want.Lost(), report.Lost())
+			requireAllBut(t, l.Partition, end, slices.Concat(before, want.Lost()))
+			_, err := l.verify(t)
+			require.NoError(t, err)
+		})
+	}
+}
+
+func TestRepairOfMissingSegmentsCrash(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		disk := sim.New().Use(t)
+		p := open(t, disk.Path("log"), Options{SegmentBytes: 10 * batchSize})
+		fill(t, p, 35)
+		synctest.Wait()
+		checkpoint := contents(t, disk.Path("log", "seglog.checkpoint"))
+		fill(t, p, 10)
+		synctest.Wait()
+		disk, dir := crash(t, disk)
+		replace(t, disk.Path("log", "seglog.checkpoint"), checkpoint) // as if the power went just after the last seal
+		for _, base := range []int64{10, 20, 30} {
+			loseSegment(t, dir, base, true)
+		}
+		repair := func(dir string) error {
+			_, err := partition.Repair(t.Context(), dir, partition.RepairOptions{})
+			return err
+		}
+		c := &crashRun{chance: rand.New(rand.NewPCG(1, 1))}
+		moments, err := c.watch(disk, constant(0), func() error { return repair(dir) })
+		require.NoError(t, err)
+		require.Greater(t, len(moments), 30)
+		for _, m := range append(moments, moment{disk: disk}) {
+			for _, image := range []*sim.Disk{m.disk.Kill(), m.disk.Crash(nil), m.disk.Crash(c.chance), m.disk.Crash(c.chance)} {
+				unmount := image.Mount()
+				require.NoError(t, repair(image.Path("log")), "before %v", m.op)
+				requireGaps(t, image.Path("log"), 45, partition.Range{From: 10, To: 40})
+				require.Contains(t, names(t, image.Path("log"), ".damaged"), "00000000000000000010.damaged")
+				unmount()
+			}
+		}
+	})
+}
