@@ -129,7 +129,13 @@ func (p *Partition) fallBackOnCold(ctx context.Context, seg *segment.Segment) er
 			return fmt.Errorf("%w; that keeps the segment at offset %d, which only the store has whole, from being evicted: copy the first %d bytes of %s over its .log, and repair again",
 				damage, seg.Base(), own[0].Size, own[0].Name(v.home.Label))
 		}
-		if err = errors.Join(err, p.publish(ctx)); err != nil {
+		if err == nil {
+			err = p.refuseOldCopy(ctx)
+		}
+		if err == nil {
+			err = p.publish(ctx)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -275,3 +275,48 @@ func TestNoListingMakesARepairForgetAWholeObject(t *testing.T) {
 		requireFilled(t, l.Partition, 0, 100)
 	})
 }
+
+// An archive in the old copy would name the objects that it never had.
+func TestRepairPublishesNothingInAnOldCopyOfTheStore(t *testing.T) {
+	for name, harm := range map[string]func(*testing.T, *twoTiers) ranges{
+		"it has the first of two missing segments": func(t *testing.T, l *twoTiers) ranges {
+			loseSegment(t, l.dir, 10, false)
+			loseSegment(t, l.dir, 20, false)
+			return nil
+		},
+		"it has the first of two damaged segments": func(t *testing.T, l *twoTiers) ranges {
+			flip(t, file(l.dir, 10, ".log"), 280)
+			flip(t, file(l.dir, 30, ".log"), 280)
+			return nil
+		},
+		"it has the objects that are asked for": func(t *testing.T, l *twoTiers) ranges {
+			p := open(t, l.dir, l.opts)
+			require.NoError(t, p.Alter(map[string]string{"local.retention.bytes": "0"}))
+			pass(t, p)
+			require.NoError(t, p.Close())
+			return ranges{{From: 0, To: 20}}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l, old := withOldCopy(t)
+			for _, offsets := range []ranges{harm(t, l), allOffsets} {
+				_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: old, Cold: offsets})
+				require.ErrorContains(t, err, "an old copy")
+			}
+			l.repairCold(t, allOffsets)
+			requireFilled(t, l.Partition, 0, 55)
+		})
+	}
+}
+
+// withOldCopy returns a closed log of 55 local records. Its store has 50, and the copy 20.
+func withOldCopy(t *testing.T) (*twoTiers, *testStore) {
+	l := newTwoTiers(t, 25)
+	require.NoError(t, l.Alter(map[string]string{"local.retention.bytes": "-1"}))
+	pass(t, l.Partition)
+	old := l.store.clone(t)
+	fill(t, l.Partition, 30)
+	pass(t, l.Partition)
+	require.NoError(t, l.Close())
+	return l, old
+}

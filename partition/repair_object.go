@@ -99,9 +99,8 @@ func (p *Partition) confirmMissing(ctx context.Context, objects ...*object) erro
 			continue
 		}
 		name := o.entry.Name(home.Label)
-		if e := o.entry; e.Base < p.coldMarks().Published && !slices.ContainsFunc(archives, o.knownTo) {
-			return &CorruptError{Path: name, Offset: e.Base, Reason: "the store has neither this object nor an archive with it, so it may be an old copy; " +
-				"give the log's own store or, if this is all that is left of it, run Retain with this one and repair again"}
+		if err := p.checkKnown(o.entry, archives); err != nil {
+			return err
 		}
 		listing, err := p.cold.store.List(ctx, name)
 		if err != nil {
@@ -114,10 +113,42 @@ func (p *Partition) confirmMissing(ctx context.Context, objects ...*object) erro
 	return nil
 }
 
-// knownTo reports whether an archive shows that its store once had the object: it names
-// it, or is that of an owner that has dropped it since.
-func (o *object) knownTo(a *cold.Archive) bool {
-	return slices.Contains(a.Entries, o.entry) || a.Home.ID == o.entry.Owner && o.entry.Next <= a.Start
+// checkKnown refuses a store that lacks a published object, unless an archive shows that
+// it once had it: by naming it, or by being that of an owner that has dropped it since.
+func (p *Partition) checkKnown(e cold.Entry, archives []*cold.Archive) error {
+	if e.Base >= p.coldMarks().Published || slices.ContainsFunc(archives, func(a *cold.Archive) bool {
+		return slices.Contains(a.Entries, e) || a.Home.ID == e.Owner && e.Next <= a.Start
+	}) {
+		return nil
+	}
+	return &CorruptError{Path: e.Name(p.view.Load().home.Label), Offset: e.Base, Reason: "the store has neither this object nor an archive with it, so it may be an old copy; " +
+		"give the log's own store or, if this is all that is left of it, run Retain with this one and repair again"}
+}
+
+// refuseOldCopy comes before a repair's first write to the store. An archive published in
+// an old copy would name the objects that it never had, which would then pass for lost.
+func (p *Partition) refuseOldCopy(ctx context.Context) error {
+	if p.cold.current {
+		return nil
+	}
+	v := p.view.Load()
+	listing, err := p.cold.store.List(ctx, v.home.Label+"/")
+	if err != nil {
+		return err
+	}
+	if lacking := v.uploaded.Lacking(v.home.Label, listing); len(lacking) > 0 {
+		archives, err := p.relatedArchives(ctx)
+		if err != nil {
+			return err
+		}
+		for _, e := range lacking {
+			if err := p.checkKnown(e, archives); err != nil && !(cold.Entries{e}).AnyListed(v.home.Label, listing) {
+				return err
+			}
+		}
+	}
+	p.cold.current = true
+	return nil
 }
 
 // relatedArchives returns those that can be read of this partition, its originals and its
@@ -141,6 +172,9 @@ func (p *Partition) relatedArchives(ctx context.Context) ([]*cold.Archive, error
 func (p *Partition) repairObjects(ctx context.Context, objects []*object, report *Report) error {
 	if len(objects) == 0 {
 		return nil
+	}
+	if err := p.refuseOldCopy(ctx); err != nil {
+		return err
 	}
 	for _, o := range objects {
 		reported := report.add(o.found, p.view.Load().start)
