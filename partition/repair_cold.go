@@ -38,7 +38,11 @@ func (p *Partition) repairManifest(ctx context.Context, s *survey, report *Repor
 		case err != nil:
 			return errors.Join(cause, err)
 		case a != nil:
-			home, entries = a.Home, p.stillTrue(a, c.Cold.LocalStart).Below(c.Cold.End).From(c.Start)
+			uncut := Latest
+			if a.Generation != c.Generation {
+				uncut = c.lowestCutSince(a.Generation)
+			}
+			home, entries = a.Home, p.stillTrue(a, c.Cold.LocalStart, uncut).Below(c.Cold.End).From(c.Start)
 		}
 		if !entries.Below(c.Cold.LocalStart).Cover(c.Start, c.Cold.LocalStart) {
 			return fmt.Errorf("%w, and this store has no copy of it; give the log's own store, or make the backup or the restore again", cause)
@@ -59,16 +63,21 @@ func (p *Partition) repairManifest(ctx context.Context, s *survey, report *Repor
 	return err
 }
 
-// stillTrue returns the archive's entries below the first local segment, and those
-// after them that a local seal bears out: the archive may be older than a truncation.
-func (p *Partition) stillTrue(a *cold.Archive, local int64) cold.Entries {
-	dir := segment.Dir{Path: p.dir.Path, ID: a.Home.ID}
+// stillTrue returns the archive's entries that no truncation has outdated: those below
+// the first local segment, and up to the last that a local seal bears out. One without a
+// seal also counts if it lies below uncut, where no truncation since has reached.
+func (p *Partition) stillTrue(a *cold.Archive, local, uncut int64) cold.Entries {
+	dir, end := segment.Dir{Path: p.dir.Path, ID: a.Home.ID}, local
 	for _, e := range a.Entries.From(local) {
-		if seg, err := dir.Sealed(e.Base); err != nil || seg.Info() != e.Info {
-			return a.Entries.Below(e.Base)
+		seg, err := dir.Sealed(e.Base)
+		if err == nil && seg.Info() != e.Info {
+			break
+		}
+		if err == nil || e.Next <= uncut {
+			end = e.Next
 		}
 	}
-	return a.Entries
+	return a.Entries.Below(end)
 }
 
 // recallCold completes a checkpoint that was made up from the local files, with the
@@ -91,7 +100,7 @@ func (p *Partition) recallCold(ctx context.Context, l listing, c *checkpoint) er
 		return fmt.Errorf("the checkpoint is lost, and this store knows nothing of the log; give the log's own store, make the backup or the restore again, or remove %s to give up what is cold: %w",
 			p.path(manifestName), ErrCorrupt)
 	}
-	entries := p.stillTrue(a, first)
+	entries := p.stillTrue(a, first, 0)
 	c.Generation, c.Cold = a.Generation+1, coldMarks{Serial: int64(len(entries)), Edition: a.Edition}
 	c.Start, c.OwnFrom = max(c.Start, min(a.Start, c.Mark.Offset)), min(c.OwnFrom, a.OwnFrom)
 	if evicted := entries.Below(first); len(evicted) > 0 {

@@ -1,11 +1,13 @@
 package partition_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -94,4 +96,57 @@ func TestRepairOfMissingSegmentsCrash(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestRepairRecallsTheObjectOfASegmentThatLostItsSeal(t *testing.T) {
+	for _, test := range []struct {
+		side string
+		gone []int64
+	}{
+		{"seglog.manifest", []int64{0}},
+		{"seglog.manifest", []int64{10, 20}},
+		{"seglog.manifest", []int64{30, 40}},
+		{"seglog.checkpoint", []int64{10, 20}},
+	} {
+		t.Run(fmt.Sprint(test.side, test.gone), func(t *testing.T) {
+			l, _ := withOldCopy(t)
+			remove(t, l.disk.Path("log-0", test.side))
+			for _, base := range test.gone {
+				loseSegment(t, l.dir, base, false)
+			}
+			report := l.repairCold(t, nil)
+			require.Empty(t, report.Lost())
+			pass(t, l.Partition)
+			requireFilled(t, l.Partition, 0, 55)
+		})
+	}
+}
+
+func TestRepairRecallsNoTruncatedObjectForAMissingSegment(t *testing.T) {
+	for _, side := range []string{"seglog.manifest", "seglog.checkpoint"} {
+		t.Run(side, func(t *testing.T) {
+			l, _ := withOldCopy(t)
+			l.Partition = open(t, l.dir, l.opts)
+			l.store.on(storeDown)
+			require.NoError(t, l.TruncateFrom(45))
+			l.clock.Add(time.Second)
+			fill(t, l.Partition, 10)
+			l.store.on(func(_ context.Context, op, name string) error {
+				if op == "put" && !isSegment(name) {
+					return errOutage
+				}
+				return nil
+			})
+			result, err := l.Retain(t.Context())
+			require.ErrorIs(t, err, partition.ErrUnavailable)
+			require.Equal(t, 1, result.Uploaded)
+			require.NoError(t, l.Close())
+			l.store.on(nil)
+
+			remove(t, l.disk.Path("log-0", side))
+			loseSegment(t, l.dir, 40, false)
+			report := l.repairCold(t, nil)
+			require.Equal(t, ranges{{From: 40, To: 50}}, report.Lost())
+		})
+	}
 }
