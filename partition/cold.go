@@ -44,6 +44,7 @@ type coldTier struct {
 	source *cold.Source
 	// repairing means that any object may be the only whole copy of its segment.
 	repairing bool
+	trusted   bool // RepairOptions.TrustTier
 	current   bool // a repair has found that the store is no old copy
 
 	cutting sync.Mutex // held for a whole TruncateFrom

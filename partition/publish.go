@@ -61,7 +61,7 @@ func (p *Partition) inspect(ctx context.Context) (listing []tier.Object, damage,
 		return nil, nil, err
 	}
 	edition := cold.Editions(listing)[home].Number
-	if edition == 0 {
+	if edition == 0 && !p.cold.trusted {
 		if err := p.checkInheritance(ctx); err != nil {
 			return nil, nil, err
 		}
@@ -78,8 +78,9 @@ func (p *Partition) inspect(ctx context.Context) (listing []tier.Object, damage,
 	case edition > marks.Edition:
 		err = fmt.Errorf("the store has a later state of %v than this directory, which must be a copy of its files or an old snapshot; "+
 			"use Restore for the later state, or Backup for a partition that goes on from this one", home)
+	case p.cold.trusted:
 	case len(own) > 0 && len(lacking) == len(own) && !own.AnyListed(home.Label, listing) && own[0].Base < marks.Published && (edition == 0 || own[0].Base < local):
-		err = errOtherStore(own[0].Name(home.Label), own[0].Base)
+		err = p.errOtherStore(own[0].Name(home.Label), own[0].Base)
 	}
 	if p.cold.disowned.Store(err != nil); err != nil {
 		return nil, nil, err
@@ -112,15 +113,19 @@ func (p *Partition) checkInheritance(ctx context.Context) error {
 		}
 		listing, err := p.cold.store.List(ctx, cold.Home{Label: v.home.Label, ID: e.Owner}.String()+"/")
 		if err == nil && len(listing) == 0 {
-			return errOtherStore(e.Name(v.home.Label), e.Base)
+			return p.errOtherStore(e.Name(v.home.Label), e.Base)
 		}
 		return err
 	}
 	return nil
 }
 
-func errOtherStore(object string, offset int64) error {
-	return &CorruptError{Path: object, Offset: offset, Reason: "the store has none of this log's segments; check that this is the log's store, and that it is mounted"}
+func (p *Partition) errOtherStore(object string, offset int64) error {
+	reason := "the store has none of this log's segments; check that this is the log's store, and that it is mounted"
+	if p.cold.repairing {
+		reason += "; if it really has lost them all, repair with RepairOptions.TrustTier (repair --trust-tier)"
+	}
+	return &CorruptError{Path: object, Offset: offset, Reason: reason}
 }
 
 // reinspect looks at the store again, so that no local copy is evicted on the word

@@ -28,6 +28,10 @@ type RepairOptions struct {
 	// is damaged or missing, uploaded again with what is readable. The next Retain
 	// deletes the old object, unless it was inherited.
 	Cold []Range
+	// TrustTier says that Tier is all that is left of the log's store, so Repair does not
+	// refuse it for being empty or an old copy. Given with the wrong store, or one that is
+	// not mounted, it gives up records that the real one has whole.
+	TrustTier bool
 }
 
 // Repair gives up what is damaged in dir, so that the rest can be used. Every
@@ -43,7 +47,7 @@ func Repair(ctx context.Context, dir string, opts RepairOptions) (Report, error)
 	p, err := newPartition(dir, Options{MustExist: true, Guest: true, Tier: opts.Tier})
 	if err == nil {
 		defer p.cold.source.Close()
-		p.cold.repairing = true
+		p.cold.repairing, p.cold.trusted = true, opts.TrustTier
 		err = p.claim()
 	}
 	if err != nil {
@@ -109,6 +113,9 @@ func (p *Partition) repair(ctx context.Context, coldOffsets []Range, report *Rep
 		if err := p.repairSegment(seg, findings[i], report); err != nil {
 			return err
 		}
+	}
+	if err := p.acceptStore(ctx); err != nil {
+		return err
 	}
 	return p.finishLocked()
 }

@@ -166,6 +166,21 @@ func (p *Partition) forgetUploads(seg *segment.Segment) error {
 	return p.forgetUploadsLocked(seg.Base())
 }
 
+// acceptStore ends a repair that trusted its store. It forgets the uploads of local
+// segments that the store lacks, for which a pass might refuse it.
+func (p *Partition) acceptStore(ctx context.Context) error {
+	if !p.cold.trusted || !p.cold.audited {
+		return nil
+	}
+	if err := p.cold.talk.enter(ctx); err != nil {
+		return err
+	}
+	defer p.cold.talk.leave()
+	p.cold.repairing = false
+	_, _, err := p.inspect(ctx)
+	return err
+}
+
 func (p *Partition) firstColdDamage(ctx context.Context, v *view, entries cold.Entries) (*CorruptError, error) {
 	for stream := p.cold.source.NewStream(v.home.Label, true); len(entries) > 0; entries = entries[1:] {
 		if found, err := verifyTwice(ctx, stream, v.home.Label, entries); err != nil {

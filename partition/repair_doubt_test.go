@@ -320,3 +320,59 @@ func withOldCopy(t *testing.T) (*twoTiers, *testStore) {
 	require.NoError(t, l.Close())
 	return l, old
 }
+
+// With a segment missing no pass can run, so only Repair can take such a store for the log's.
+func TestRepairWithAllThatIsLeftOfTheStore(t *testing.T) {
+	for name, test := range map[string]struct {
+		empty bool
+		lost  ranges
+	}{
+		"an old copy": {false, ranges{{From: 20, To: 30}}},
+		"nothing":     {true, ranges{{From: 10, To: 30}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l, left := withOldCopy(t)
+			if test.empty {
+				left = newStore(t)
+			}
+			l.store, l.opts.Tier = left, left
+			loseSegment(t, l.dir, 10, false)
+			loseSegment(t, l.dir, 20, false)
+			_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: left})
+			require.ErrorIs(t, err, partition.ErrCorrupt)
+			require.ErrorContains(t, err, "--trust-tier")
+			_, err = partition.Open(l.dir, l.opts)
+			require.ErrorIs(t, err, partition.ErrCorrupt)
+
+			report, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: left, TrustTier: true})
+			require.NoError(t, err)
+			require.Equal(t, test.lost, report.Lost())
+			l.Partition = open(t, l.dir, l.opts)
+			pass(t, l.Partition)
+			requireAllBut(t, l.Partition, 55, test.lost)
+			requireAllBut(t, l.restore(t, "log-0"), 50, test.lost)
+		})
+	}
+}
+
+func TestRepairThatTrustsAnEmptyStoreGivesUpOnlyWhatItIsAskedTo(t *testing.T) {
+	for _, backup := range []bool{false, true} {
+		l := settled(t)
+		if backup {
+			l.dir = l.disk.Path("backup")
+			require.NoError(t, l.Backup(t.Context(), l.dir))
+		}
+		require.NoError(t, l.Close())
+		l.store = newStore(t)
+		l.opts.Tier = l.store
+		loseSegment(t, l.dir, 80, false)
+		for _, step := range [][2]ranges{{nil, {{From: 80, To: 90}}}, {allOffsets, {{From: 0, To: 80}}}} {
+			report, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store, Cold: step[0], TrustTier: true})
+			require.NoError(t, err)
+			require.Equal(t, step[1], report.Lost())
+		}
+		l.Partition = open(t, l.dir, l.opts)
+		pass(t, l.Partition)
+		requireAllBut(t, l.Partition, 100, ranges{{From: 0, To: 90}})
+	}
+}

@@ -116,13 +116,13 @@ func (p *Partition) confirmMissing(ctx context.Context, objects ...*object) erro
 // checkKnown refuses a store that lacks a published object, unless an archive shows that
 // it once had it: by naming it, or by being that of an owner that has dropped it since.
 func (p *Partition) checkKnown(e cold.Entry, archives []*cold.Archive) error {
-	if e.Base >= p.coldMarks().Published || slices.ContainsFunc(archives, func(a *cold.Archive) bool {
+	if p.cold.trusted || e.Base >= p.coldMarks().Published || slices.ContainsFunc(archives, func(a *cold.Archive) bool {
 		return slices.Contains(a.Entries, e) || a.Home.ID == e.Owner && e.Next <= a.Start
 	}) {
 		return nil
 	}
 	return &CorruptError{Path: e.Name(p.view.Load().home.Label), Offset: e.Base, Reason: "the store has neither this object nor an archive with it, so it may be an old copy; " +
-		"give the log's own store or, if this is all that is left of it, run Retain with this one and repair again"}
+		"give the log's own store or, if this is all that is left of it, repair with RepairOptions.TrustTier (repair --trust-tier)"}
 }
 
 // refuseOldCopy comes before a repair's first write to the store. An archive published in

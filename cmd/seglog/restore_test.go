@@ -67,6 +67,24 @@ func TestRepairGivesUpAnObjectOnlyWithCold(t *testing.T) {
 	s.ok("verify --tier", store)
 }
 
+func TestRepairAcceptsAnEmptyStoreOnlyIfToldTo(t *testing.T) {
+	s, store, empty := newShell(t), filepath.Join(t.TempDir(), "cold"), t.TempDir()
+	s.ok("topics create orders --config segment.bytes=14")
+	for _, line := range []string{"a", "b", "c"} {
+		s.feed(line, "produce orders")
+	}
+	s.ok("retain --tier", store)
+	require.NoError(t, os.Remove(filepath.Join(s.dir, "orders-0", "00000000000000000001.log")))
+
+	require.Contains(t, s.fails("repair orders --tier", empty), "repair --trust-tier")
+	require.Contains(t, s.fails("repair orders --trust-tier"), "--tier")
+	damage := decode[[]reportRow](t, s.ok("repair orders --trust-tier --json --tier", empty))[0].Damage
+	require.Len(t, damage, 1)
+	require.Equal(t, [2]int64{1, 2}, [2]int64{damage[0].From, damage[0].To})
+	s.ok("retain --tier", empty)
+	require.Equal(t, "a\nc\n", s.ok("consume orders --tier", empty))
+}
+
 func TestTierFlagRefusesMistakes(t *testing.T) {
 	s, absent := newShell(t), filepath.Join(t.TempDir(), "typo")
 	for store, want := range map[string]string{

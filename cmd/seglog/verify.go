@@ -23,24 +23,27 @@ func verifyCommand(a *app) *cobra.Command {
 }
 
 func repairCommand(a *app) *cobra.Command {
-	var cold bool
+	var cold, trust bool
 	c := leaf("repair PATH", "Give up what is damaged, so that the rest can be used", 1, 1,
 		func(ctx context.Context, args []string) error {
-			var offsets []partition.Range
-			if cold {
+			if cold || trust {
 				if _, err := a.existingStore(); err != nil {
 					return err
 				}
+			}
+			var offsets []partition.Range
+			if cold {
 				offsets = []partition.Range{{From: partition.Earliest, To: partition.Latest}}
 			}
 			return a.examine(ctx, args, "repaired", func(dir string, store tier.Store) (partition.Report, error) {
 				if path, _ := filepath.Abs(dir); filepath.Base(path) == brokerMetadata+"-0" {
 					return partition.Report{}, fmt.Errorf("%s is a broker's metadata log, which a repair would wreck; use Kafka's own tools", dir)
 				}
-				return partition.Repair(ctx, dir, partition.RepairOptions{Tier: store, Cold: offsets})
+				return partition.Repair(ctx, dir, partition.RepairOptions{Tier: store, Cold: offsets, TrustTier: trust})
 			})
 		})
 	c.Flags().BoolVar(&cold, "cold", false, "also download every evicted segment from --tier, and give up what is damaged or missing there")
+	c.Flags().BoolVar(&trust, "trust-tier", false, "take --tier for all that is left of the store, even if it is empty or an old copy")
 	return c
 }
 
