@@ -67,7 +67,7 @@ func (p *Partition) repair(ctx context.Context, coldOffsets []Range, report *Rep
 	if err := p.repairSideFiles(ctx, report); err != nil {
 		return err
 	}
-	if err := p.fillMissingTail(); err != nil {
+	if err := p.fillMissingTail(report); err != nil {
 		return err
 	}
 	err := p.openWriter(func(s *survey) error {
@@ -185,8 +185,8 @@ func (p *Partition) setDamageAside(d segment.Damage) (string, error) {
 }
 
 // fillMissingTail gives the mark's segment an empty .log if it has none, since recovery
-// writes there. It then ends before the mark, which is damage.
-func (p *Partition) fillMissingTail() error {
+// writes there. It then ends before the mark, which is damage, unless the mark is at its start.
+func (p *Partition) fillMissingTail(report *Report) error {
 	s, err := p.readSideFiles()
 	if err != nil {
 		return err
@@ -199,6 +199,9 @@ func (p *Partition) fillMissingTail() error {
 		err = p.checkForeign(s)
 	}
 	if err == nil && s.lacks(s.tail[0]) {
+		if s.end() == s.tail[0].Base() { // records above the mark may have gone with it
+			_ = report.note(s.tail[0].Damage()) // which is damage
+		}
 		err = p.createLog(s.tail[0].Base())
 	}
 	return errors.Join(err, closeSegments(s.segments(), nil))

@@ -150,3 +150,15 @@ func TestRepairRecallsNoTruncatedObjectForAMissingSegment(t *testing.T) {
 		})
 	}
 }
+
+// Nothing says how many records lay above the mark, but the report must not be clean.
+func TestRepairReportsAMissingSegmentThatTheMarkKnewAsEmpty(t *testing.T) {
+	dir := filled(t, sim.New().Use(t).Path("log"), 10)
+	p := open(t, dir, Options{})
+	require.NoError(t, p.Roll())
+	require.NoError(t, p.Close())
+	loseSegment(t, dir, 10, false)
+	report := requireRepaired(t, dir, 10)
+	require.Len(t, report.Damage, 1)
+	require.Equal(t, file(dir, 10, ".log"), report.Damage[0].Path)
+}
