@@ -100,6 +100,12 @@ func (p *Partition) recallCold(ctx context.Context, l listing, c *checkpoint) er
 		return fmt.Errorf("the checkpoint is lost, and this store knows nothing of the log; give the log's own store, make the backup or the restore again, or remove %s to give up what is cold: %w",
 			p.path(manifestName), ErrCorrupt)
 	}
+	// The segment before the first local one was published before it was evicted.
+	if below := cold.Recorded(p.path(manifestName)).Below(first); len(below) > 0 && !p.cold.trusted {
+		if e := below[len(below)-1]; e.Next == first && first > a.Start && !knows(a, e) {
+			return errOldCopy(e, a.Home.Label, "no archive with this object")
+		}
+	}
 	entries := p.stillTrue(a, first, 0)
 	c.Generation, c.Cold = a.Generation+1, coldMarks{Serial: int64(len(entries)), Edition: a.Edition}
 	c.Start, c.OwnFrom = max(c.Start, min(a.Start, c.Mark.Offset)), min(c.OwnFrom, a.OwnFrom)

@@ -376,3 +376,24 @@ func TestRepairThatTrustsAnEmptyStoreGivesUpOnlyWhatItIsAskedTo(t *testing.T) {
 		requireAllBut(t, l.Partition, 100, ranges{{From: 0, To: 90}})
 	}
 }
+
+func TestRepairMakesNoCheckpointFromAnOldCopyOfTheStore(t *testing.T) {
+	for _, trust := range []bool{false, true} {
+		l, old := withOldCopy(t)
+		l.Partition = open(t, l.dir, l.opts)
+		require.NoError(t, l.Alter(map[string]string{"local.retention.bytes": "0"}))
+		pass(t, l.Partition)
+		require.NoError(t, l.Close())
+		remove(t, l.disk.Path("log-0", "seglog.checkpoint"))
+		report, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: old, TrustTier: trust})
+		if trust {
+			require.NoError(t, err)
+			require.Equal(t, ranges{{From: 20, To: 50}}, report.Lost())
+			continue
+		}
+		require.ErrorContains(t, err, "an old copy")
+		l.repairCold(t, nil)
+		pass(t, l.Partition)
+		requireFilled(t, l.Partition, 0, 55)
+	}
+}

@@ -113,15 +113,22 @@ func (p *Partition) confirmMissing(ctx context.Context, objects ...*object) erro
 	return nil
 }
 
-// checkKnown refuses a store that lacks a published object, unless an archive shows that
-// it once had it: by naming it, or by being that of an owner that has dropped it since.
+// checkKnown refuses a store that lacks a published object, unless it once had it.
 func (p *Partition) checkKnown(e cold.Entry, archives []*cold.Archive) error {
-	if p.cold.trusted || e.Base >= p.coldMarks().Published || slices.ContainsFunc(archives, func(a *cold.Archive) bool {
-		return slices.Contains(a.Entries, e) || a.Home.ID == e.Owner && e.Next <= a.Start
-	}) {
+	if p.cold.trusted || e.Base >= p.coldMarks().Published || slices.ContainsFunc(archives, func(a *cold.Archive) bool { return knows(a, e) }) {
 		return nil
 	}
-	return &CorruptError{Path: e.Name(p.view.Load().home.Label), Offset: e.Base, Reason: "the store has neither this object nor an archive with it, so it may be an old copy; " +
+	return errOldCopy(e, p.view.Load().home.Label, "neither this object nor an archive with it")
+}
+
+// knows reports whether an archive shows that its store once had an object: it names
+// it, or is that of an owner that has dropped it since.
+func knows(a *cold.Archive, e cold.Entry) bool {
+	return slices.Contains(a.Entries, e) || a.Home.ID == e.Owner && e.Next <= a.Start
+}
+
+func errOldCopy(e cold.Entry, label, has string) error {
+	return &CorruptError{Path: e.Name(label), Offset: e.Base, Reason: "the store has " + has + ", so it may be an old copy; " +
 		"give the log's own store or, if this is all that is left of it, repair with RepairOptions.TrustTier (repair --trust-tier)"}
 }
 

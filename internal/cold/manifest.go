@@ -87,22 +87,41 @@ func ReadManifest(path string, id [16]byte, serial, start, end int64) (Manifest,
 	if m.Home.ID != id || serial < m.before || m.room(serial) < 0 {
 		return Manifest{}, nil, sidefile.Corrupt(path, "it does not belong with the checkpoint")
 	}
-	var entries Entries
-	for n := m.before; n < serial; n++ {
-		var e Entry
-		payload, err := entryKind.Unwrap(path, data[m.after(n):]) // an entry from the future may be longer
-		if err == nil {
-			_, err = sidefile.Decode(path, payload, &e)
-		}
-		if err != nil {
-			return Manifest{}, nil, err
-		}
-		entries = append(entries[:len(entries.Below(e.Base))], e)
+	entries, err := m.replay(data, serial)
+	if err != nil {
+		return Manifest{}, nil, err
 	}
 	if entries = entries.Below(end).From(start); !entries.Cover(start, end) {
 		return Manifest{}, nil, sidefile.Corrupt(path, "it lacks segments that the checkpoint counts as cold")
 	}
 	return m, entries, nil
+}
+
+// Recorded returns the entries of the file at path as far as it can be read. Without a
+// checkpoint to bound them, they may include some that never counted or were truncated.
+func Recorded(path string) Entries {
+	m, data, err := readHeader(path)
+	if err != nil {
+		return nil
+	}
+	entries, _ := m.replay(data, m.before+m.room(m.before)) // it ends in zeros
+	return entries
+}
+
+// replay returns the entries as they stood after an upload, or before the first that is damaged.
+func (m *Manifest) replay(data []byte, serial int64) (entries Entries, err error) {
+	for n := m.before; n < serial; n++ {
+		var e Entry
+		payload, err := entryKind.Unwrap(m.path, data[m.after(n):]) // an entry from the future may be longer
+		if err == nil {
+			_, err = sidefile.Decode(m.path, payload, &e)
+		}
+		if err != nil {
+			return entries, err
+		}
+		entries = append(entries[:len(entries.Below(e.Base))], e)
+	}
+	return entries, nil
 }
 
 // WriteManifest makes a file atomically, in which the last of entries has a serial
