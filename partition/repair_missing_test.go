@@ -162,3 +162,26 @@ func TestRepairReportsAMissingSegmentThatTheMarkKnewAsEmpty(t *testing.T) {
 	require.Len(t, report.Damage, 1)
 	require.Equal(t, file(dir, 10, ".log"), report.Damage[0].Path)
 }
+
+func TestASegmentWithoutASealHidesNoMissingOneAsAGap(t *testing.T) {
+	for name, tiered := range map[string]bool{"its seal is left": false, "it was uploaded": true} {
+		t.Run(name, func(t *testing.T) {
+			l, lost := newTwoTiers(t, 55), ranges{{From: 20, To: 30}}
+			require.NoError(t, l.Alter(map[string]string{"local.retention.bytes": "-1"}))
+			flip(t, file(l.dir, 40, ".log"), 280)
+			l.repairCold(t, nil)
+			if tiered {
+				pass(t, l.Partition)
+				lost = nil
+			}
+			require.NoError(t, l.Close())
+			remove(t, file(l.dir, 10, ".seal"))
+			loseSegment(t, l.dir, 20, !tiered)
+
+			requireRefused(t, l.dir, partition.ErrCorrupt, file(l.dir, 20, ".log"))
+			report := l.repairCold(t, nil)
+			require.Equal(t, lost, report.Lost())
+			requireAllBut(t, l.Partition, 55, append(lost, partition.Range{From: 42, To: 43}))
+		})
+	}
+}

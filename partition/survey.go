@@ -91,13 +91,9 @@ func (p *Partition) surveySegments(s *survey, known map[int64]*segment.Segment) 
 		}
 	}
 	for base, writtenAt := first, int64(0); base < c.Mark.Segment; {
-		next := s.listing.logAfter(base, c.Mark.Segment)
-		seg := seals[base]
+		seg, next := seals[base], s.successor(base, seals)
 		switch {
 		case !s.listing.hasFile(base, segment.Log):
-			if entries := s.uploaded.From(base); len(entries) > 0 { // so that the store can stand in for it
-				next = min(next, entries[0].Next)
-			}
 			seg = p.dir.Missing(base, next)
 		case seg != nil && seg.End().Offset <= next:
 		case known[base] != nil && known[base].End().Offset == next:
@@ -123,6 +119,25 @@ func (p *Partition) surveySegments(s *survey, known map[int64]*segment.Segment) 
 		c.OwnFrom = s.end()
 	}
 	return nil
+}
+
+// successor returns where the segment at base ends at the latest. Unless it has both its
+// .log and its seal, the other seals and the manifest count too, as the next may be missing.
+func (s *survey) successor(base int64, seals map[int64]*segment.Segment) int64 {
+	next := s.listing.logAfter(base, s.checkpoint.Mark.Segment)
+	if seals[base] != nil && s.listing.hasFile(base, segment.Log) {
+		return next
+	}
+	if entries := s.uploaded.From(base); len(entries) > 0 {
+		next = min(next, entries[0].Next)
+	}
+	bases := s.listing.segments[segment.Seal]
+	for i, _ := slices.BinarySearch(bases, base+1); i < len(bases) && bases[i] < next; i++ {
+		if seals[bases[i]] != nil {
+			return bases[i]
+		}
+	}
+	return next
 }
 
 // readSeals returns the segments from first on that have a seal. It moves the
