@@ -57,7 +57,7 @@ func (c *checkpoint) nextGeneration(cut int64) {
 // lowestCutSince returns an offset below which nothing changed after a generation.
 func (c *checkpoint) lowestCutSince(generation uint64) int64 {
 	kept := uint64(len(c.Cuts))
-	if c.Generation <= generation || c.Generation-generation > kept {
+	if c.Generation < generation || c.Generation-generation > kept {
 		return 0
 	}
 	lowest := Latest

@@ -134,6 +134,11 @@ func (p *Partition) reinspect(ctx context.Context) error {
 	if p.evictable(p.clock(), 0) == 0 {
 		return nil
 	}
+	return p.inspectNow(ctx)
+}
+
+// inspectNow is inspect for a caller that does not hold cold.talk.
+func (p *Partition) inspectNow(ctx context.Context) error {
 	if err := p.cold.talk.enter(ctx); err != nil {
 		return err
 	}

@@ -188,17 +188,14 @@ func (p *Partition) setDamageAside(d segment.Damage) (string, error) {
 // writes there. It then ends before the mark, which is damage, unless the mark is at its start.
 func (p *Partition) fillMissingTail(report *Report) error {
 	s, err := p.readSideFiles()
-	if err != nil {
+	if err != nil || s.foreign { // whose mark is in its last .log
 		return err
 	}
 	if err := p.readSettings(false); err != nil {
 		return err
 	}
 	p.identify(s)
-	if err = p.surveySegments(s, nil); err == nil && s.foreign {
-		err = p.checkForeign(s)
-	}
-	if err == nil && s.lacks(s.tail[0]) {
+	if err = p.surveySegments(s, nil); err == nil && s.lacks(s.tail[0]) {
 		if s.end() == s.tail[0].Base() { // records above the mark may have gone with it
 			_ = report.note(s.tail[0].Damage()) // which is damage
 		}

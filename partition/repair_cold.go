@@ -38,10 +38,7 @@ func (p *Partition) repairManifest(ctx context.Context, s *survey, report *Repor
 		case err != nil:
 			return errors.Join(cause, err)
 		case a != nil:
-			uncut := Latest
-			if a.Generation != c.Generation {
-				uncut = c.lowestCutSince(a.Generation)
-			}
+			uncut := c.lowestCutSince(a.Generation)
 			home, entries = a.Home, p.stillTrue(a, c.Cold.LocalStart, uncut).Below(c.Cold.End).From(c.Start)
 		}
 		if !entries.Below(c.Cold.LocalStart).Cover(c.Start, c.Cold.LocalStart) {
@@ -170,21 +167,6 @@ func (p *Partition) forgetUploads(seg *segment.Segment) error {
 	p.upkeep.mu.Lock()
 	defer p.upkeep.mu.Unlock()
 	return p.forgetUploadsLocked(seg.Base())
-}
-
-// acceptStore ends a repair that trusted its store. It forgets the uploads of local
-// segments that the store lacks, for which a pass might refuse it.
-func (p *Partition) acceptStore(ctx context.Context) error {
-	if !p.cold.trusted || !p.cold.audited {
-		return nil
-	}
-	if err := p.cold.talk.enter(ctx); err != nil {
-		return err
-	}
-	defer p.cold.talk.leave()
-	p.cold.repairing = false
-	_, _, err := p.inspect(ctx)
-	return err
 }
 
 func (p *Partition) firstColdDamage(ctx context.Context, v *view, entries cold.Entries) (*CorruptError, error) {

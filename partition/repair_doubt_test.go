@@ -143,13 +143,19 @@ func (s *testStore) clone(t *testing.T) *testStore {
 	return clone
 }
 
-func TestRepairRefusesAnOldCopyOfTheStore(t *testing.T) {
-	l := newTwoTiers(t, 50)
+// outgrowCopy copies the store after a pass, uploads more records, and closes the log.
+func (l *twoTiers) outgrowCopy(t *testing.T, records int) *testStore {
 	pass(t, l.Partition)
 	old := l.store.clone(t)
-	fill(t, l.Partition, 50)
+	fill(t, l.Partition, records)
 	pass(t, l.Partition)
 	require.NoError(t, l.Close())
+	return old
+}
+
+func TestRepairRefusesAnOldCopyOfTheStore(t *testing.T) {
+	l := newTwoTiers(t, 50)
+	old := l.outgrowCopy(t, 50)
 	_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: old, Cold: allOffsets})
 	require.ErrorContains(t, err, "an old copy")
 	l.Partition = open(t, l.dir, l.opts)
@@ -263,11 +269,7 @@ func TestNoListingMakesARepairForgetAWholeObject(t *testing.T) {
 	})
 	t.Run("the store is an old copy", func(t *testing.T) {
 		l := newTwoTiers(t, 85)
-		pass(t, l.Partition)
-		old := l.store.clone(t)
-		fill(t, l.Partition, 15)
-		pass(t, l.Partition)
-		require.NoError(t, l.Close())
+		old := l.outgrowCopy(t, 15)
 		flip(t, file(l.dir, 80, ".log"), 280)
 		_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: old})
 		require.ErrorContains(t, err, "an old copy")
@@ -313,12 +315,7 @@ func TestRepairPublishesNothingInAnOldCopyOfTheStore(t *testing.T) {
 func withOldCopy(t *testing.T) (*twoTiers, *testStore) {
 	l := newTwoTiers(t, 25)
 	require.NoError(t, l.Alter(map[string]string{"local.retention.bytes": "-1"}))
-	pass(t, l.Partition)
-	old := l.store.clone(t)
-	fill(t, l.Partition, 30)
-	pass(t, l.Partition)
-	require.NoError(t, l.Close())
-	return l, old
+	return l, l.outgrowCopy(t, 30)
 }
 
 // With a segment missing no pass can run, so only Repair can take such a store for the log's.

@@ -87,7 +87,7 @@ func TestRepairOfMissingSegmentsCrash(t *testing.T) {
 		require.NoError(t, err)
 		require.Greater(t, len(moments), 30)
 		for _, m := range append(moments, moment{disk: disk}) {
-			for _, image := range []*sim.Disk{m.disk.Kill(), m.disk.Crash(nil), m.disk.Crash(c.chance), m.disk.Crash(c.chance)} {
+			for _, image := range c.images(m) {
 				unmount := image.Mount()
 				require.NoError(t, repair(image.Path("log")), "before %v", m.op)
 				requireGaps(t, image.Path("log"), 45, partition.Range{From: 10, To: 40})

@@ -237,12 +237,17 @@ func TestRepairOfObjectsCrash(t *testing.T) {
 			require.NoError(t, err)
 			require.Greater(t, len(moments), 30)
 			for _, m := range append(moments, moment{disk: disk}) {
-				for _, image := range []*sim.Disk{m.disk.Kill(), m.disk.Crash(nil), m.disk.Crash(c.chance), m.disk.Crash(c.chance)} {
+				for _, image := range c.images(m) {
 					require.NoError(t, w.mends(image, m.disk == disk, aside, data), "seed %d, before %v", seed, m.op)
 				}
 			}
 		})
 	}
+}
+
+// images returns what a kill and three power cuts leave of a moment.
+func (c *crashRun) images(m moment) []*sim.Disk {
+	return []*sim.Disk{m.disk.Kill(), m.disk.Crash(nil), m.disk.Crash(c.chance), m.disk.Crash(c.chance)}
 }
 
 func repairAll(disk *sim.Disk) error {

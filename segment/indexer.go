@@ -52,8 +52,7 @@ func (x *indexer) add(b log.Batch, at, interval int64) {
 
 // found is add for a batch from the disk, which Kafka may have written.
 func (x *indexer) found(b log.Batch, at, interval int64) {
-	_, isData := b.Transaction()
-	if _, _, isMarker := b.Marker(); isData || isMarker {
+	if _, _, ok := inTransaction(b); ok {
 		x.foreignEnd = b.NextOffset()
 	}
 	x.add(b, at, interval)

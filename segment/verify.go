@@ -33,9 +33,15 @@ type TransactionPart struct {
 	Marker   bool
 }
 
+// inTransaction reports whether a batch is a producer's records in a transaction, or its marker.
+func inTransaction(b log.Batch) (producer int64, isMarker, ok bool) {
+	producer, isData := b.Transaction()
+	_, _, isMarker = b.Marker()
+	return producer, isMarker, isData || isMarker
+}
+
 func (f *Findings) noteTransaction(p piece) {
-	producer, isData := p.batch.Transaction()
-	if _, _, isMarker := p.batch.Marker(); isData || isMarker {
+	if producer, isMarker, ok := inTransaction(p.batch); ok {
 		from := log.Position{Byte: p.at.Byte, Offset: p.batch.BaseOffset()}
 		f.Transactional = append(f.Transactional, TransactionPart{From: from, To: p.end, Producer: producer, Marker: isMarker})
 	}
