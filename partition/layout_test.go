@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seglog/seglog/index"
-	"github.com/seglog/seglog/internal/fixture"
 	"github.com/seglog/seglog/internal/sidefile"
+	"github.com/seglog/seglog/internal/testkit/fixture"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/segment"
 )

@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seglog/seglog/index"
-	"github.com/seglog/seglog/internal/fixture"
 	"github.com/seglog/seglog/internal/sidefile"
+	"github.com/seglog/seglog/internal/testkit/fixture"
 )
 
 // A seal that is misread may just be rebuilt, so opening old files does not prove its layout.

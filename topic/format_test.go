@@ -14,9 +14,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/seglog/seglog/internal/fixture"
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/internal/sidefile"
+	"github.com/seglog/seglog/internal/testkit/fixture"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"

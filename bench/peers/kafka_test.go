@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/seglog/seglog/internal/kafkatest"
+	"github.com/seglog/seglog/internal/testkit/kafkatest"
 )
 
 // Kafka's UnifiedLog is timed inside its JVM, with no broker or network, so it has no

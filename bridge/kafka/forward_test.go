@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/seglog/seglog/bridge/kafka"
-	"github.com/seglog/seglog/internal/kafkatest"
+	"github.com/seglog/seglog/internal/testkit/kafkatest"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
 )

@@ -18,7 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/seglog/seglog/bridge/kafka"
-	"github.com/seglog/seglog/internal/kafkatest"
+	"github.com/seglog/seglog/internal/testkit/kafkatest"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/seglog/seglog/internal/kafkatest"
+	"github.com/seglog/seglog/internal/testkit/kafkatest"
 	"github.com/seglog/seglog/topic"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/seglog/seglog/internal/kafkatest"
+	"github.com/seglog/seglog/internal/testkit/kafkatest"
 	"github.com/seglog/seglog/partition"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seglog/seglog/internal/fixture"
 	"github.com/seglog/seglog/internal/sidefile"
+	"github.com/seglog/seglog/internal/testkit/fixture"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/segment"

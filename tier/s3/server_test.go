@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/seglog/seglog/internal/weed"
+	"github.com/seglog/seglog/internal/testkit/weed"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/tier"
 	"github.com/seglog/seglog/tier/tiertest"

@@ -15,7 +15,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/stretchr/testify/require"
 
-	"github.com/seglog/seglog/internal/loopback"
+	"github.com/seglog/seglog/internal/testkit/loopback"
 	"github.com/seglog/seglog/tier"
 	"github.com/seglog/seglog/tier/s3"
 )

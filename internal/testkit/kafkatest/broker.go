@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/seglog/seglog/internal/loopback"
+	"github.com/seglog/seglog/internal/testkit/loopback"
 )
 
 const properties = `process.roles=broker,controller

@@ -17,12 +17,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/seglog/seglog/internal/kafkatest"
+	"github.com/seglog/seglog/internal/testkit/kafkatest"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition"
 )
 
-const committedFixtures = "../../partition/testdata/kafka"
+const committedFixtures = "../../../partition/testdata/kafka"
 
 var fixturesDir = flag.String("fixtures", "", "keep the fixtures that Kafka makes in this new `directory`, given by its full path")
 
