@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/seglog/seglog/index"
+	"github.com/seglog/seglog/internal/segfile"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 )
@@ -22,8 +23,8 @@ type Limits struct {
 func (d *Dir) Create(base, pace int64) (*Segment, error) {
 	s := d.newSegment(base)
 	err := cache.withRoom(func() (err error) {
-		for _, kind := range []FileKind{OffsetIndex, TimeIndex} {
-			f, err := vfs.Open(s.path(kind), os.O_RDWR|os.O_CREATE)
+		for _, kind := range segfile.Indexes {
+			f, err := vfs.Open(s.path(FileKind(kind)), os.O_RDWR|os.O_CREATE)
 			if err != nil {
 				return err
 			}

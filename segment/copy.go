@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/seglog/seglog/internal/segfile"
 	"github.com/seglog/seglog/internal/vfs"
 )
 
@@ -19,8 +20,8 @@ func (s *Segment) CopyTo(d *Dir, size int64, whole bool) error {
 	if err := s.share(d, Log); err != nil {
 		return err
 	}
-	for _, kind := range []FileKind{OffsetIndex, TimeIndex} {
-		if err := s.share(d, kind); err != nil && !errors.Is(err, fs.ErrNotExist) { // the copy can rebuild it
+	for _, kind := range segfile.Indexes {
+		if err := s.share(d, FileKind(kind)); err != nil && !errors.Is(err, fs.ErrNotExist) { // the copy can rebuild it
 			return err
 		}
 	}

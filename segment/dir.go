@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/seglog/seglog/internal/segfile"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 )
@@ -60,6 +61,9 @@ func (d *Dir) Remove(base int64) error {
 	return d.removeDerived(base)
 }
 
-func (d *Dir) removeDerived(base int64) error {
-	return errors.Join(vfs.Remove(d.File(base, Seal)), vfs.Remove(d.File(base, OffsetIndex)), vfs.Remove(d.File(base, TimeIndex)))
+func (d *Dir) removeDerived(base int64) (err error) {
+	for _, kind := range segfile.Derived {
+		err = errors.Join(err, vfs.Remove(d.File(base, FileKind(kind))))
+	}
+	return err
 }

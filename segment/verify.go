@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/seglog/seglog/internal/segfile"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 )
@@ -107,21 +108,17 @@ func (s *Segment) Excise(damage []Damage) (install func() error, err error) {
 		return nil, err
 	}
 	path := s.path(Log)
-	var kept []io.Reader
+	kept := io.MultiReader()
 	if size := s.size.Load(); size > 0 { // or the file may be missing
 		file, err := log.Open(path)
 		if err != nil {
 			return nil, err
 		}
 		defer file.Close()
-		from := int64(0)
-		for _, d := range damage {
-			kept, from = append(kept, vfs.Section(file, from, d.From.Byte-from)), d.To.Byte
-		}
-		kept = append(kept, vfs.Section(file, from, size-from))
+		kept = segfile.WithoutDamage(file, size, damage)
 	}
 	temp := path + vfs.TempSuffix
-	if err := vfs.WriteFile(temp, io.MultiReader(kept...)); err != nil {
+	if err := vfs.WriteFile(temp, kept); err != nil {
 		return nil, err
 	}
 	s.stamp(temp)

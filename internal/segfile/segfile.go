@@ -1,0 +1,36 @@
+// Package segfile holds what packages segment and partition both need to know about a
+// segment's files, but which is not public API.
+package segfile
+
+import (
+	"io"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/log"
+)
+
+// Indexes lists the suffixes of a segment's index files. Each is a segment.FileKind.
+var Indexes = []string{".index", ".timeindex"}
+
+// Derived lists the suffixes of every file that can be rebuilt from the .log, in the order
+// of removal: the seal goes before the indexes that it describes.
+var Derived = append([]string{".seal"}, Indexes...)
+
+// damage has the fields of segment.Damage, which cannot be named here because segment
+// imports this package.
+type damage = struct {
+	From, To log.Position
+	Cause    *log.CorruptError
+}
+
+// WithoutDamage reads the first size bytes of a .log, leaving out the ranges in damaged,
+// which must be in order. It reads nothing from file that it does not return.
+func WithoutDamage[D ~damage](file io.ReaderAt, size int64, damaged []D) io.Reader {
+	var kept []io.Reader
+	from := int64(0)
+	for _, d := range damaged {
+		kept = append(kept, vfs.Section(file, from, damage(d).From.Byte-from))
+		from = damage(d).To.Byte
+	}
+	return io.MultiReader(append(kept, vfs.Section(file, from, size-from))...)
+}
