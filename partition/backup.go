@@ -161,7 +161,7 @@ func writeCopy(to *segment.Dir, stored storedSettings, fill func(*segment.Dir) (
 	if entries := what.inherited.From(c.Start); len(entries) > 0 {
 		end := entries[len(entries)-1].Next
 		c.Cold = coldMarks{LocalStart: end, Published: end, End: end, Serial: int64(len(entries))}
-		if _, err := cold.WriteManifest(filepath.Join(to.Path, manifestName), cold.Home{Label: what.label, ID: c.ID}, c.Cold.Serial, entries); err != nil {
+		if _, err := cold.WriteManifest(filepath.Join(to.Path, manifestName), cold.Prefix{Label: what.label, ID: c.ID}, c.Cold.Serial, entries); err != nil {
 			return err
 		}
 	}

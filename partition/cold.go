@@ -25,12 +25,12 @@ const manifestName = cold.ManifestName
 // ascending order, and mean nothing at or below the start.
 type coldMarks struct {
 	LocalStart, Published, End int64
-	// Serial numbers the manifest's last entry, and Edition the last archive begun.
-	Serial, Edition int64
+	// Serial numbers the manifest's last entry, and Version the last archive begun.
+	Serial, Version int64
 }
 
 // used reports whether there must be a manifest.
-func (m *coldMarks) used() bool { return m.Serial > 0 || m.Edition > 0 }
+func (m *coldMarks) used() bool { return m.Serial > 0 || m.Version > 0 }
 
 // lower forgets the uploads from a segment on.
 func (m *coldMarks) lower(base int64) {
@@ -50,9 +50,9 @@ type coldTier struct {
 	cutting sync.Mutex // held for a whole TruncateFrom
 	pass    gate       // held for a whole Retain
 
-	talk      gate          // held to audit and to publish; guards the next four
-	audited   bool          // the store was found to be this partition's
-	published *cold.Archive // the last, if it is known to be in the store
+	talk      gate                 // held to audit and to publish; guards the next four
+	audited   bool                 // the store was found to be this partition's
+	published *cold.RemoteManifest // the last, if it is known to be in the store
 	version   archiveVersion
 	note      []byte // of the archive that the audit found
 
@@ -135,7 +135,7 @@ func (p *Partition) needStore(v *view, offset int64) error {
 func (p *Partition) readManifest(s *survey) (err error) {
 	c := &s.checkpoint
 	if !c.Cold.used() {
-		s.manifest.Home = cold.NewHome(p.dir.Path, c.ID)
+		s.manifest.Prefix = cold.NewPrefix(p.dir.Path, c.ID)
 		return nil
 	}
 	s.manifest, s.uploaded, err = cold.ReadManifest(p.path(manifestName), c.ID, c.Cold.Serial, c.Start, c.Cold.End)
@@ -146,7 +146,7 @@ func (p *Partition) readManifest(s *survey) (err error) {
 // disk may be full by the time of the first upload.
 func (p *Partition) openManifest(s *survey) {
 	m := s.manifest
-	if found, err := cold.OpenManifest(p.path(manifestName)); m.Size == 0 && err == nil && found.Home == m.Home {
+	if found, err := cold.OpenManifest(p.path(manifestName)); m.Size == 0 && err == nil && found.Prefix == m.Prefix {
 		m = found
 	}
 	p.setManifestLocked(m)
@@ -170,7 +170,7 @@ func (p *Partition) growManifestLocked() error {
 	if !low {
 		return nil
 	}
-	m, err := cold.WriteManifest(p.path(manifestName), p.cold.manifest.Home, serial, p.view.Load().uploaded)
+	m, err := cold.WriteManifest(p.path(manifestName), p.cold.manifest.Prefix, serial, p.view.Load().uploaded)
 	if err != nil && some {
 		return nil // which is what the spare room is for
 	} else if err != nil {

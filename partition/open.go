@@ -154,7 +154,7 @@ func (p *Partition) show(s *survey) {
 	p.updateViewLocked(func(v *view) {
 		v.segments, v.start = s.segments(), c.Start
 		v.cutting = s.cutting && p.opts.ReadOnly
-		v.uploaded, v.home, v.hasManifest = s.uploaded, s.manifest.Home, c.Cold.used()
+		v.uploaded, v.home, v.hasManifest = s.uploaded, s.manifest.Prefix, c.Cold.used()
 		switch {
 		case len(s.tail) == 0: // the survey failed, and the view only serves to close what it found
 		case v.history == nil:

@@ -38,13 +38,13 @@ func (p *Partition) audit(ctx context.Context) error {
 // recallNote lets a topic's partition that is opened by itself go on saying whose it
 // is. It needs cold.talk.
 func (p *Partition) recallNote(ctx context.Context, listing []tier.Object) error {
-	last, found := cold.Editions(listing)[p.view.Load().home]
-	if _, inTopic := p.opts.Tier.(cold.Noted); inTopic || !found {
+	last, found := cold.LatestManifests(listing)[p.view.Load().home]
+	if _, inTopic := p.opts.Tier.(cold.TopicStore); inTopic || !found {
 		return nil
 	}
 	a, err := p.cold.store.Fetch(ctx, last)
 	if err == nil {
-		p.cold.note = a.Note
+		p.cold.note = a.TopicMetadata
 	} else if errors.Is(err, ErrCorrupt) {
 		return nil // an archive without the note is better than one that cannot be read
 	}
@@ -60,7 +60,7 @@ func (p *Partition) inspect(ctx context.Context) (listing []tier.Object, damage,
 	if listing, err = p.cold.store.List(ctx, home.String()+"/"); err != nil {
 		return nil, nil, err
 	}
-	edition := cold.Editions(listing)[home].Number
+	edition := cold.LatestManifests(listing)[home].Number
 	if edition == 0 && !p.cold.trusted {
 		if err := p.checkInheritance(ctx); err != nil {
 			return nil, nil, err
@@ -75,7 +75,7 @@ func (p *Partition) inspect(ctx context.Context) (listing []tier.Object, damage,
 	own := slices.DeleteFunc(slices.Clone(v.uploaded), func(e cold.Entry) bool { return e.Owner != home.ID })
 	lacking, local := cold.Entries(own.Lacking(home.Label, listing)), v.segments[0].Base()
 	switch {
-	case edition > marks.Edition:
+	case edition > marks.Version:
 		err = fmt.Errorf("the store has a later state of %v than this directory, which must be a copy of its files or an old snapshot; "+
 			"use Restore for the later state, or Backup for a partition that goes on from this one", home)
 	case p.cold.trusted:
@@ -85,7 +85,7 @@ func (p *Partition) inspect(ctx context.Context) (listing []tier.Object, damage,
 	if p.cold.disowned.Store(err != nil); err != nil {
 		return nil, nil, err
 	}
-	if a := p.cold.published; a != nil && edition < a.Edition {
+	if a := p.cold.published; a != nil && edition < a.Version {
 		p.cold.published = nil
 	}
 	if again := lacking.From(local); len(again) > 0 {
@@ -111,7 +111,7 @@ func (p *Partition) checkInheritance(ctx context.Context) error {
 		if e.Owner == v.home.ID {
 			continue
 		}
-		listing, err := p.cold.store.List(ctx, cold.Home{Label: v.home.Label, ID: e.Owner}.String()+"/")
+		listing, err := p.cold.store.List(ctx, cold.Prefix{Label: v.home.Label, ID: e.Owner}.String()+"/")
 		if err == nil && len(listing) == 0 {
 			return p.errOtherStore(e.Name(v.home.Label), e.Base)
 		}
@@ -186,15 +186,15 @@ func (p *Partition) publish(ctx context.Context) (err error) {
 }
 
 // nextArchive returns nil if the last is up to date.
-func (p *Partition) nextArchive() (*cold.Archive, archiveVersion, error) {
+func (p *Partition) nextArchive() (*cold.RemoteManifest, archiveVersion, error) {
 	p.upkeep.mu.Lock()
 	defer p.upkeep.mu.Unlock()
 	v, marks := p.view.Load(), p.coldMarks()
-	extras := cold.Extras{Settings: p.settings.current().stored.encode(), Cursors: p.cursors.all(), Note: p.cold.note}
-	if store, ok := p.opts.Tier.(cold.Noted); ok {
-		extras.Note = store.Note()
+	extras := cold.Extras{Settings: p.settings.current().stored.encode(), Cursors: p.cursors.all(), TopicMetadata: p.cold.note}
+	if store, ok := p.opts.Tier.(cold.TopicStore); ok {
+		extras.TopicMetadata = store.TopicMetadata()
 	}
-	version := archiveVersion{v.start, v.uploadedEnd(), marks.Serial, string(extras.Settings), string(extras.Note)}
+	version := archiveVersion{v.start, v.uploadedEnd(), marks.Serial, string(extras.Settings), string(extras.TopicMetadata)}
 	if err := p.writable(); err != nil || p.cold.published != nil && version == p.cold.version {
 		return nil, version, err
 	}
@@ -203,12 +203,12 @@ func (p *Partition) nextArchive() (*cold.Archive, archiveVersion, error) {
 			return nil, version, err
 		}
 	}
-	marks.Edition++
+	marks.Version++
 	if err := p.commitColdLocked(marks, nil); err != nil {
 		return nil, version, err
 	}
-	a := &cold.Archive{Home: v.home, Entries: v.uploaded, Extras: extras}
-	a.Facts = cold.Facts{Edition: marks.Edition, Start: v.start, Generation: v.history.generation, Time: p.now(), OwnFrom: p.ownFrom()}
+	a := &cold.RemoteManifest{Prefix: v.home, Entries: v.uploaded, Extras: extras}
+	a.Facts = cold.Facts{Version: marks.Version, Start: v.start, Generation: v.history.generation, Time: p.now(), OwnFrom: p.ownFrom()}
 	p.tail.mu.Lock()
 	defer p.tail.mu.Unlock()
 	a.LastWrite = p.tail.lastWrite

@@ -11,12 +11,12 @@ import (
 
 // findArchive returns the store's archive of the partition with an identity, or nil.
 // It lists the whole store, as the label may have been lost with the manifest.
-func (p *Partition) findArchive(ctx context.Context, id [16]byte) (*cold.Archive, error) {
+func (p *Partition) findArchive(ctx context.Context, id [16]byte) (*cold.RemoteManifest, error) {
 	listing, err := p.cold.store.List(ctx, "")
 	if err != nil {
 		return nil, err
 	}
-	for home, edition := range cold.Editions(listing) {
+	for home, edition := range cold.LatestManifests(listing) {
 		if home.ID == id {
 			return p.cold.store.Fetch(ctx, edition)
 		}
@@ -31,7 +31,7 @@ func (p *Partition) repairManifest(ctx context.Context, s *survey, report *Repor
 		return cause
 	}
 	c := s.checkpoint
-	home, entries := cold.NewHome(p.dir.Path, c.ID), cold.Entries(nil)
+	home, entries := cold.NewPrefix(p.dir.Path, c.ID), cold.Entries(nil)
 	if needed := c.Cold.LocalStart > c.Start; needed || p.opts.Tier != nil {
 		a, err := p.findArchive(ctx, c.ID)
 		switch {
@@ -39,7 +39,7 @@ func (p *Partition) repairManifest(ctx context.Context, s *survey, report *Repor
 			return errors.Join(cause, err)
 		case a != nil:
 			uncut := c.lowestCutSince(a.Generation)
-			home, entries = a.Home, p.stillTrue(a, c.Cold.LocalStart, uncut).Below(c.Cold.End).From(c.Start)
+			home, entries = a.Prefix, p.stillTrue(a, c.Cold.LocalStart, uncut).Below(c.Cold.End).From(c.Start)
 		}
 		if !entries.Below(c.Cold.LocalStart).Cover(c.Start, c.Cold.LocalStart) {
 			return fmt.Errorf("%w, and this store has no copy of it; give the log's own store, or make the backup or the restore again", cause)
@@ -63,8 +63,8 @@ func (p *Partition) repairManifest(ctx context.Context, s *survey, report *Repor
 // stillTrue returns the archive's entries that no truncation has outdated: those below
 // the first local segment, and up to the last that a local seal bears out. One without a
 // seal also counts if it lies below uncut, where no truncation since has reached.
-func (p *Partition) stillTrue(a *cold.Archive, local, uncut int64) cold.Entries {
-	dir, end := segment.Dir{Path: p.dir.Path, ID: a.Home.ID}, local
+func (p *Partition) stillTrue(a *cold.RemoteManifest, local, uncut int64) cold.Entries {
+	dir, end := segment.Dir{Path: p.dir.Path, ID: a.Prefix.ID}, local
 	for _, e := range a.Entries.From(local) {
 		seg, err := dir.Sealed(e.Base)
 		if err == nil && seg.Info() != e.Info {
@@ -84,7 +84,7 @@ func (p *Partition) recallCold(ctx context.Context, l listing, c *checkpoint) er
 		return nil
 	}
 	if m, err := cold.OpenManifest(p.path(manifestName)); err == nil {
-		c.ID = m.Home.ID
+		c.ID = m.Prefix.ID
 	} else if errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
@@ -100,11 +100,11 @@ func (p *Partition) recallCold(ctx context.Context, l listing, c *checkpoint) er
 	// The segment before the first local one was published before it was evicted.
 	if below := cold.Recorded(p.path(manifestName)).Below(first); len(below) > 0 && !p.cold.trusted {
 		if e := below[len(below)-1]; e.Next == first && first > a.Start && !knows(a, e) {
-			return errOldCopy(e, a.Home.Label, "no archive with this object")
+			return errOldCopy(e, a.Prefix.Label, "no archive with this object")
 		}
 	}
 	entries := p.stillTrue(a, first, 0)
-	c.Generation, c.Cold = a.Generation+1, coldMarks{Serial: int64(len(entries)), Edition: a.Edition}
+	c.Generation, c.Cold = a.Generation+1, coldMarks{Serial: int64(len(entries)), Version: a.Version}
 	c.Start, c.OwnFrom = max(c.Start, min(a.Start, c.Mark.Offset)), min(c.OwnFrom, a.OwnFrom)
 	if evicted := entries.Below(first); len(evicted) > 0 {
 		c.Start, c.DenseFrom, c.Cold.LocalStart = a.Start, max(c.DenseFrom, denseFrom(evicted)), evicted[len(evicted)-1].Next
@@ -112,7 +112,7 @@ func (p *Partition) recallCold(ctx context.Context, l listing, c *checkpoint) er
 	if n := len(entries); n > 0 {
 		c.Cold.Published, c.Cold.End = entries[n-1].Next, entries[n-1].Next
 	}
-	if _, err := cold.WriteManifest(p.path(manifestName), a.Home, c.Cold.Serial, entries); err != nil {
+	if _, err := cold.WriteManifest(p.path(manifestName), a.Prefix, c.Cold.Serial, entries); err != nil {
 		return err
 	}
 	return p.syncer.dir.Sync()

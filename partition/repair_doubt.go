@@ -43,8 +43,8 @@ func (p *Partition) confirmMissing(ctx context.Context, objects ...*object) erro
 }
 
 // checkKnown refuses a store that lacks a published object, unless it once had it.
-func (p *Partition) checkKnown(e cold.Entry, archives []*cold.Archive) error {
-	if p.cold.trusted || e.Base >= p.coldMarks().Published || slices.ContainsFunc(archives, func(a *cold.Archive) bool { return knows(a, e) }) {
+func (p *Partition) checkKnown(e cold.Entry, archives []*cold.RemoteManifest) error {
+	if p.cold.trusted || e.Base >= p.coldMarks().Published || slices.ContainsFunc(archives, func(a *cold.RemoteManifest) bool { return knows(a, e) }) {
 		return nil
 	}
 	return errOldCopy(e, p.view.Load().home.Label, "neither this object nor an archive with it")
@@ -52,8 +52,8 @@ func (p *Partition) checkKnown(e cold.Entry, archives []*cold.Archive) error {
 
 // knows reports whether an archive shows that its store once had an object: it names
 // it, or is that of an owner that has dropped it since.
-func knows(a *cold.Archive, e cold.Entry) bool {
-	return slices.Contains(a.Entries, e) || a.Home.ID == e.Owner && e.Next <= a.Start
+func knows(a *cold.RemoteManifest, e cold.Entry) bool {
+	return slices.Contains(a.Entries, e) || a.Prefix.ID == e.Owner && e.Next <= a.Start
 }
 
 func errOldCopy(e cold.Entry, label, has string) error {
@@ -89,7 +89,7 @@ func (p *Partition) refuseOldCopy(ctx context.Context) error {
 
 // relatedArchives returns those that can be read of this partition, its originals and its
 // copies. It audits the store again, as its volume may have gone.
-func (p *Partition) relatedArchives(ctx context.Context) ([]*cold.Archive, error) {
+func (p *Partition) relatedArchives(ctx context.Context) ([]*cold.RemoteManifest, error) {
 	if err := p.inspectNow(ctx); err != nil {
 		return nil, err
 	}

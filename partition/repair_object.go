@@ -75,7 +75,7 @@ func verifyTwice(ctx context.Context, stream *cold.Stream, label string, entries
 	}
 	if (first.Stale == nil) != (second.Stale == nil) ||
 		!slices.EqualFunc(first.Damage, second.Damage, func(a, b segment.Damage) bool { return a.From == b.From && a.To == b.To }) {
-		return second, cold.Fickle(entries[0].Name(label))
+		return second, cold.InconsistentDownload(entries[0].Name(label))
 	}
 	return second, nil
 }

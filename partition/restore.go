@@ -26,8 +26,8 @@ type Archive struct {
 	Time time.Time
 }
 
-func describeArchive(a *cold.Archive) Archive {
-	d := Archive{Name: a.Home.String(), StartOffset: a.Start, EndOffset: a.End(), Segments: len(a.Entries), Time: log.Time(a.Time)}
+func describeArchive(a *cold.RemoteManifest) Archive {
+	d := Archive{Name: a.Prefix.String(), StartOffset: a.Start, EndOffset: a.End(), Segments: len(a.Entries), Time: log.Time(a.Time)}
 	for i := range a.Entries {
 		d.Bytes += a.Entries[i].Size
 	}
@@ -51,14 +51,14 @@ func Archives(ctx context.Context, store tier.Store, name string) ([]Archive, er
 var errNilStore = errors.New("the store is nil")
 
 // fetchArchives returns those that it can read, also with an error.
-func fetchArchives(ctx context.Context, store tier.Store, name string) ([]*cold.Archive, error) {
+func fetchArchives(ctx context.Context, store tier.Store, name string) ([]*cold.RemoteManifest, error) {
 	if store == nil {
 		return nil, errNilStore
 	}
 	if name = strings.TrimSuffix(name, "/"); name != "" {
 		name += "/"
 	}
-	return cold.Store{Tier: store}.Archives(ctx, name, func(string) bool { return true })
+	return cold.Store{Tier: store}.RemoteManifests(ctx, name, func(string) bool { return true })
 }
 
 // Restore makes a partition in dir, which must be empty or absent, from a store
@@ -79,12 +79,12 @@ func Restore(ctx context.Context, store tier.Store, name, dir string) (Archive, 
 	return describeArchive(a), nil
 }
 
-func restore(ctx context.Context, store tier.Store, name, dir string) (a *cold.Archive, err error) {
+func restore(ctx context.Context, store tier.Store, name, dir string) (a *cold.RemoteManifest, err error) {
 	if dir, err = copyPath(dir); err != nil {
 		return nil, err
 	}
 	if name == "" {
-		name = cold.NewHome(dir, [16]byte{}).Label
+		name = cold.NewPrefix(dir, [16]byte{}).Label
 	}
 	found, err := fetchArchives(ctx, store, name)
 	switch {
@@ -95,12 +95,12 @@ func restore(ctx context.Context, store tier.Store, name, dir string) (a *cold.A
 	case len(found) > 1:
 		var choices strings.Builder
 		for _, a := range found {
-			fmt.Fprintf(&choices, "\n  %v has offsets [%d, %d) as of %s", a.Home, a.Start, a.End(), log.Time(a.Time).UTC().Format(time.RFC3339))
+			fmt.Fprintf(&choices, "\n  %v has offsets [%d, %d) as of %s", a.Prefix, a.Start, a.End(), log.Time(a.Time).UTC().Format(time.RFC3339))
 		}
 		return nil, fmt.Errorf("the store has %d partitions named %q; give the whole name of one:%s", len(found), name, &choices)
 	}
 	a = found[0]
-	stored, err := decodeSettings(a.Home.String(), a.Settings)
+	stored, err := decodeSettings(a.Prefix.String(), a.Settings)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +113,7 @@ func restore(ctx context.Context, store tier.Store, name, dir string) (a *cold.A
 		if err == nil {
 			err = active.Close()
 		}
-		return copied{checkpoint: c, cursors: a.Cursors, label: a.Home.Label, inherited: a.Entries}, err
+		return copied{checkpoint: c, cursors: a.Cursors, label: a.Prefix.Label, inherited: a.Entries}, err
 	})
 }
 
@@ -132,7 +132,7 @@ func denseFrom(entries cold.Entries) (offset int64) {
 // the objects any more. If it is interrupted, run it again. If the store has nothing
 // of that name, the error is ErrNotFound.
 func Purge(ctx context.Context, store tier.Store, name string) error {
-	home, ok := cold.ParseHome(name)
+	home, ok := cold.ParsePrefix(name)
 	switch {
 	case store == nil:
 		return opError("purge", name, errNilStore)

@@ -71,7 +71,7 @@ func (p *Partition) uploadBacklog(ctx context.Context) (uploaded, evicted int, e
 		if seg.Base() >= until || !seg.Finished() {
 			return uploaded, evicted, nil
 		}
-		if unpublished > 16*cold.ArchiveBytes(len(v.uploaded))+4<<20 { // so archives add little to the traffic
+		if unpublished > 16*cold.RemoteManifestBytes(len(v.uploaded))+4<<20 { // so archives add little to the traffic
 			if err := p.publish(ctx); err != nil {
 				return uploaded, evicted, err
 			}

@@ -23,7 +23,7 @@ type view struct {
 
 	// uploaded runs from the start, and at least up to the first local segment.
 	uploaded    cold.Entries
-	home        cold.Home
+	home        cold.Prefix
 	hasManifest bool
 }
 

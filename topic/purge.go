@@ -33,7 +33,7 @@ func (c catalog) removePartition(topic string, n int) error {
 	manifest := filepath.Join(path, cold.ManifestName)
 	m, err := cold.OpenManifest(manifest)
 	if err == nil {
-		err = vfs.At(path).Rename(manifest, c.join(purgeName(m.Home.ID, purgeSuffix)))
+		err = vfs.At(path).Rename(manifest, c.join(purgeName(m.Prefix.ID, purgeSuffix)))
 	}
 	if err == nil {
 		err = vfs.SyncDir(string(c))
@@ -92,12 +92,12 @@ func (d *Dir) purgeOne(ctx context.Context, path, only string) (empty bool, err 
 	if exists, _ := vfs.Exists(path); err != nil && exists {
 		return false, err
 	}
-	topic, n, _ := parsePartitionName(m.Home.Label)
+	topic, n, _ := parsePartitionName(m.Prefix.Label)
 	if err != nil || only != "" && topic != only {
 		return false, nil
 	}
-	purged := d.catalog.join(purgeName(m.Home.ID, purgedSuffix))
-	err = cold.Store{Tier: d.opts.forPartition(topic, n).Tier}.Purge(ctx, m.Home, func() error {
+	purged := d.catalog.join(purgeName(m.Prefix.ID, purgedSuffix))
+	err = cold.Store{Tier: d.opts.forPartition(topic, n).Tier}.Purge(ctx, m.Prefix, func() error {
 		if path != purged {
 			if err := vfs.At(path).Rename(path, purged); err != nil && !errors.Is(err, fs.ErrNotExist) { // another purge got there first
 				return err
@@ -113,8 +113,8 @@ func (d *Dir) purgeOne(ctx context.Context, path, only string) (empty bool, err 
 		return false, vfs.Remove(purged) // if a crash brings it back, the purge is just made again
 	case err != nil:
 		return false, err
-	case bytes.Count(data, m.Home.ID[:]) > 1: // in the header, and as the owner of each segment that it uploaded
-		return false, fmt.Errorf("%w: this one has nothing of %v; if its objects are gone already, remove %s", errOtherStore, m.Home, path)
+	case bytes.Count(data, m.Prefix.ID[:]) > 1: // in the header, and as the owner of each segment that it uploaded
+		return false, fmt.Errorf("%w: this one has nothing of %v; if its objects are gone already, remove %s", errOtherStore, m.Prefix, path)
 	}
 	return true, nil
 }

@@ -47,7 +47,7 @@ func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	archives := make([]*cold.Archive, e.Partitions)
+	archives := make([]*cold.RemoteManifest, e.Partitions)
 	err = inParallel(0, e.Partitions, func(n int) (err error) {
 		own, err := d.findArchives(ctx, name, n, partitionName(name, n)+"/")
 		if err == nil {
@@ -70,7 +70,7 @@ func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
 		if archives[n] == nil { // it never had a pass, so it uploaded nothing
 			return d.createPartition(name, n, nil)
 		}
-		_, err := partition.Restore(ctx, cold.Holding(archives[n]), archives[n].Home.String(), d.catalog.partitionPath(name, n))
+		_, err := partition.Restore(ctx, cold.Prefetched(archives[n]), archives[n].Prefix.String(), d.catalog.partitionPath(name, n))
 		return err
 	})
 	if err != nil {
@@ -97,14 +97,14 @@ func (d *Dir) beginRestore(name string) ([]string, error) {
 }
 
 // checkNotOwed refuses an archive if the next pass would delete it, or what it inherits.
-func checkNotOwed(a *cold.Archive, files []string) error {
-	owners := map[[16]byte]bool{a.Home.ID: true}
+func checkNotOwed(a *cold.RemoteManifest, files []string) error {
+	owners := map[[16]byte]bool{a.Prefix.ID: true}
 	for i := range a.Entries {
 		owners[a.Entries[i].Owner] = true
 	}
 	for id := range owners {
 		if slices.Contains(files, purgeName(id, purgeSuffix)) || slices.Contains(files, purgeName(id, purgedSuffix)) {
-			return fmt.Errorf("%w: %v was deleted from this directory, and the next pass deletes its objects", ErrNotFound, cold.Home{Label: a.Home.Label, ID: id})
+			return fmt.Errorf("%w: %v was deleted from this directory, and the next pass deletes its objects", ErrNotFound, cold.Prefix{Label: a.Prefix.Label, ID: id})
 		}
 	}
 	return nil
@@ -112,7 +112,7 @@ func checkNotOwed(a *cold.Archive, files []string) error {
 
 // archived is a partition in a store, and what it knew of its topic, if anything.
 type archived struct {
-	*cold.Archive
+	*cold.RemoteManifest
 	topic entry
 }
 
@@ -122,18 +122,18 @@ func (d *Dir) findArchives(ctx context.Context, name string, n int, prefix strin
 	if store == nil {
 		return nil, errors.New("there is no store to restore from; set Options.Defaults.Tier (--tier)")
 	}
-	all, err := cold.Store{Tier: store}.Archives(ctx, prefix, func(label string) bool {
+	all, err := cold.Store{Tier: store}.RemoteManifests(ctx, prefix, func(label string) bool {
 		topic, _, ok := parsePartitionName(label)
 		return ok && topic == name
 	})
 	for _, a := range all {
 		var e entry
-		if len(a.Note) > 0 {
+		if len(a.TopicMetadata) > 0 {
 			var err error
-			if e, err = decodeEntry("the archive of "+a.Home.String(), a.Note); err != nil {
+			if e, err = decodeEntry("the archive of "+a.Prefix.String(), a.TopicMetadata); err != nil {
 				return nil, err
 			} else if e.Partitions == 0 {
-				return nil, fmt.Errorf("%w in the archive of %v: it does not describe a topic", partition.ErrCorrupt, a.Home)
+				return nil, fmt.Errorf("%w in the archive of %v: it does not describe a topic", partition.ErrCorrupt, a.Prefix)
 			}
 		}
 		found = append(found, archived{a, e})
@@ -168,7 +168,7 @@ func chooseTopic(name, id string, found []archived) (entry, error) {
 
 // tracePartition is choosePartition among own, but where a copy's partition has
 // published nothing, it goes on to the topic that was copied, which it finds in all.
-func tracePartition(e entry, n int, own, all []archived) (*cold.Archive, error) {
+func tracePartition(e entry, n int, own, all []archived) (*cold.RemoteManifest, error) {
 	for range all { // so a cycle ends
 		if a, err := choosePartition(e.ID, own); a != nil || err != nil || n >= e.Copied {
 			return a, err
@@ -184,18 +184,18 @@ func tracePartition(e entry, n int, own, all []archived) (*cold.Archive, error) 
 
 // choosePartition returns the latest archive of a topic's partition, or nil. One that
 // has published only while opened by itself does not say whose it is.
-func choosePartition(id string, found []archived) (*cold.Archive, error) {
+func choosePartition(id string, found []archived) (*cold.RemoteManifest, error) {
 	for _, a := range slices.Backward(found) {
 		if a.topic.ID == id {
-			return a.Archive, nil
+			return a.RemoteManifest, nil
 		}
 	}
 	switch unclaimed := slices.DeleteFunc(slices.Clone(found), func(a archived) bool { return a.topic.ID != "" }); {
 	case len(unclaimed) == 0:
 		return nil, nil
 	case len(found) == 1:
-		return found[0].Archive, nil
+		return found[0].RemoteManifest, nil
 	default:
-		return nil, fmt.Errorf("the store does not say whether %v is of this topic; restore the partitions one by one", unclaimed[0].Home)
+		return nil, fmt.Errorf("the store does not say whether %v is of this topic; restore the partitions one by one", unclaimed[0].Prefix)
 	}
 }

@@ -20,7 +20,7 @@ func (t *Topic) partitionOptions(n int, owned bool) partition.Options {
 		}
 	}
 	if opts.Tier != nil {
-		opts.Tier = cold.Noted{Store: opts.Tier, Note: func() json.RawMessage {
+		opts.Tier = cold.TopicStore{Store: opts.Tier, TopicMetadata: func() json.RawMessage {
 			note, _ := json.Marshal(&t.state.Load().entry) // cannot fail
 			return note
 		}}

@@ -21,53 +21,55 @@ import (
 
 const archiveKind sidefile.Kind = "ARCH"
 
-// Archive is the copy of a manifest that the store holds, with all else that it
+// RemoteManifest is the copy of a manifest that the store holds, with all else that it
 // takes to make the partition again. Of a home's archives the last edition counts.
 //
 // Its payload is the Facts, a u32 count, the entries, and the Extras as JSON.
-type Archive struct {
-	Home Home
+type RemoteManifest struct {
+	Prefix Prefix
 	Facts
 	Entries Entries
 	Extras
 }
 
-// Facts are the fixed part of an Archive. Times are in milliseconds.
+// Facts are the fixed part of an RemoteManifest. Times are in milliseconds.
 type Facts struct {
-	Edition, Start  int64
+	Version, Start  int64
 	Generation      uint64
 	Time, LastWrite int64
 	OwnFrom         int64 // as in the partition's checkpoint
 }
 
-// Extras are the rest of an Archive.
+// Extras are the rest of an RemoteManifest.
 type Extras struct {
-	Settings json.RawMessage  `json:"settings"`
-	Cursors  map[string]int64 `json:"cursors"`
-	Note     json.RawMessage  `json:"note,omitempty"`
+	Settings      json.RawMessage  `json:"settings"`
+	Cursors       map[string]int64 `json:"cursors"`
+	TopicMetadata json.RawMessage  `json:"note,omitempty"`
 }
 
-// Noted is a store under which a partition adds a note to its archives.
-type Noted struct {
+// TopicStore is a store under which a partition adds a note to its archives.
+type TopicStore struct {
 	tier.Store
-	Note func() json.RawMessage
+	TopicMetadata func() json.RawMessage
 }
 
 // End is one past the last offset that the archive holds.
-func (a *Archive) End() int64 {
+func (a *RemoteManifest) End() int64 {
 	if len(a.Entries) == 0 {
 		return a.Start
 	}
 	return a.Entries[len(a.Entries)-1].Next
 }
 
-func (a *Archive) name() string { return fmt.Sprintf("%v/%020d%s", a.Home, a.Edition, archiveSuffix) }
+func (a *RemoteManifest) name() string {
+	return fmt.Sprintf("%v/%020d%s", a.Prefix, a.Version, archiveSuffix)
+}
 
-// ArchiveBytes is about the size of an archive of so many entries.
-func ArchiveBytes(entries int) int64 { return int64(entries) * entrySize }
+// RemoteManifestBytes is about the size of an archive of so many entries.
+func RemoteManifestBytes(entries int) int64 { return int64(entries) * entrySize }
 
 // Publish stores and verifies an archive.
-func (s Store) Publish(ctx context.Context, a *Archive) error {
+func (s Store) Publish(ctx context.Context, a *RemoteManifest) error {
 	payload := binary.BigEndian.AppendUint32(sidefile.Encode(nil, &a.Facts), uint32(len(a.Entries)))
 	for i := range a.Entries {
 		payload = sidefile.Encode(payload, &a.Entries[i])
@@ -81,41 +83,41 @@ func (s Store) Publish(ctx context.Context, a *Archive) error {
 }
 
 // parseArchiveName reports whether an object is an archive, finished or not.
-func parseArchiveName(name string) (home Home, edition int64, ok bool) {
+func parseArchiveName(name string) (home Prefix, edition int64, ok bool) {
 	number, isArchive := strings.CutSuffix(path.Base(name), archiveSuffix)
 	edition, err := strconv.ParseInt(number, 10, 64)
-	home, ok = ParseHome(path.Dir(name))
+	home, ok = ParsePrefix(path.Dir(name))
 	return home, edition, ok && isArchive && err == nil
 }
 
-// Edition is an archive in a listing.
-type Edition struct {
+// Version is an archive in a listing.
+type Version struct {
 	Number int64
 	object tier.Object
 }
 
-// Editions returns the last edition of each home in a listing.
-func Editions(listing []tier.Object) map[Home]Edition {
-	last := map[Home]Edition{}
+// LatestManifests returns the last edition of each home in a listing.
+func LatestManifests(listing []tier.Object) map[Prefix]Version {
+	last := map[Prefix]Version{}
 	for _, o := range listing {
 		if home, number, ok := parseArchiveName(o.Name); ok && !o.Unfinished && number > last[home].Number {
-			last[home] = Edition{number, o}
+			last[home] = Version{number, o}
 		}
 	}
 	return last
 }
 
-// Archives returns the last archive of each home under a prefix whose label is wanted,
+// RemoteManifests returns the last archive of each home under a prefix whose label is wanted,
 // in the order of their names. With an error, it returns those that it could read.
-func (s Store) Archives(ctx context.Context, prefix string, wanted func(label string) bool) (found []*Archive, err error) {
+func (s Store) RemoteManifests(ctx context.Context, prefix string, wanted func(label string) bool) (found []*RemoteManifest, err error) {
 	if h, ok := s.Tier.(holding); ok {
-		return []*Archive{h.archive}, nil
+		return []*RemoteManifest{h.archive}, nil
 	}
 	listing, err := s.List(ctx, prefix)
 	if err != nil {
 		return nil, err
 	}
-	for home, edition := range Editions(listing) {
+	for home, edition := range LatestManifests(listing) {
 		if wanted(home.Label) && !errors.Is(err, ErrUnavailable) {
 			a, fetchErr := s.Fetch(ctx, edition)
 			if err = errors.Join(err, fetchErr); fetchErr == nil {
@@ -123,33 +125,33 @@ func (s Store) Archives(ctx context.Context, prefix string, wanted func(label st
 			}
 		}
 	}
-	slices.SortFunc(found, func(a, b *Archive) int { return strings.Compare(a.Home.String(), b.Home.String()) })
+	slices.SortFunc(found, func(a, b *RemoteManifest) int { return strings.Compare(a.Prefix.String(), b.Prefix.String()) })
 	return found, err
 }
 
-// Holding returns a store that serves only Archives, with one that was fetched
+// Prefetched returns a store that serves only RemoteManifests, with one that was fetched
 // already. A restore from it makes no request.
-func Holding(a *Archive) tier.Store { return holding{archive: a} }
+func Prefetched(a *RemoteManifest) tier.Store { return holding{archive: a} }
 
 type holding struct {
 	tier.Store
-	archive *Archive
+	archive *RemoteManifest
 }
 
 // Fetch reads an archive. It believes in damage only if a second download has the same.
-func (s Store) Fetch(ctx context.Context, edition Edition) (*Archive, error) {
+func (s Store) Fetch(ctx context.Context, edition Version) (*RemoteManifest, error) {
 	a, first, err := s.download(ctx, edition.object)
 	if !errors.Is(err, log.ErrCorrupt) {
 		return a, err
 	}
 	a, second, err := s.download(ctx, edition.object)
 	if errors.Is(err, log.ErrCorrupt) && !bytes.Equal(first, second) {
-		return nil, Fickle(edition.object.Name)
+		return nil, InconsistentDownload(edition.object.Name)
 	}
 	return a, err
 }
 
-func (s Store) download(ctx context.Context, o tier.Object) (*Archive, []byte, error) {
+func (s Store) download(ctx context.Context, o tier.Object) (*RemoteManifest, []byte, error) {
 	data := make([]byte, min(max(o.Size, 1), 1<<30))
 	n, err := s.readAt(ctx, o.Name, -1, data, 0)
 	if err != nil {
@@ -159,9 +161,9 @@ func (s Store) download(ctx context.Context, o tier.Object) (*Archive, []byte, e
 	return a, data[:n], err
 }
 
-func decodeArchive(name string, data []byte) (*Archive, error) {
-	a := new(Archive)
-	a.Home, _, _ = parseArchiveName(name)
+func decodeArchive(name string, data []byte) (*RemoteManifest, error) {
+	a := new(RemoteManifest)
+	a.Prefix, _, _ = parseArchiveName(name)
 	var head struct {
 		Facts Facts
 		Count uint32
@@ -191,14 +193,14 @@ func decodeArchive(name string, data []byte) (*Archive, error) {
 
 // Garbage returns the names in a listing of the archive's home that it has no use
 // for. The caller knows that no upload is under way, or newer than the archive.
-func (a *Archive) Garbage(listing []tier.Object) (names []string) {
+func (a *RemoteManifest) Garbage(listing []tier.Object) (names []string) {
 	live := make(map[string]bool, len(a.Entries))
 	for i := range a.Entries {
-		live[a.Entries[i].Name(a.Home.Label)] = true
+		live[a.Entries[i].Name(a.Prefix.Label)] = true
 	}
 	for _, o := range listing {
 		_, edition, isArchive := parseArchiveName(o.Name)
-		if path.Dir(o.Name) == a.Home.String() && (isArchive && edition < a.Edition || strings.HasSuffix(o.Name, segmentSuffix) && !live[o.Name]) {
+		if path.Dir(o.Name) == a.Prefix.String() && (isArchive && edition < a.Version || strings.HasSuffix(o.Name, segmentSuffix) && !live[o.Name]) {
 			names = append(names, o.Name)
 		}
 	}
@@ -234,7 +236,7 @@ func (es Entries) AnyListed(label string, listing []tier.Object) bool {
 // Purge deletes all that is in a home. The archives go first, oldest first, so that
 // what an interruption leaves either restores as it was or not at all. It calls
 // beforeLast when one object is left, and so never for a home that is empty.
-func (s Store) Purge(ctx context.Context, home Home, beforeLast func() error) error {
+func (s Store) Purge(ctx context.Context, home Prefix, beforeLast func() error) error {
 	listing, err := s.List(ctx, home.String()+"/")
 	slices.SortFunc(listing, func(a, b tier.Object) int { return strings.Compare(a.Name, b.Name) })
 	var names []string

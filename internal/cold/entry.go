@@ -1,10 +1,10 @@
 // Package cold keeps segments in a tier.Store, for package partition: what they
 // are called, the records of which are there, and reading them back.
 //
-// A partition owns the objects under its Home:
+// A partition owns the objects under its Prefix:
 //
 //	<label>/<id>/<base>-<generation>-<digest>-<nonce>.segment   a segment.Image
-//	<label>/<id>/<edition>.manifest                             an Archive
+//	<label>/<id>/<edition>.manifest                             an RemoteManifest
 //
 // No name is put twice, so a request that lands long after its caller gave up on
 // it can harm nothing.
@@ -22,8 +22,8 @@ import (
 	"github.com/seglog/seglog/segment"
 )
 
-// Home is a partition's place in a store.
-type Home struct {
+// Prefix is a partition's place in a store.
+type Prefix struct {
 	// Label is for people: the name that the partition's directory had at first.
 	Label string
 	ID    [16]byte
@@ -31,22 +31,22 @@ type Home struct {
 
 var unsafeInLabel = regexp.MustCompile(`[^A-Za-z0-9._-]`)
 
-// NewHome returns the home for a partition in dir.
-func NewHome(dir string, id [16]byte) Home {
-	return Home{Label: unsafeInLabel.ReplaceAllString(filepath.Base(dir), "_"), ID: id}
+// NewPrefix returns the home for a partition in dir.
+func NewPrefix(dir string, id [16]byte) Prefix {
+	return Prefix{Label: unsafeInLabel.ReplaceAllString(filepath.Base(dir), "_"), ID: id}
 }
 
-// ParseHome is the inverse of String.
-func ParseHome(text string) (h Home, ok bool) {
+// ParsePrefix is the inverse of String.
+func ParsePrefix(text string) (h Prefix, ok bool) {
 	label, id, _ := strings.Cut(text, "/")
 	raw, err := hex.DecodeString(id)
 	if err != nil || len(raw) != len(h.ID) {
 		return h, false
 	}
-	return Home{Label: label, ID: [16]byte(raw)}, true
+	return Prefix{Label: label, ID: [16]byte(raw)}, true
 }
 
-func (h Home) String() string { return fmt.Sprintf("%s/%x", h.Label, h.ID) }
+func (h Prefix) String() string { return fmt.Sprintf("%s/%x", h.Label, h.ID) }
 
 // Entry is an uploaded segment. It is stored field for field.
 type Entry struct {
@@ -61,7 +61,7 @@ const segmentSuffix, archiveSuffix = ".segment", ".manifest"
 
 // Name is that of the entry's object.
 func (e *Entry) Name(label string) string {
-	return fmt.Sprintf("%v/%020d-%d-%016x-%016x%s", Home{label, e.Owner}, e.Base, e.Generation, e.Sum, e.Nonce, segmentSuffix)
+	return fmt.Sprintf("%v/%020d-%d-%016x-%016x%s", Prefix{label, e.Owner}, e.Base, e.Generation, e.Sum, e.Nonce, segmentSuffix)
 }
 
 // Entries are in order, with no holes. They are shared, so a change makes new ones.

@@ -33,7 +33,7 @@ func TestFormat1Layout(t *testing.T) {
 	require.Equal(t, fixture.Numbered(5, fixture.True, fixture.False, 8), sidefile.Encode(nil, &e))
 	require.Equal(t, "a/0000000000000009000000000000000a/00000000000000000000-11-0000000000000007-000000000000000c.segment", e.Name("a"))
 	require.Equal(t, fixture.Numbered(3), sidefile.Encode(nil, &header{ID: [16]byte{15: 1}, Before: 2}))
-	require.Equal(t, fixture.Numbered(6), sidefile.Encode(nil, &Facts{Edition: 0, Start: 1, Generation: 2, Time: 3, LastWrite: 4, OwnFrom: 5}))
+	require.Equal(t, fixture.Numbered(6), sidefile.Encode(nil, &Facts{Version: 0, Start: 1, Generation: 2, Time: 3, LastWrite: 4, OwnFrom: 5}))
 }
 
 // anyName is a store that has the same object under every name.
@@ -46,13 +46,13 @@ func (s anyName) Get(_ context.Context, _ string, at, length int64) (io.ReadClos
 	return io.NopCloser(io.NewSectionReader(bytes.NewReader(s.data), at, length)), nil
 }
 
-func fetch(ctx context.Context, name string, payload []byte) (*Archive, error) {
+func fetch(ctx context.Context, name string, payload []byte) (*RemoteManifest, error) {
 	data := archiveKind.Wrap(nil, payload)
-	return Store{anyName{data: data}}.Fetch(ctx, Edition{object: tier.Object{Name: name, Size: int64(len(data))}})
+	return Store{anyName{data: data}}.Fetch(ctx, Version{object: tier.Object{Name: name, Size: int64(len(data))}})
 }
 
 // seeds returns a store that a partition wrote, and its archive with the payload of that.
-func seeds(f *testing.F) (fixture.Files, *Archive, []byte) {
+func seeds(f *testing.F) (fixture.Files, *RemoteManifest, []byte) {
 	files := fixture.Read(f, "../../partition/testdata/format-1-tiered/store")
 	name := files.Find(f, "*/*/*.manifest")
 	payload, err := archiveKind.Unwrap(name, []byte(files[name]))
@@ -79,7 +79,7 @@ func FuzzManifest(f *testing.F) {
 		entries = sidefile.Encode(entries, &a.Entries[i])
 	}
 	for i, before := range []int64{0, math.MinInt64} { // from the second, the count of entries overflows
-		f.Add(append(sidefile.Encode(nil, &header{Before: before}), a.Home.Label...), entries, int64(len(a.Entries)+i), a.Start, a.End())
+		f.Add(append(sidefile.Encode(nil, &header{Before: before}), a.Prefix.Label...), entries, int64(len(a.Entries)+i), a.Start, a.End())
 	}
 	f.Fuzz(func(t *testing.T, head, entries []byte, serial, start, end int64) {
 		fixture.Frugal(t)
@@ -111,7 +111,7 @@ func FuzzArchive(f *testing.F) {
 			return
 		}
 		requireSane(t, a.Entries, a.Start, a.End())
-		require.Equal(t, seed.Edition, a.Edition)
+		require.Equal(t, seed.Version, a.Version)
 		for _, offset := range a.Cursors {
 			require.GreaterOrEqual(t, offset, int64(0))
 		}
@@ -122,7 +122,7 @@ func FuzzArchive(f *testing.F) {
 func FuzzLayout(f *testing.F) {
 	files, a, _ := seeds(f)
 	seed := a.Entries[0]
-	object := []byte(files[seed.Name(a.Home.Label)])
+	object := []byte(files[seed.Name(a.Prefix.Label)])
 	for _, timeBytes := range []int64{seed.TimeBytes, 1 << 30, math.MaxInt64} {
 		f.Add(seed.Base, seed.Next, seed.Size, seed.OffsetBytes, timeBytes, false, true)
 	}
@@ -138,7 +138,7 @@ func FuzzLayout(f *testing.F) {
 		}
 		source := NewSource(Store{anyName{data: object}})
 		defer source.Close()
-		stream := source.NewStream(a.Home.Label, true)
+		stream := source.NewStream(a.Prefix.Label, true)
 		found, err := stream.Verify(t.Context(), Entries{e})
 		require.NoError(t, err)
 		require.LessOrEqual(t, found.Records, seed.Next-seed.Base)

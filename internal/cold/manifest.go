@@ -32,7 +32,7 @@ var entrySize = int64(len(entryKind.Wrap(nil, make([]byte, binary.Size(Entry{}))
 // serial number. So what follows that one in the file is ignored, and damage up to
 // it is never taken for a torn write. An entry replaces all that reach its base.
 type Manifest struct {
-	Home Home
+	Prefix Prefix
 	// Size is that of the file, or zero if there is none.
 	Size int64
 
@@ -72,7 +72,7 @@ func readHeader(path string) (m Manifest, data []byte, err error) {
 	var h header
 	label, err := sidefile.Decode(path, payload, &h)
 	return Manifest{
-		Home: Home{string(label), h.ID}, Size: int64(len(data)),
+		Prefix: Prefix{string(label), h.ID}, Size: int64(len(data)),
 		path: path, entriesAt: int64(len(headerKind.Wrap(nil, payload))), before: h.Before,
 	}, data, err
 }
@@ -84,7 +84,7 @@ func ReadManifest(path string, id [16]byte, serial, start, end int64) (Manifest,
 	if err != nil {
 		return Manifest{}, nil, err
 	}
-	if m.Home.ID != id || serial < m.before || m.room(serial) < 0 {
+	if m.Prefix.ID != id || serial < m.before || m.room(serial) < 0 {
 		return Manifest{}, nil, sidefile.Corrupt(path, "it does not belong with the checkpoint")
 	}
 	entries, err := m.replay(data, serial)
@@ -126,8 +126,8 @@ func (m *Manifest) replay(data []byte, serial int64) (entries Entries, err error
 
 // WriteManifest makes a file atomically, in which the last of entries has a serial
 // number. The caller syncs the directory.
-func WriteManifest(path string, home Home, serial int64, entries Entries) (Manifest, error) {
-	m := Manifest{Home: home, path: path, before: serial - int64(len(entries))}
+func WriteManifest(path string, home Prefix, serial int64, entries Entries) (Manifest, error) {
+	m := Manifest{Prefix: home, path: path, before: serial - int64(len(entries))}
 	data := headerKind.Wrap(nil, append(sidefile.Encode(nil, &header{home.ID, m.before}), home.Label...))
 	m.entriesAt = int64(len(data))
 	for i := range entries {

@@ -67,8 +67,8 @@ func missing(name string, offset int64) error {
 	return &log.CorruptError{Path: name, Offset: offset, Reason: "the store has no such object; check that it is this log's store"}
 }
 
-// Fickle is the error for an object that came with different damage in two downloads.
-func Fickle(name string) error {
+// InconsistentDownload is the error for an object that came with different damage in two downloads.
+func InconsistentDownload(name string) error {
 	return fmt.Errorf("%w: two downloads of %s from the cold store differ", ErrUnavailable, name)
 }
 
@@ -128,7 +128,7 @@ func (s Store) put(ctx context.Context, name string, data io.ReaderAt, size int6
 }
 
 // Upload stores and verifies an image.
-func (s Store) Upload(ctx context.Context, home Home, generation uint64, image *segment.Image) (Entry, error) {
+func (s Store) Upload(ctx context.Context, home Prefix, generation uint64, image *segment.Image) (Entry, error) {
 	e := Entry{Layout: image.Layout, Owner: home.ID, Generation: generation, Nonce: rand.Uint64()}
 	return e, s.put(ctx, e.Name(home.Label), image, e.Bytes(), e.Sum)
 }
