@@ -15,6 +15,8 @@ import (
 	"github.com/klauspost/compress/snappy"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/seglog/seglog/internal/testkit/sweep"
 )
 
 func encode(tb require.TestingT, codec Codec, records ...Record) Batch {
@@ -60,10 +62,12 @@ func TestRoundTrip(t *testing.T) {
 	})
 }
 
+const xerialHeader = "\x82SNAPPY\x00\x00\x00\x00\x01\x00\x00\x00\x01"
+
 func TestKafkasFraming(t *testing.T) {
 	noise := make([]byte, 200<<10)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise[:100<<10])
-	for codec, start := range map[Codec]string{Gzip: "\x1f\x8b", Snappy: "\x82SNAPPY\x00\x00\x00\x00\x01\x00\x00\x00\x01", LZ4: "\x04\x22\x4d\x18\x60\x40\x82", Zstd: "\x28\xb5\x2f\xfd"} {
+	for codec, start := range map[Codec]string{Gzip: "\x1f\x8b", Snappy: xerialHeader, LZ4: "\x04\x22\x4d\x18\x60\x40\x82", Zstd: "\x28\xb5\x2f\xfd"} {
 		b := encode(t, codec, Record{Value: noise})
 		require.Equal(t, start, string(b[HeaderSize:][:len(start)]))
 		require.Less(t, len(b), 120<<10)
@@ -78,6 +82,41 @@ func TestKafkasFraming(t *testing.T) {
 	require.Equal(t, noise, got[0].Value)
 }
 
+// The framing is built here by hand, so that a new version of the codec module cannot
+// change the bytes on disk unnoticed.
+func TestSnappyFraming(t *testing.T) {
+	noise := make([]byte, 100<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	for name, plain := range map[string][]byte{
+		"empty": {}, "one byte": {1}, "one full block": noise[:32<<10], "incompressible": noise, "highest ratio": make([]byte, 1<<20),
+	} {
+		framed := []byte(xerialHeader)
+		for block := range slices.Chunk(plain, 32<<10) {
+			block = snappy.Encode(nil, block)
+			framed = append(be.AppendUint32(framed, uint32(len(block))), block...)
+		}
+		b, err := compress(withBody(Snappy, plain))
+		require.NoError(t, err)
+		require.Equal(t, framed, []byte(b[HeaderSize:]), name)
+
+		for _, src := range [][]byte{framed, snappy.Encode(nil, plain)} {
+			for _, room := range []int{0, len(plain) / 2, len(plain)} {
+				got, err := new(coder).expandSnappy(append(make([]byte, 0, 4+room), "kept"...), src)
+				require.NoError(t, err, name)
+				require.Equal(t, "kept"+string(plain), string(got), name)
+			}
+			_, err = expand(Snappy, nil, src[:len(src)-1])
+			require.Error(t, err, name)
+		}
+	}
+}
+
+// A coder that is new to the pool has no buffer yet, and an empty input suggests no size for one.
+func TestEmptySnappyBodyIsMalformed(t *testing.T) {
+	_, err := new(coder).expandSnappy(nil, nil)
+	require.Error(t, err)
+}
+
 // withBody returns a batch that says it has one record, in body.
 func withBody(codec Codec, body []byte) Batch {
 	b := make(Batch, HeaderSize)
@@ -88,7 +127,24 @@ func withBody(codec Codec, body []byte) Batch {
 }
 
 func TestBatchThatExpandsPastTheCeiling(t *testing.T) {
-	// Frames and blocks can follow each other, which makes a bomb cheap to build.
+	// Each codec has to produce 256 MiB before it fails, which only a full sweep pays for.
+	// The first cases reach the same three checks without writing that memory.
+	const blocks = MaxBatchSize/(128<<10) + 1
+	frame := binary.LittleEndian.AppendUint32([]byte("\x28\xb5\x2f\xfd\x80\x50"), blocks<<17)
+	frame = slices.Concat(frame, bytes.Repeat([]byte{2, 0, 16, 0}, blocks-1), []byte{3, 0, 16, 0})
+	_, err := decode(withBody(Zstd, frame))
+	require.ErrorIs(t, err, errExpands)
+	untouched := make([]byte, 0, MaxBatchSize)
+	_, err = drain(untouched, endless{}, 0)
+	require.ErrorIs(t, err, errExpands)
+	oversized := append(binary.AppendUvarint(nil, maxExpanded+1), make([]byte, MaxBatchSize/21)...)
+	_, err = (&coder{snappy: untouched}).expandSnappy(nil, oversized)
+	require.ErrorIs(t, err, errExpands)
+	if !sweep.Full() {
+		return
+	}
+
+	// Frames and blocks can follow each other, which makes a huge batch cheap to build.
 	const piece = 1 << 20
 	for _, codec := range []Codec{Gzip, Snappy, Zstd} {
 		b, err := compress(withBody(codec, make([]byte, piece)))
@@ -102,6 +158,11 @@ func TestBatchThatExpandsPastTheCeiling(t *testing.T) {
 		runtime.GC()
 	}
 }
+
+// endless claims to fill every buffer, and writes nothing.
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
 func allocated(f func()) uint64 {
 	var before, after runtime.MemStats

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/snappy"
+	"github.com/klauspost/compress/snappy/xerial"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 )
@@ -39,6 +39,7 @@ type coder struct {
 	lz4In   *lz4.Reader
 	lz4Out  *lz4.Writer
 	zstdOut *zstd.Encoder
+	snappy  []byte // output in either direction
 }
 
 var coders = sync.Pool{New: func() any { return new(coder) }}
@@ -50,6 +51,11 @@ func compress(b Batch) (Batch, error) {
 	}
 	c := coders.Get().(*coder)
 	defer coders.Put(c)
+	if b.codec() == Snappy {
+		// With room for records that do not compress, the encoder allocates nothing.
+		c.snappy = slices.Grow(c.snappy[:0], len(b)+len(b)/1024)
+		return append(b[:HeaderSize], xerial.EncodeBetter(c.snappy, b[HeaderSize:])...), nil
+	}
 	c.out.Reset()
 	w, err := c.writer(b.codec())
 	if err != nil {
@@ -69,8 +75,6 @@ func (c *coder) writer(codec Codec) (w io.WriteCloser, err error) {
 		}
 		c.gzipOut.Reset(&c.out)
 		return c.gzipOut, nil
-	case Snappy:
-		return xerialWriter{&c.out}, nil
 	case LZ4:
 		if c.lz4Out == nil {
 			c.lz4Out = lz4.NewWriter(nil)
@@ -105,7 +109,7 @@ func expand(codec Codec, dst, src []byte) ([]byte, error) {
 		}
 		return drain(dst, &c.gzipIn, len(src))
 	case Snappy:
-		return expandSnappy(dst, src)
+		return c.expandSnappy(dst, src)
 	case LZ4:
 		if c.lz4In == nil {
 			c.lz4In = lz4.NewReader(nil)
@@ -187,60 +191,28 @@ func checkZstdSizes(src []byte) error {
 	return nil
 }
 
-// Kafka frames Snappy as the xerial library does: this header, then blocks that
-// each follow their length.
-const (
-	xerialHeader = "\x82SNAPPY\x00" + "\x00\x00\x00\x01" + "\x00\x00\x00\x01"
-	xerialMagic  = 8
-	xerialBlock  = 32 << 10
-)
-
-// xerialWriter takes a whole stream in one Write.
-type xerialWriter struct{ out *bytes.Buffer }
-
-func (w xerialWriter) Write(p []byte) (int, error) {
-	w.out.WriteString(xerialHeader)
-	for block := range slices.Chunk(p, xerialBlock) {
-		room := 4 + snappy.MaxEncodedLen(len(block))
-		w.out.Grow(room)
-		buf := w.out.AvailableBuffer()[:room]
-		size := len(snappy.Encode(buf[4:], block))
-		be.PutUint32(buf, uint32(size))
-		w.out.Write(buf[:4+size])
+// expandSnappy accepts the xerial framing that Kafka's Java client writes, and the bare
+// block that librdkafka writes. The framing states no total size, so when dst has too little
+// room, src is decoded into a pooled buffer that grows until the output fits.
+// Package xerial ignores up to three stray bytes after the last block.
+func (c *coder) expandSnappy(dst, src []byte) ([]byte, error) {
+	const maxRatio = 22 // in Snappy, three bytes expand to at most 64
+	limit := int(min(maxRatio*(int64(len(src))+1), maxExpanded))
+	spare := dst[len(dst):]
+	out, err := xerial.DecodeCapped(spare[:0:min(cap(spare), limit)], src)
+	if err == nil {
+		return dst[:len(dst)+len(out)], nil
 	}
-	return len(p), nil
-}
-
-func (xerialWriter) Close() error { return nil }
-
-func expandSnappy(dst, src []byte) (_ []byte, err error) {
-	limit := len(dst) + maxExpanded
-	if len(src) < len(xerialHeader) || string(src[:xerialMagic]) != xerialHeader[:xerialMagic] {
-		return expandSnappyBlock(dst, src, limit) // as librdkafka writes it
+	for room := 0; errors.Is(err, xerial.ErrDstTooSmall) && room < limit; {
+		room = min(max(4*room, 2*min(len(src), limit), cap(c.snappy), 512), limit)
+		c.snappy = slices.Grow(c.snappy[:0], room)
+		out, err = xerial.DecodeCapped(c.snappy[:0:room], src)
 	}
-	for src = src[len(xerialHeader):]; len(src) > 0 && err == nil; {
-		if len(src) < 4 || int64(be.Uint32(src)) > int64(len(src)-4) {
-			return nil, io.ErrUnexpectedEOF
-		}
-		end := 4 + int(be.Uint32(src))
-		dst, err = expandSnappyBlock(dst, src[4:end], limit)
-		src = src[end:]
-	}
-	return dst, err
-}
-
-func expandSnappyBlock(dst, block []byte, limit int) ([]byte, error) {
-	const maxRatio = 22 // three bytes copy at most 64
-	size, err := snappy.DecodedLen(block)
 	switch {
-	case err != nil:
-		return nil, err
-	case size/maxRatio > len(block):
-		return nil, snappy.ErrCorrupt
-	case size > limit-len(dst):
+	case !errors.Is(err, xerial.ErrDstTooSmall):
+		return append(dst, out...), err
+	case limit == maxExpanded:
 		return nil, errExpands
 	}
-	dst = slices.Grow(dst, size)
-	_, err = snappy.Decode(dst[len(dst):len(dst)+size], block)
-	return dst[:len(dst)+size], err
+	return nil, errors.New("a Snappy block states an impossible size")
 }
