@@ -8,10 +8,10 @@ var lastOffset, position = column{0, 4}, column{4, 4}
 // Offsets finds the bytes of a .log file that hold an offset.
 type Offsets struct{ table }
 
-// Entry locates a batch.
+// Entry locates a batch: its last offset, and the byte position at which it starts.
 type Entry struct{ LastOffset, Position int64 }
 
-// None stands for the entry before the first or after the last.
+// None is the result of a search that finds no entry.
 var None = Entry{LastOffset: -1, Position: -1}
 
 // NewOffsets returns an empty index for the segment that starts at base. It
@@ -33,7 +33,7 @@ func (x *Offsets) AroundOffset(offset int64) (before, next Entry, err error) {
 	return x.around(lastOffset, offset-x.base)
 }
 
-// AroundPosition returns the last entry below a byte, and the one that follows it.
+// AroundPosition returns the last entry below a byte position, and the one that follows it.
 func (x *Offsets) AroundPosition(at int64) (before, next Entry, err error) {
 	return x.around(position, at)
 }

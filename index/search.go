@@ -1,7 +1,8 @@
 package index
 
-// firstAtLeast searches count ascending keys. Those of an index are spread about
-// evenly, so it starts from a guess, which spares most of a bisection's cache misses.
+// firstAtLeast returns the index of the first of count ascending keys that is at least
+// target, or count if there is none. The keys of an index are spread about evenly, so it
+// starts from an interpolated guess, which avoids most of a binary search's cache misses.
 func firstAtLeast(target int64, count int, key func(int) int64) int {
 	if count == 0 {
 		return 0

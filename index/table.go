@@ -1,17 +1,3 @@
-// Package index holds a segment's two sparse indexes, in Kafka's format: entries
-// back to back, big-endian, with no header.
-//
-//	.index      i32 last offset of a batch - base, i32 the batch's position
-//	.timeindex  i64 largest time so far, i32 last offset of its batch - base
-//
-// Entries in the file are searched through a read-only mapping. New ones wait in
-// memory for Flush, so adding one cannot fail, and the file never has a tail of
-// zeros. The format has no checksum, so a file is loaded only against a Digest
-// that was kept elsewhere.
-//
-// Searches may run beside any method but Close. Add and Flush may run beside
-// each other, each with one caller at a time. The package is a building block
-// of package partition.
 package index
 
 import (
@@ -34,7 +20,8 @@ import (
 // ErrMismatch means that a file is missing or is not what its digest describes.
 var ErrMismatch = errors.New("the index does not match its digest")
 
-// Digest vouches for the first entries of a file. The zero Digest is for none.
+// Digest is the count and checksum of the first entries of an index file. The zero Digest
+// describes no entries.
 type Digest struct {
 	Entries int64
 	Sum     uint64 // xxhash64
@@ -42,7 +29,7 @@ type Digest struct {
 
 var be = binary.BigEndian
 
-// column is a field of an entry. Every column ascends.
+// column is a field of an entry. Entries are in ascending order of every column.
 type column struct{ at, size int }
 
 func (c column) of(entry []byte) int64 {
@@ -52,7 +39,7 @@ func (c column) of(entry []byte) int64 {
 	return int64(be.Uint32(entry[c.at:]))
 }
 
-// row is a copy of an entry, which stays valid when the mapping goes.
+// row is a copy of an entry, which stays valid after the file is unmapped.
 type row [TimeEntrySize]byte
 
 // table is what the two indexes share.
@@ -74,8 +61,8 @@ type table struct {
 // Len is the number of entries.
 func (t *table) Len() int64 { return t.count.Load() }
 
-// Load gives an empty index the entries that digest vouches for. Unless mapped,
-// it reads them with system calls.
+// Load fills an empty index with the entries of the file that digest describes, or returns
+// ErrMismatch. If mapped is false, searches read the file with system calls.
 func (t *table) Load(digest Digest, mapped bool) error {
 	if digest.Entries == 0 {
 		return nil
@@ -98,22 +85,25 @@ func (t *table) Load(digest Digest, mapped bool) error {
 		return errors.Join(err, file.Close())
 	}
 	t.count.Store(digest.Entries)
-	return t.serve(file, int(digest.Entries), 0, mapped)
+	return t.useFile(file, int(digest.Entries), 0, mapped)
 }
 
-// serve reads the first stored entries from file, which it takes over, and
-// forgets the bytes of the tail that are among them.
-func (t *table) serve(file vfs.File, stored, flushed int, mapped bool) (err error) {
+// useFile switches searches to file, which holds stored entries, and drops the first flushed
+// bytes of the tail, which are now in the file. It takes ownership of file, and closes the
+// previous one.
+func (t *table) useFile(file vfs.File, stored, flushed int, mapped bool) (err error) {
 	var mapping vfs.Mapping
 	if mapped {
-		if mapping, _ = file.Map(stored*t.width, false); mapping != nil { // or else use the file
+		mapping, _ = file.Map(stored*t.width, false) // on failure, fall back to reading the file
+		if mapping != nil {
 			file, err = nil, file.Close()
 		}
 	}
 	t.mu.Lock()
 	mapping, t.mapping = t.mapping, mapping
 	file, t.file = t.file, file
-	t.stored, t.tail = stored, bytes.Clone(t.tail[flushed:])
+	t.stored = stored
+	t.tail = bytes.Clone(t.tail[flushed:])
 	t.mu.Unlock()
 	if mapping != nil {
 		err = errors.Join(err, mapping.Close())
@@ -188,7 +178,7 @@ func (t *table) Flush(end int64) (Digest, error) {
 	}
 	_, _ = t.hash.Write(fresh) // cannot fail
 	if stored := t.stored + len(fresh)/t.width; stored > 0 {
-		err = t.serve(file, stored, len(fresh), true)
+		err = t.useFile(file, stored, len(fresh), true)
 	} else {
 		err = file.Close()
 	}
@@ -198,7 +188,8 @@ func (t *table) Flush(end int64) (Digest, error) {
 // extend writes fresh after the stored entries, in place of whatever is there.
 func (t *table) extend(fresh []byte) (vfs.File, error) {
 	if t.stored == 0 {
-		// A file of which nothing was loaded may have other links, or other readers.
+		// An existing file that was not loaded may be hard-linked into a backup, or open in
+		// a reader. Unlink it, so that they keep the old contents.
 		if info, err := vfs.Stat(t.path); err == nil && info.Size > 0 {
 			if err := vfs.Remove(t.path); err != nil {
 				return nil, err
@@ -232,7 +223,7 @@ func (t *table) digest() Digest {
 	return Digest{Entries: int64(t.stored), Sum: t.hash.Sum64()}
 }
 
-// Prefix returns the digest that a file of the entries for offsets below end has.
+// Prefix returns the digest of the entries for offsets below end. It writes nothing.
 func (t *table) Prefix(end int64) (Digest, error) {
 	count, _, _, _, err := t.search(t.offset, end-t.base)
 	if err != nil || count == 0 {
@@ -255,10 +246,11 @@ func (t *table) Detach() error {
 	t.mu.Lock()
 	t.stored, t.tail = 0, entries
 	t.mu.Unlock()
-	return t.serve(nil, 0, 0, false)
+	return t.useFile(nil, 0, 0, false)
 }
 
-// Hold gives an empty index entries that are in memory. It does not change them.
+// Hold fills an empty index with encoded entries, as Entries returns them. The index keeps
+// the slice, but never modifies it.
 func (t *table) Hold(entries []byte) {
 	t.tail = entries[:len(entries):len(entries)]
 	t.count.Store(int64(len(entries) / t.width))
@@ -277,5 +269,5 @@ func (t *table) Entries() (entries []byte, err error) {
 	return append(entries, t.tail...), err
 }
 
-// Close releases the file, and forgets the entries that were not flushed.
-func (t *table) Close() error { return t.serve(nil, 0, len(t.tail), false) }
+// Close releases the file, and discards the entries that were not flushed.
+func (t *table) Close() error { return t.useFile(nil, 0, len(t.tail), false) }

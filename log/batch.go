@@ -9,11 +9,11 @@ import (
 const (
 	// HeaderSize is the size of a batch that holds no record.
 	HeaderSize = 61
-	// MaxBatchSize is the ceiling for a batch, stored or expanded.
+	// MaxBatchSize is the fixed limit on a batch's size, both as stored and decompressed.
 	MaxBatchSize = 256 << 20
 )
 
-// Where the fields of the header lie.
+// The byte positions of the header's fields.
 const (
 	lengthAt     = 8
 	epochAt      = 12
@@ -37,10 +37,11 @@ const (
 
 var be = binary.BigEndian
 
-// Batch is an encoded batch. Its methods need at least the header.
+// Batch is an encoded batch. Its methods need at least HeaderSize bytes.
 type Batch []byte
 
-// First splits whole batches, as Encode or File.Read return them, after the first.
+// First splits off the first of one or more complete batches, such as Encode and
+// File.Read return. Both results point into batches.
 func First(batches []byte) (first Batch, rest []byte) {
 	size := Batch(batches).Size()
 	return batches[:size:size], batches[size:]
@@ -56,16 +57,18 @@ func (b Batch) NextOffset() int64 { return b.BaseOffset() + b.span() }
 // Size is the length of the whole batch, as its header states it.
 func (b Batch) Size() int64 { return epochAt + int64(int32(be.Uint32(b[lengthAt:]))) }
 
-// MaxTime is the largest time of its records.
+// MaxTime is the largest timestamp of the batch's records.
 func (b Batch) MaxTime() int64 { return int64(be.Uint64(b[maxTimeAt:])) }
 
-// HasAppendTime reports whether the log's clock, in MaxTime, dates every record.
+// HasAppendTime reports whether the batch uses Kafka's LogAppendTime: MaxTime is then the
+// time of the append, and is the timestamp of every record.
 func (b Batch) HasAppendTime() bool { return b.attributes()&appendTimeBit != 0 }
 
-// SetBaseOffset numbers the batch.
+// SetBaseOffset sets the batch's first offset. The CRC does not cover it, and stays valid.
 func (b Batch) SetBaseOffset(offset int64) { be.PutUint64(b, uint64(offset)) }
 
-// SetAppendTime dates every record of the batch at ms.
+// SetAppendTime switches the batch to LogAppendTime, so that every record has the
+// timestamp ms, and updates the CRC.
 func (b Batch) SetAppendTime(ms int64) {
 	if b.HasAppendTime() && b.MaxTime() == ms {
 		return
@@ -89,14 +92,15 @@ func (b Batch) finish() {
 	be.PutUint32(b[crcAt:], b.checksum())
 }
 
-// sane reports whether b starts with something that could be a header.
-func (b Batch) sane() bool {
+// plausible reports whether b starts with bytes that could be a header. It checks no CRC.
+func (b Batch) plausible() bool {
 	return len(b) >= HeaderSize && b[magicAt] == magic && b.Size() >= HeaderSize && b.Size() <= MaxBatchSize &&
 		b.BaseOffset() >= 0 && b.NextOffset() > b.BaseOffset()
 }
 
-// legacy reports whether b starts like a message of magic 0 or 1, which has its
-// CRC where v2 has the leader epoch. A torn v2 header has zeros there.
+// legacy reports whether b starts like a message in one of Kafka's old formats, magic 0
+// or 1. A torn v2 header can also have a magic of 0, but then has zeros around it, where
+// an old message has its CRC.
 func (b Batch) legacy() bool {
 	const smallest = epochAt + 14
 	return len(b) >= smallest && b.Size() >= smallest &&

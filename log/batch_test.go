@@ -58,7 +58,7 @@ func TestRoundTrip(t *testing.T) {
 		require.NoError(t, err)
 		want := encode(t, b.codec(), records...)
 		want.SetBaseOffset(7)
-		require.Equal(t, want, cut, "a cut batch is the batch of the records that stay")
+		require.Equal(t, want, cut, "a truncated batch is the batch of the records that stay")
 	})
 }
 
@@ -126,7 +126,7 @@ func withBody(codec Codec, body []byte) Batch {
 	return b
 }
 
-func TestBatchThatExpandsPastTheCeiling(t *testing.T) {
+func TestBatchThatDecompressesPastTheLimit(t *testing.T) {
 	// Each codec has to produce 256 MiB before it fails, which only a full sweep pays for.
 	// The first cases reach the same three checks without writing that memory.
 	const blocks = MaxBatchSize/(128<<10) + 1
@@ -135,7 +135,7 @@ func TestBatchThatExpandsPastTheCeiling(t *testing.T) {
 	_, err := decode(withBody(Zstd, frame))
 	require.ErrorIs(t, err, errExpands)
 	untouched := make([]byte, 0, MaxBatchSize)
-	_, err = drain(untouched, endless{}, 0)
+	_, err = readAll(untouched, endless{}, 0)
 	require.ErrorIs(t, err, errExpands)
 	oversized := append(binary.AppendUvarint(nil, maxExpanded+1), make([]byte, MaxBatchSize/21)...)
 	_, err = (&coder{snappy: untouched}).expandSnappy(nil, oversized)
@@ -219,14 +219,14 @@ func seeds(f *testing.F) (batches []Batch) {
 	return batches
 }
 
-// FuzzBatch checks that whatever decodes stays inside its batch, and can be cut.
+// FuzzBatch checks that whatever decodes stays inside its batch, and can be truncated.
 func FuzzBatch(f *testing.F) {
 	for _, b := range seeds(f) {
 		f.Add([]byte(b))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		b := Batch(data)
-		if !b.sane() {
+		if !b.plausible() {
 			return
 		}
 		b.Marker()

@@ -14,7 +14,7 @@ import (
 	"github.com/pierrec/lz4/v4"
 )
 
-// Codec is how the records of a batch are compressed, by Kafka's numbers.
+// Codec is how the records of a batch are compressed. The values are Kafka's.
 type Codec uint8
 
 // The codecs.
@@ -28,9 +28,9 @@ const (
 
 const maxExpanded = MaxBatchSize - HeaderSize
 
-var errExpands = fmt.Errorf("the batch expands past the ceiling of %d bytes; its producer must write smaller batches", MaxBatchSize)
+var errExpands = fmt.Errorf("the batch decompresses to more than the limit of %d bytes; its producer must write smaller batches", MaxBatchSize)
 
-// coder holds the state that is dear to make for each batch.
+// coder holds compressors and buffers that are too expensive to allocate for each batch.
 type coder struct {
 	in      bytes.Reader
 	out     bytes.Buffer
@@ -44,7 +44,7 @@ type coder struct {
 
 var coders = sync.Pool{New: func() any { return new(coder) }}
 
-// compress replaces the records of b as its attributes say.
+// compress compresses the records of b with the codec in its header, reusing b's memory.
 func compress(b Batch) (Batch, error) {
 	if b.codec() == Uncompressed {
 		return b, nil
@@ -95,8 +95,8 @@ func (c *coder) writer(codec Codec) (w io.WriteCloser, err error) {
 	}
 }
 
-// expand appends what src holds to dst. Memory grows with the bytes that really
-// come out, not with what src claims.
+// expand decompresses src and appends the result to dst. A false size stated in src
+// cannot cause an allocation larger than src could really decompress to.
 func expand(codec Codec, dst, src []byte) ([]byte, error) {
 	c := coders.Get().(*coder)
 	defer coders.Put(c)
@@ -107,7 +107,7 @@ func expand(codec Codec, dst, src []byte) ([]byte, error) {
 		if err := c.gzipIn.Reset(&c.in); err != nil {
 			return nil, err
 		}
-		return drain(dst, &c.gzipIn, len(src))
+		return readAll(dst, &c.gzipIn, len(src))
 	case Snappy:
 		return c.expandSnappy(dst, src)
 	case LZ4:
@@ -115,7 +115,7 @@ func expand(codec Codec, dst, src []byte) ([]byte, error) {
 			c.lz4In = lz4.NewReader(nil)
 		}
 		c.lz4In.Reset(&c.in)
-		return drain(dst, c.lz4In, len(src))
+		return readAll(dst, c.lz4In, len(src))
 	case Zstd:
 		return expandZstd(dst, src)
 	default:
@@ -123,14 +123,17 @@ func expand(codec Codec, dst, src []byte) ([]byte, error) {
 	}
 }
 
-func drain(dst []byte, r io.Reader, step int) ([]byte, error) {
+// readAll appends r's output to dst, up to maxExpanded bytes. compressedSize only guides
+// how fast dst grows.
+func readAll(dst []byte, r io.Reader, compressedSize int) ([]byte, error) {
 	for start := len(dst); ; {
 		if len(dst) == cap(dst) {
 			done := len(dst) - start
-			dst = slices.Grow(dst, min(max(done, 2*step, 512), maxExpanded+1-done))
+			dst = slices.Grow(dst, min(max(done, 2*compressedSize, 512), maxExpanded+1-done))
 		}
 		n, err := r.Read(dst[len(dst):cap(dst)])
-		switch dst = dst[:len(dst)+n]; {
+		dst = dst[:len(dst)+n]
+		switch {
 		case len(dst)-start > maxExpanded:
 			return nil, errExpands
 		case err == io.EOF:
@@ -141,8 +144,8 @@ func drain(dst []byte, r io.Reader, step int) ([]byte, error) {
 	}
 }
 
-// zstdIn is made at start-up because it holds a channel, which if made inside a
-// synctest bubble would be fatal to use outside it.
+// zstdIn is created at start-up because it holds a channel. If it were first created inside
+// a testing/synctest bubble, any use outside that bubble would crash the process.
 var zstdIn, errZstd = zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxExpanded))
 
 func expandZstd(dst, src []byte) ([]byte, error) {
@@ -178,7 +181,8 @@ func checkZstdSizes(src []byte) error {
 			if block>>1&3 == repeated {
 				size = 1
 			}
-			at, last = at+blockHeader+size, block&1 != 0
+			at += blockHeader + size
+			last = block&1 != 0
 		}
 		if frame.HasCheckSum {
 			at += checksum

@@ -7,11 +7,11 @@ import (
 
 var errRecord = errors.New("a record is malformed")
 
-// Decoder reads the records of one batch after another. Keys and values point
-// into the batch or, if that is compressed, into memory of the Decoder's, which
-// it never writes again unless told to by Recycle.
+// Decoder reads the records of one batch after another. Keys and values point into the
+// batch or, if the batch is compressed, into a buffer that the Decoder owns. The Decoder
+// overwrites that buffer only after a call to Recycle.
 //
-// Its errors mean that the batch is malformed although its CRC may match.
+// An error from a Decoder means that the batch is malformed, even if its CRC matches.
 type Decoder struct {
 	rest []byte // the records not yet read
 	left int
@@ -20,8 +20,9 @@ type Decoder struct {
 	baseTime                    int64
 	appendTime                  bool
 
-	// The last time decoded, kept because neighbours mostly share it. The zero
-	// values agree, as sinceNoTime counts from NoTime.
+	// The last timestamp decoded, cached because consecutive records mostly share it.
+	// sinceNoTime is that timestamp minus NoTime, so that in a zero Decoder both fields
+	// stand for NoTime.
 	sinceNoTime int64
 	time        time.Time
 
@@ -37,10 +38,12 @@ func (d *Decoder) Recycle() {
 	d.recycling, d.expanded, d.headers = true, d.expanded[:0], d.headers[:0]
 }
 
-// Expanded is the memory that decompressed records take until Recycle.
+// Expanded is the number of bytes of decompressed records that the Decoder holds. Recycle
+// resets it to zero.
 func (d *Decoder) Expanded() int { return len(d.expanded) }
 
-// Reset starts on b, which must be whole. A control batch shows no records.
+// Reset starts decoding b, which must be a complete batch. A control batch, such as a
+// transaction marker, yields no records.
 func (d *Decoder) Reset(b Batch) error {
 	d.rest, d.left = b[HeaderSize:], 0
 	if b.attributes()&controlBit != 0 {
@@ -67,7 +70,7 @@ func (d *Decoder) Reset(b Batch) error {
 	return nil
 }
 
-// Discard gives up the rest of the batch.
+// Discard skips the remaining records of the batch, so that More returns false.
 func (d *Decoder) Discard() { d.rest, d.left = nil, 0 }
 
 // More reports whether the batch has another record.
@@ -91,14 +94,18 @@ func (d *Decoder) Next(r *Record) error {
 	r.Key, at = field(b, at, n)
 	n, at = varint(b, at)
 	r.Value, at = field(b, at, n)
-	if r.Headers = nil; at < len(b) && b[at] == 0 {
+	r.Headers = nil
+	if at < len(b) && b[at] == 0 { // a header count of zero
 		at++
 	} else {
 		r.Headers, at = d.decodeHeaders(b, at)
 	}
 	d.rest = d.rest[len(b):]
 	d.left--
-	if at != len(b) || offsetDelta <= d.lastDelta || offsetDelta >= d.span || d.left == 0 && len(d.rest) > 0 {
+	if at != len(b) || offsetDelta <= d.lastDelta || offsetDelta >= d.span {
+		return d.fail()
+	}
+	if d.left == 0 && len(d.rest) > 0 { // bytes after the last record
 		return d.fail()
 	}
 	if d.appendTime {
@@ -142,7 +149,8 @@ func (d *Decoder) decodeHeaders(b []byte, at int) ([]Header, int) {
 	return d.headers[first:len(d.headers):len(d.headers)], at
 }
 
-// intern spares an allocation for each header, since logs use few names.
+// intern returns key as a string. It caches the strings, since a log has few distinct
+// header keys, and so avoids an allocation for each header.
 func (d *Decoder) intern(key []byte) string {
 	name, ok := d.names[string(key)]
 	if ok {
@@ -151,28 +159,31 @@ func (d *Decoder) intern(key []byte) string {
 	if d.names == nil || len(d.names) >= 1024 {
 		d.names = map[string]string{}
 	}
-	if name = string(key); len(name) <= 256 {
+	name = string(key)
+	if len(name) <= 256 {
 		d.names[name] = name
 	}
 	return name
 }
 
-// varint and field read at b[at] and return where they ended. Bad input makes
-// that len(b)+1, which later calls pass on, so one check serves a whole record.
+// varint and field read at b[at], and return the position after what they read. On bad
+// input they return len(b)+1, as do later calls given that position, so the caller needs
+// only one check for a whole record.
 // Both are small enough to be inlined, and must stay so.
 func varint(b []byte, at int) (int64, int) {
 	var u uint64
 	for shift := uint(0); uint(at) < uint(len(b)) && shift < 64; shift += 7 {
 		c := b[at]
 		u |= uint64(c&0x7f) << shift
-		if at++; c < 0x80 {
+		at++
+		if c < 0x80 {
 			return int64(u>>1 ^ -(u & 1)), at
 		}
 	}
 	return 0, len(b) + 1
 }
 
-// field takes n bytes, or nil for -1.
+// field returns the next n bytes, or nil if n is -1.
 func field(b []byte, at int, n int64) ([]byte, int) {
 	switch {
 	case n == -1:

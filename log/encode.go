@@ -8,21 +8,22 @@ import (
 	"time"
 )
 
-// Encoding is how records become a batch.
+// Encoding holds the settings for encoding records as a batch.
 type Encoding struct {
 	Codec Codec
 	// MaxSize limits the batch as stored, up to MaxBatchSize.
 	MaxSize int64
-	// Now dates the records that have no time.
+	// Now is the timestamp given to records whose Time is zero.
 	Now int64
-	// Earliest and Latest bound the times of the others. Neither is negative.
+	// Earliest and Latest bound the timestamps of the other records. Neither is negative.
 	Earliest, Latest int64
-	// AppendTime dates every record at Now, whatever time it has.
+	// AppendTime gives every record the timestamp Now, whatever its Time, like Kafka's
+	// LogAppendTime.
 	AppendTime bool
 }
 
 // Encode returns records as one batch at offset 0, in buf if that has room.
-// It neither keeps nor changes them.
+// It neither keeps nor changes the records.
 func (e *Encoding) Encode(buf []byte, records []Record) (Batch, error) {
 	if len(records) == 0 {
 		return nil, errors.New("a batch needs at least one record")
@@ -114,7 +115,7 @@ func (e *Encoding) tooLargeError(records []Record, baseTime int64) error {
 	return &TooLargeError{Size: total, Limit: e.MaxSize}
 }
 
-// recordSize is the length of a record, less the varint that states it.
+// recordSize is the encoded length of a record, not counting its length prefix.
 func recordSize(r *Record, timeDelta, offsetDelta int64) int64 {
 	size := 1 + varintSize(timeDelta) + varintSize(offsetDelta) +
 		fieldSize(len(r.Key)) + fieldSize(len(r.Value)) + varintSize(int64(len(r.Headers)))
@@ -145,7 +146,7 @@ func putRecord(b []byte, r *Record, size, timeDelta, offsetDelta int64) {
 	}
 }
 
-// putField and putVarint write at b[at] and return where they ended.
+// putField and putVarint write at b[at] and return the position after what they wrote.
 func putField(b []byte, at int, field []byte) int {
 	if field == nil {
 		b[at] = 1 // -1
@@ -171,7 +172,8 @@ func (b Batch) Before(end int64) (Batch, error) {
 	if err := d.Reset(b); err != nil {
 		return nil, err
 	}
-	body, size, count, maxTime := d.rest, 0, 0, NoTime
+	body := d.rest
+	size, count, maxTime := 0, 0, NoTime // of the records kept
 	for r := new(Record); d.More(); count++ {
 		if err := d.Next(r); err != nil {
 			return nil, err
@@ -179,7 +181,8 @@ func (b Batch) Before(end int64) (Batch, error) {
 		if r.Offset >= end {
 			break
 		}
-		if size = len(body) - len(d.rest); !r.Time.IsZero() {
+		size = len(body) - len(d.rest)
+		if !r.Time.IsZero() {
 			maxTime = max(maxTime, r.Time.UnixMilli())
 		}
 	}

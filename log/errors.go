@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Sentinels for errors.Is. The struct errors below carry the facts.
+// Sentinels for errors.Is. The struct errors below carry the details.
 var (
 	ErrCorrupt   = errors.New("corrupt data")
 	ErrTooLarge  = errors.New("batch too large")
@@ -41,7 +41,7 @@ type TooLargeError struct {
 
 func (e *TooLargeError) Error() string {
 	if e.Expanded {
-		return fmt.Sprintf("%v: %d bytes uncompressed, and the fixed ceiling is %d; append fewer or smaller records at once",
+		return fmt.Sprintf("%v: %d bytes uncompressed, and the fixed limit is %d; append fewer or smaller records at once",
 			ErrTooLarge, e.Size, e.Limit)
 	}
 	return fmt.Sprintf("%v: %d bytes, and max.message.bytes is %d; append fewer records at once, or raise it (up to %d)",
@@ -54,7 +54,7 @@ func (e *TooLargeError) Unwrap() error { return ErrTooLarge }
 type TimestampError struct {
 	Index int // of the record among those appended
 	Time  time.Time
-	Limit time.Time // the bound that Time is beyond
+	Limit time.Time // the earliest or latest time allowed, whichever Time violates
 }
 
 func (e *TimestampError) Error() string {

@@ -15,8 +15,8 @@ import (
 	"github.com/seglog/seglog/internal/vfs"
 )
 
-// Position is a boundary between batches: a byte of the file, and the offset
-// that comes next there.
+// Position is a boundary between batches: its byte position in the file, and the offset
+// that follows the batches before it.
 type Position struct{ Byte, Offset int64 }
 
 // File reads a .log file. It is safe for concurrent use, and the bytes that it
@@ -34,8 +34,8 @@ type File struct {
 	}
 }
 
-// Open opens a file for reading. A missing file is ErrCorrupt, since callers
-// open only what the log should have.
+// Open opens a .log file for reading. A missing file is reported as ErrCorrupt, since
+// callers open only segments that should exist.
 func Open(path string) (*File, error) {
 	file, err := vfs.Open(path, os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -46,17 +46,18 @@ func Open(path string) (*File, error) {
 	return &File{path: path, file: file}, nil
 }
 
-// Patch makes the file read as if patch had been written at a byte. It must come
-// before any read.
+// Patch makes reads return patch from byte position at, and end of file after it. The file
+// on disk does not change. Call Patch before any read.
 func (f *File) Patch(at int64, patch []byte) { f.patchAt, f.patch = at, patch }
 
-// Map serves reads of the first size bytes from memory, if the system allows.
+// Map memory-maps the first size bytes for reading. If the system refuses, reads keep
+// using system calls.
 func (f *File) Map(size int64) { f.remap(size, false) }
 
 func (f *File) remap(size int64, writable bool) (ok bool) {
 	var mapping vfs.Mapping
-	if size > 0 && bits.UintSize == 64 { // 32 bits of addresses are too few to spend on logs
-		mapping, _ = f.file.Map(int(size), writable) // system calls do the same work
+	if size > 0 && bits.UintSize == 64 { // logs would exhaust a 32-bit address space
+		mapping, _ = f.file.Map(int(size), writable) // on failure, fall back to system calls
 	}
 	if mapping == nil {
 		size = 0
@@ -88,7 +89,7 @@ func (f *File) ReadAt(p []byte, at int64) (int, error) {
 	if f.readMapped(p, at) {
 		return len(p), nil
 	}
-	// After a fault, this also finds out whether the file is short or the disk failed.
+	// If the mapped read faulted, the system call tells a short file from a failed disk.
 	return f.file.ReadAt(p, at)
 }
 
@@ -102,7 +103,8 @@ func (f *File) readMapped(p []byte, at int64) bool {
 	return err == nil
 }
 
-// mappedLocked returns the mapping itself from a byte on, for reading under vfs.Guard.
+// mappedLocked returns the mapped memory, not a copy, from byte position from onward.
+// Read it only under vfs.Guard.
 func (f *File) mappedLocked(from int64) []byte {
 	if from < 0 || from >= f.mapped.size {
 		return nil
@@ -124,7 +126,7 @@ func (f *File) readPatched(p []byte, at int64) (n int, err error) {
 	return n, nil
 }
 
-// readUpTo is ReadAt for which the end of the file is no error.
+// readUpTo is like ReadAt, but returns a short result in place of io.EOF.
 func (f *File) readUpTo(p []byte, at int64) ([]byte, error) {
 	n, err := f.ReadAt(p, at)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -133,12 +135,14 @@ func (f *File) readUpTo(p []byte, at int64) ([]byte, error) {
 	return p[:n], nil
 }
 
-// Read returns whole batches that lie between at and the byte end, each with a
-// matching CRC: as many as fit the capacity of buf, and at least one. If the
-// first is damaged the error is a *CorruptError.
+// Read returns complete batches from between at and byte position end, each with a
+// matching CRC: as many as fit the capacity of buf, and at least one. If the first is too
+// large for buf, it is returned in new memory. If the first is damaged, the error is a
+// *CorruptError.
 //
-// Base offsets lie outside the CRC. If they run on from at without a break, next is
-// the offset after the last batch. If not it is -1, and the caller must check them.
+// The CRC does not cover base offsets. If the batches' offsets are consecutive from
+// at.Offset, next is the offset after the last batch. Otherwise next is -1, and the caller
+// must decide whether the jump is a real gap or corruption.
 func (f *File) Read(buf []byte, at Position, end int64) (batches []byte, next int64, err error) {
 	if cap(buf) < HeaderSize {
 		buf = make([]byte, HeaderSize)
@@ -148,7 +152,7 @@ func (f *File) Read(buf []byte, at Position, end int64) (batches []byte, next in
 		return nil, -1, err
 	}
 	first := Batch(data)
-	if !first.sane() || first.Size() > end-at.Byte {
+	if !first.plausible() || first.Size() > end-at.Byte {
 		return nil, -1, f.badHeader(at, first, end)
 	}
 	if first.Size() > int64(len(data)) {
@@ -163,13 +167,14 @@ func (f *File) Read(buf []byte, at Position, end int64) (batches []byte, next in
 	return data[:valid], next, nil
 }
 
-// check returns how much of data, which was read from at, is good batches, and Read's next.
+// check returns the length of the valid batches at the start of data, which was read from
+// at, and the next offset as Read defines it.
 func (f *File) check(data []byte, at Position) (valid int, next int64) {
-	// Whoever reads much will read on. Fetching that from memory takes about as long
-	// as checking this, and the processor can do both at once.
-	const much = 16 << 10
+	// A large read is probably part of a sequential scan. Prefetch the bytes that follow it
+	// while computing the CRCs: the two take about as long, and the processor overlaps them.
+	const largeRead = 16 << 10
 	ahead := data
-	if len(data) >= much {
+	if len(data) >= largeRead {
 		f.mapped.RLock()
 		defer f.mapped.RUnlock()
 		if rest := f.mappedLocked(at.Byte + int64(len(data))); len(rest) >= len(data) {
@@ -177,11 +182,12 @@ func (f *File) check(data []byte, at Position) (valid int, next int64) {
 		}
 	}
 	next = at.Offset
-	for b := Batch(data); b.sane() && b.Size() <= int64(len(b)); b = data[valid:] {
+	for b := Batch(data); b.plausible() && b.Size() <= int64(len(b)); b = data[valid:] {
 		if crc32c.SumBefore(b[attributesAt:b.Size()], ahead[valid:]) != b.crc() {
 			break
 		}
-		if valid += int(b.Size()); b.BaseOffset() == next {
+		valid += int(b.Size())
+		if b.BaseOffset() == next {
 			next = b.NextOffset()
 		} else {
 			next = -1
@@ -193,7 +199,7 @@ func (f *File) check(data []byte, at Position) (valid int, next int64) {
 const badCRC = "the CRC does not match"
 
 // readLarge reads a batch that did not fit the caller's buffer. A damaged length
-// must not cost a large allocation, so a long batch first proves itself in pieces.
+// must not cost a large allocation, so the CRC of a long batch is first checked in pieces.
 func (f *File) readLarge(at Position, header Batch) ([]byte, error) {
 	const trusted = 1 << 20
 	if header.Size() > trusted {
@@ -225,21 +231,23 @@ func (f *File) badHeader(at Position, b Batch, end int64) error {
 	return err
 }
 
-// Corrupt is the error for damage at a place in this file.
+// Corrupt returns the error for damage at a position in this file.
 func (f *File) Corrupt(at Position, reason string) *CorruptError {
 	return &CorruptError{Path: f.path, Position: at.Byte, Offset: at.Offset, Reason: reason}
 }
 
-// Header returns the header at a byte, unchecked, or nil if none can be there.
+// Header returns the batch header at a byte position, or nil if the bytes there cannot be
+// a header. It does not check the CRC.
 func (f *File) Header(at int64) (Batch, error) {
 	data, err := f.readUpTo(make([]byte, HeaderSize), at)
-	if !Batch(data).sane() {
+	if !Batch(data).plausible() {
 		return nil, err
 	}
 	return data, nil
 }
 
-// DataEnd returns where the bytes from a byte onward end, less trailing zeros.
+// DataEnd returns the position after the file's last non-zero byte, or from if that is
+// greater. It tells data from preallocated space, which reads as zeros.
 func (f *File) DataEnd(from int64) (int64, error) {
 	end, err := f.Size()
 	if err != nil || end <= from {

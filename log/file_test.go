@@ -32,7 +32,7 @@ func TestMappedWriterFallsBackToPwrite(t *testing.T) {
 	}
 }
 
-// FuzzFile checks that reading and skipping always get on, and only onto whole batches.
+// FuzzFile checks that reading and skipping always advance, and only to complete batches.
 func FuzzFile(f *testing.F) {
 	batches := seeds(f)
 	for i, b := range batches {

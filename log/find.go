@@ -7,14 +7,14 @@ import (
 	"github.com/seglog/seglog/internal/vfs"
 )
 
-// Find returns where the batch with an offset starts, and its size. It follows the
-// headers from an earlier batch, which starts at from.Byte and ends with from.Offset,
-// and looks no further than the byte end. stride is the likely size of the batches
-// between, or 0.
+// Find returns the position and size of the batch that holds offset. It follows the length
+// fields from an earlier batch, which starts at from.Byte and whose last offset is
+// from.Offset, and looks no further than byte position end. stride is the likely size of
+// the batches in between, or 0 if that is unknown.
 //
-// It is a short cut that checks no CRC, and Read must check what it finds. The size
-// is 0 if the file is not mapped, if the offsets do not run on without a break, or if
-// a batch on the way is not one uncompressed record.
+// Find is a fast path that checks no CRC, so the caller must use Read on the result. A size
+// of 0 means that the caller must search with Read: the file is not mapped, the offsets are
+// not consecutive, or a batch on the way is not a single uncompressed record.
 func (f *File) Find(offset int64, from Position, end, stride int64) (at Position, size int64) {
 	f.mapped.RLock()
 	defer f.mapped.RUnlock()
@@ -23,18 +23,18 @@ func (f *File) Find(offset int64, from Position, end, stride int64) (at Position
 		return at, 0
 	}
 	data = data[:min(end-from.Byte, int64(len(data)))]
-	var fault error // which a Read will meet again
+	var fault error // ignored, since the caller's Read will hit the same fault
 	defer vfs.Guard(debug.SetPanicOnFault(true), &fault)
 	if stride > 0 {
-		warm(data, offset-from.Offset, stride)
+		prefetch(data, offset-from.Offset, stride)
 	}
 	b := Batch(data)
-	if !b.sane() || b.NextOffset() != from.Offset+1 {
+	if !b.plausible() || b.NextOffset() != from.Offset+1 {
 		return at, 0
 	}
 	for b.NextOffset() <= offset {
 		next := b[min(b.Size(), int64(len(b))):]
-		if !b.sizeIsStatedTwice() || !next.sane() || next.BaseOffset() != b.NextOffset() {
+		if !b.sizeIsStatedTwice() || !next.plausible() || next.BaseOffset() != b.NextOffset() {
 			return at, 0
 		}
 		b = next
@@ -46,16 +46,17 @@ func (f *File) Find(offset int64, from Position, end, stride int64) (at Position
 }
 
 // sizeIsStatedTwice reports whether b is one record whose own length agrees with the
-// header's. Without that or a CRC, a damaged length could lead to a batch inside a value.
+// header's. Find checks no CRC, so without this check a damaged length could lead it into a
+// record's value, to bytes that only look like a batch.
 func (b Batch) sizeIsStatedTwice() bool {
 	size, at := varint(b, HeaderSize)
 	return b.count() == 1 && b.codec() == Uncompressed && size > 0 && size == b.Size()-int64(at)
 }
 
-// warm touches the headers of so many batches, if each is of the size stride, and
-// then the batch that follows. The processor waits for these loads together. It would
-// wait for those of Find one by one, as each header says where the next is.
-func warm(data []byte, batches, stride int64) {
+// prefetch loads the headers of the next batches, assuming that each is stride bytes long,
+// and then the start of the batch that follows them. The processor overlaps these cache
+// misses. Find alone would take them one by one, as each header says where the next is.
+func prefetch(data []byte, batches, stride int64) {
 	const line, most = 64, 1 << 10
 	if batches > 32 {
 		return

@@ -33,7 +33,7 @@ func batchAt(t *testing.T, offset int64, records ...Record) Batch {
 	return b
 }
 
-func TestFindTakesNoValueForABatch(t *testing.T) {
+func TestFindDoesNotMistakeAValueForABatch(t *testing.T) {
 	decoy := batchAt(t, 12, Record{Value: []byte("decoy")})
 	first, second := batchAt(t, 10, Record{}), batchAt(t, 11, Record{Value: slices.Concat(decoy, decoy)})
 	third := batchAt(t, 12, Record{Value: []byte("real")}, Record{})
@@ -66,7 +66,7 @@ func TestFindFollowsNoDamagedLength(t *testing.T) {
 	}
 }
 
-func TestFindGivesUpWhereOffsetsBreak(t *testing.T) {
+func TestFindFailsWhereOffsetsAreNotConsecutive(t *testing.T) {
 	for name, offsets := range map[string][]int64{
 		"the first is not the one named": {9, 10, 11, 12},
 		"a gap":                          {10, 12},

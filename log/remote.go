@@ -7,13 +7,13 @@ import (
 	"github.com/seglog/seglog/internal/vfs"
 )
 
-// Remote returns a File that reads the first size bytes of r, and goes by name in
-// errors. It needs no closing.
+// Remote returns a File that reads the first size bytes of r, such as an object in a
+// store. Errors use name as the path. The File need not be closed.
 func Remote(name string, r io.ReaderAt, size int64) *File {
 	return &File{path: name, file: remote{data: io.NewSectionReader(r, 0, size)}}
 }
 
-// remote has the methods of a vfs.File that a File calls. The rest are a Writer's.
+// remote implements the methods of vfs.File that a File calls. Only a Writer calls the others.
 type remote struct {
 	vfs.File
 	data *io.SectionReader

@@ -10,14 +10,14 @@ import (
 	"github.com/seglog/seglog/internal/crc32c"
 )
 
-// Skip returns where good batches resume after the damage at a position, or end
-// if none do. End is a known boundary, or the end of the file with an upper
-// bound for its offsets.
+// Skip returns the position of the first valid batch after the damage that starts at at,
+// or end if there is none. end is a known batch boundary, or the end of the file with an
+// upper bound for its offsets.
 //
-// A value can hold bytes that look like batches, so a matching CRC proves
-// nothing. Skip first tries to learn the extent of the damaged batch from what is
-// left of its header. Failing that, it takes a run of batches only if its
-// offsets fit between its neighbours' and no record claims it as a value.
+// A record's value can hold bytes that look like batches, so a matching CRC is not enough.
+// Skip first tries to learn where the damaged batch ends from what is left of its header.
+// Failing that, it accepts a run of batches only if the run's offsets fit between those of
+// its neighbours, and the run does not appear to be the value of a record.
 func (f *File) Skip(at, end Position) (Position, error) {
 	from, known, err := f.extent(at, end)
 	if err != nil {
@@ -33,13 +33,15 @@ func (f *File) Skip(at, end Position) (Position, error) {
 		if err != nil {
 			return end, err
 		}
-		if from = max(r.end.Byte, start+1); r.end.Byte == start {
+		from = max(r.end.Byte, start+1)
+		if r.end.Byte == start {
 			continue
 		}
 		if r.start == known && r.end.Offset <= end.Offset {
 			return r.start, nil
 		}
-		if runs = append(runs, r); r.end.Byte-r.start.Byte > MaxBatchSize {
+		runs = append(runs, r)
+		if r.end.Byte-r.start.Byte > MaxBatchSize {
 			break // too long to lie inside a batch
 		}
 	}
@@ -59,11 +61,11 @@ func (f *File) Skip(at, end Position) (Position, error) {
 	return next, nil
 }
 
-// run is batches with matching CRCs and offsets that follow on.
+// run is a sequence of adjacent batches with matching CRCs and consecutive offsets.
 type run struct{ start, end Position }
 
 // fits reports whether r can lie between two boundaries. Damaged bytes on either
-// side of it were at least one batch, which took at least one offset.
+// side of r were once at least one batch, so r must leave at least one offset for them.
 func (r run) fits(before, after Position) bool {
 	if r.start.Offset <= before.Offset {
 		return false
@@ -74,8 +76,8 @@ func (r run) fits(before, after Position) bool {
 	return r.end.Offset < after.Offset
 }
 
-// extent returns the first byte that is not known to belong to the damaged batch
-// and, if its header can be believed, the position that follows it.
+// extent returns the first byte that is not known to belong to the damaged batch. If the
+// batch's end can be worked out, after is that position; otherwise after.Byte is -1.
 func (f *File) extent(at, end Position) (from int64, after Position, err error) {
 	data, err := f.readUpTo(make([]byte, HeaderSize), at.Byte)
 	if err != nil || len(data) < HeaderSize {
@@ -84,7 +86,8 @@ func (f *File) extent(at, end Position) (from int64, after Position, err error) 
 	b := Batch(data)
 
 	// If the damage is outside the CRC, the batch ends where the CRC matches.
-	sum, summed, buf := uint32(0), at.Byte+attributesAt, make([]byte, 32<<10)
+	buf := make([]byte, 32<<10)
+	sum, summed := uint32(0), at.Byte+attributesAt // the CRC so far, and the byte it has reached
 	for next, last := at.Byte+HeaderSize, min(end.Byte, at.Byte+MaxBatchSize); next <= last; next++ {
 		if next, err = f.findHeader(next, last); err != nil {
 			return 0, end, err
@@ -102,7 +105,7 @@ func (f *File) extent(at, end Position) (from int64, after Position, err error) 
 	}
 
 	// Otherwise the length is likely right, if the fields around it are.
-	if b.sane() && b.BaseOffset() == at.Offset && int64(b.count()) == b.span() {
+	if b.plausible() && b.BaseOffset() == at.Offset && int64(b.count()) == b.span() {
 		next := at.Byte + b.Size()
 		return next, Position{next, b.NextOffset()}, nil
 	}
@@ -123,8 +126,9 @@ func (f *File) findHeader(from, end int64) (int64, error) {
 				break
 			}
 			i += skip
-			if b := Batch(data[i:]); b.sane() && b.Size() <= end-from-int64(i) && b.count() >= 0 && int64(b.count()) <= b.span() {
-				return from + int64(i), nil
+			b, start := Batch(data[i:]), from+int64(i)
+			if b.plausible() && b.Size() <= end-start && b.countFitsOffsets() {
+				return start, nil
 			}
 		}
 		from += int64(len(data)) - HeaderSize + 1
@@ -132,7 +136,9 @@ func (f *File) findHeader(from, end int64) (int64, error) {
 	return end, nil
 }
 
-// follow returns the run that starts at a byte, which may be empty.
+func (b Batch) countFitsOffsets() bool { return b.count() >= 0 && int64(b.count()) <= b.span() }
+
+// follow returns the run that starts at byte position start. The run may be empty.
 func (f *File) follow(start, end int64) (run, error) {
 	r := run{start: Position{Byte: start}, end: Position{Byte: start}}
 	for buf := make([]byte, 16<<10); r.end.Byte < end && r.end.Byte-start <= MaxBatchSize; {
@@ -144,7 +150,8 @@ func (f *File) follow(start, end int64) (run, error) {
 		}
 		for len(data) > 0 {
 			var b Batch
-			if b, data = First(data); r.end.Byte == start {
+			b, data = First(data)
+			if r.end.Byte == start {
 				r.start.Offset = b.BaseOffset()
 			} else if b.BaseOffset() != r.end.Offset {
 				return r, nil
@@ -155,8 +162,8 @@ func (f *File) follow(start, end int64) (run, error) {
 	return r, nil
 }
 
-// isValue reports whether the bytes before r are the length of a field that
-// holds it and ends before the next boundary.
+// isValue reports whether r appears to lie inside a record's key or value: the bytes just
+// before r are a length prefix that covers r and ends before the boundary after.
 func (f *File) isValue(r run, before, after Position) (bool, error) {
 	if r.end.Byte == after.Byte && r.end.Offset == after.Offset {
 		return false, nil

@@ -23,13 +23,14 @@ const (
 	// Synced uses pwrite over blocks already written with zeros, so that a sync
 	// after each write has no metadata to commit.
 	Synced
-	// Mapped copies into a mapping over reserved blocks. Where the system cannot
-	// promise that, it becomes Plain.
+	// Mapped copies into a memory mapping of preallocated blocks. Where the file cannot be
+	// mapped, or the file system cannot guarantee the blocks, the Writer falls back to Plain.
 	Mapped
 )
 
+// Bounds on the preallocation step.
 const (
-	minStep        = 64 << 10 // so that a quiet log stays small
+	minStep        = 64 << 10 // so that a rarely written log stays small
 	maxZeroedStep  = 1 << 20
 	maxReserveStep = 8 << 20
 	hugePage       = 2 << 20
@@ -37,21 +38,21 @@ const (
 
 var zeros [minStep]byte
 
-// Writer appends to a .log file. Reads and Sync may run beside any method but
-// Close; the others need one caller at a time.
+// Writer appends to a .log file. Reads and Sync may run concurrently with any method
+// but Close; the others need one caller at a time.
 type Writer struct {
 	File
 	mode     Mode
 	size     int64
-	reserved int64 // the file's length, if that is above size
-	growAt   int64 // the size at which to reserve more
-	step     int64
+	reserved int64 // the file's length with preallocated space, if that is above size
+	growAt   int64 // the size at which to preallocate more
+	step     int64 // how much to preallocate at once
 	grewAt   time.Time
 
-	helpers     sync.WaitGroup // work ahead of a mapped writer and behind it
+	background  sync.WaitGroup // the goroutines of prefaultAndWriteBack
 	writingBack atomic.Bool
-	writtenBack int64
-	huge        bool // the rest of the mapping is advised to use huge pages
+	writtenBack int64 // the byte up to which write-back has been started
+	huge        bool  // the rest of the mapping is advised to use huge pages
 
 	dirty   atomic.Bool
 	syncing struct {
@@ -60,8 +61,8 @@ type Writer struct {
 	}
 }
 
-// Create makes a new, empty file. The caller syncs the directory. pace is the
-// Pace of the file before it, or 0.
+// Create makes a new, empty file. The caller syncs the directory. pace is the first
+// preallocation step: the Pace of the previous segment's Writer, or 0 for the smallest.
 func Create(path string, mode Mode, pace int64) (*Writer, error) {
 	file, err := vfs.Open(path, os.O_RDWR|os.O_CREATE|os.O_EXCL)
 	if err != nil {
@@ -70,9 +71,9 @@ func Create(path string, mode Mode, pace int64) (*Writer, error) {
 	return &Writer{File: File{path: path, file: file}, mode: mode, step: pace}, nil
 }
 
-// Reopen opens a file for appending at the byte size, and durably cuts off what
-// lies beyond. The bytes from synced onward are written again, as from reads
-// them, because the page cache may hold what the disk lacks.
+// Reopen opens the file of from for appending at byte position size, and durably truncates
+// it there. It first rewrites the bytes from position synced onward, reading them through
+// from: after a failed sync, the page cache can show bytes that never reached the disk.
 func Reopen(from *File, mode Mode, synced, size int64) (*Writer, error) {
 	file, err := vfs.Open(from.path, os.O_RDWR)
 	if err != nil {
@@ -83,19 +84,19 @@ func Reopen(from *File, mode Mode, synced, size int64) (*Writer, error) {
 		err = w.Trim()
 	}
 	if err == nil {
-		// Also when nothing changed here: an earlier cut may be only in the cache.
+		// Sync even if nothing changed here: an earlier truncation may not be durable yet.
 		w.dirty.Store(true)
 		err = w.Sync()
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	w.Map(size) // for reads; the first append outgrows it
+	w.Map(size) // for reads; the first append replaces this mapping
 	return w, nil
 }
 
-// Append writes batches at the end, and never reserves space past the byte
-// limit. If it fails it wrote nothing, unless the error is ErrUnknownOutcome.
+// Append writes batches at the end of the file, and preallocates no space past byte
+// position limit. If it fails it wrote nothing, unless the error is ErrUnknownOutcome.
 func (w *Writer) Append(batches []byte, limit int64) error {
 	end := w.size + int64(len(batches))
 	if end > w.growAt {
@@ -116,7 +117,8 @@ func (w *Writer) Append(batches []byte, limit int64) error {
 	return nil
 }
 
-// undo removes what a failed write left, durably, since that may be whole batches.
+// undo durably removes what a failed write left. That may include complete batches, which
+// recovery would otherwise keep although the append reported an error.
 func (w *Writer) undo(cause error) error {
 	err := w.Trim()
 	if err == nil {
@@ -128,22 +130,26 @@ func (w *Writer) undo(cause error) error {
 	return cause
 }
 
-// grow prepares the file beyond end. Preparing is only for speed: where it
-// fails, as on a disk that is nearly full, pwrite has the last word.
+// grow preallocates space beyond end. That is only an optimization: if it fails, as on a
+// nearly full disk, Append tries pwrite and reports that result.
 func (w *Writer) grow(end, limit int64) {
-	// The step follows the rate of writing. A slow log then reserves little, and
-	// has no huge page that every sync would write whole.
-	switch now := time.Now(); {
+	// The step follows the write rate. A slow log then preallocates little, and gets no
+	// huge pages, which every sync would have to write in full.
+	now := time.Now()
+	switch {
 	case w.grewAt.IsZero():
-		w.step, w.grewAt = max(w.step, minStep), now
+		w.step = max(w.step, minStep)
 	case now.Sub(w.grewAt) < time.Second:
-		w.step, w.grewAt = min(2*w.step, maxReserveStep), now
+		w.step = min(2*w.step, maxReserveStep)
 	default:
-		w.step, w.grewAt = max(w.step/4, minStep), now
+		w.step = max(w.step/4, minStep)
 	}
+	w.grewAt = now
 	if w.mapped.size < end {
-		w.helpers.Wait()
-		if w.huge = false; !w.remap(limit, w.mode == Mapped) && w.mode == Mapped {
+		w.background.Wait()
+		w.huge = false
+		mapped := w.remap(limit, w.mode == Mapped)
+		if !mapped && w.mode == Mapped {
 			w.mode = Plain
 		}
 	}
@@ -157,7 +163,7 @@ func (w *Writer) grow(end, limit int64) {
 	}
 }
 
-// reserve stays a step ahead of the writer.
+// reserve preallocates blocks to at least one step beyond end, but not past limit.
 func (w *Writer) reserve(end, limit int64) {
 	from, to := max(w.reserved, w.size), min(end-end%w.step+2*w.step, limit)
 	if to > from {
@@ -165,38 +171,41 @@ func (w *Writer) reserve(end, limit int64) {
 			if errors.Is(err, errors.ErrUnsupported) {
 				w.mode = Plain
 			} else {
-				_ = w.Trim() // gives back what was reserved before the disk filled
+				_ = w.Trim() // frees what was preallocated before the disk filled
 			}
 			w.growAt, w.step = end+minStep, minStep/2
 			return
 		}
 		w.reserved = to
-		w.help(from, to)
+		w.prefaultAndWriteBack(from, to)
 	}
-	if w.growAt = w.reserved - w.step; w.reserved >= limit {
+	w.growAt = w.reserved - w.step
+	if w.reserved >= limit {
 		w.growAt = limit
 	}
 }
 
-// help has a goroutine take the faults of a range just reserved. Then it starts the
-// pages that the writer is done with on their way to the disk, so that a sync finds
-// little to do. One goroutine does both, so as not to take the writer's processor.
-func (w *Writer) help(from, to int64) {
+// prefaultAndWriteBack starts a goroutine that takes the page faults of a newly preallocated
+// range, and then starts write-back of the pages already filled, so that the next sync has
+// little to do. One goroutine does both, so as not to compete with the writer for a processor.
+func (w *Writer) prefaultAndWriteBack(from, to int64) {
 	mapping := w.mapped.Mapping
 	if huge := w.step >= hugePage; huge != w.huge {
-		// Before the writer can touch the range, and seldom: it waits for every fault under way.
+		// The advice must come before the writer touches the range. It is given only on a
+		// change, because madvise waits for every page fault in progress.
+		w.huge = huge
 		advice := vfs.SmallPages
-		if w.huge = huge; huge {
+		if huge {
 			advice = vfs.HugePages
 		}
 		mapping.Advise(advice, from, w.mapped.size-from)
 	}
 	back, written := w.writtenBack, w.size-w.size%hugePage
-	writeBack := back < written && !w.writingBack.Swap(true)
+	writeBack := back < written && !w.writingBack.Swap(true) // one write-back at a time
 	if writeBack {
 		w.writtenBack = written
 	}
-	w.helpers.Go(func() {
+	w.background.Go(func() {
 		mapping.Advise(vfs.WillWrite, from, to-from)
 		if writeBack {
 			defer w.writingBack.Store(false)
@@ -206,11 +215,12 @@ func (w *Writer) help(from, to int64) {
 	})
 }
 
-// Pace is how much the Writer last reserved at once.
+// Pace is the preallocation step: how many bytes the Writer preallocates at once. It grows
+// and shrinks with the write rate.
 func (w *Writer) Pace() int64 { return w.step }
 
-// zero writes zeros ahead of small writes. For large ones that would cost more
-// than the metadata it saves.
+// zero preallocates by writing zeros ahead of small appends. For large appends, writing
+// every block twice would cost more than the metadata commits that it saves.
 func (w *Writer) zero(end, limit int64) {
 	w.growAt = end
 	if end-w.size > minStep {
@@ -218,19 +228,21 @@ func (w *Writer) zero(end, limit int64) {
 	}
 	for to := min(end+min(w.step, maxZeroedStep), limit); w.growAt < to; {
 		n, err := w.file.WriteAt(zeros[:min(to-w.growAt, minStep)], w.growAt)
-		if w.growAt += int64(n); err != nil {
+		w.growAt += int64(n)
+		if err != nil {
 			break
 		}
 	}
 	w.reserved = w.growAt
 }
 
-// Reserved is the length of the file, if that is more than it holds.
+// Reserved is the length of the file including preallocated space. If there is no such
+// space, it may be less than the file's length.
 func (w *Writer) Reserved() int64 { return w.reserved }
 
-// Trim gives back the reserved space. Sync makes that durable.
+// Trim truncates the file to its last batch, freeing the preallocated space. Sync makes that durable.
 func (w *Writer) Trim() error {
-	w.helpers.Wait()
+	w.background.Wait()
 	w.remap(0, false)
 	w.reserved, w.growAt = 0, 0
 	if length, err := w.file.Size(); err != nil || length == w.size {
@@ -240,12 +252,13 @@ func (w *Writer) Trim() error {
 	return w.file.Truncate(w.size)
 }
 
-// Sync makes durable all that Append has returned for. After one failure it
-// fails for ever, because the kernel may have dropped the pages it could not write.
+// Sync makes every completed Append durable. After one failure, every later Sync fails
+// too, because the kernel may have dropped the pages that it could not write.
 func (w *Writer) Sync() error {
 	w.syncing.Lock()
 	defer w.syncing.Unlock()
-	if w.syncing.err == nil && w.dirty.Swap(false) {
+	needed := w.syncing.err == nil && w.dirty.Swap(false)
+	if needed {
 		w.syncing.err = w.file.Sync()
 	}
 	return w.syncing.err
@@ -253,6 +266,6 @@ func (w *Writer) Sync() error {
 
 // Close releases the file without syncing it.
 func (w *Writer) Close() error {
-	w.helpers.Wait()
+	w.background.Wait()
 	return w.File.Close()
 }

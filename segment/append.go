@@ -18,11 +18,12 @@ type Limits struct {
 	IndexInterval int64 // index.interval.bytes
 }
 
-// Create makes an empty segment. pace is the Pace of the one before, if that
-// filled up. If Create fails there is no .log; if not, the caller syncs the directory.
+// Create makes an empty, active segment. pace is the first preallocation step: the Pace of
+// the previous segment if that one filled up, or else 0. If Create fails, it leaves no .log.
+// If it succeeds, the caller syncs the directory.
 func (d *Dir) Create(base, pace int64) (*Segment, error) {
 	s := d.newSegment(base)
-	err := cache.withRoom(func() (err error) {
+	err := cache.withDescriptors(func() (err error) {
 		for _, kind := range segfile.Indexes {
 			f, err := vfs.Open(s.path(FileKind(kind)), os.O_RDWR|os.O_CREATE)
 			if err != nil {
@@ -43,8 +44,9 @@ func (d *Dir) Create(base, pace int64) (*Segment, error) {
 	return s, nil
 }
 
-// Fits reports whether the segment can take a number of batches, of so many
-// bytes in all, that end before the offset next. An empty one takes any one batch.
+// Fits reports whether an append stays within limits. The append has the given number of
+// batches, bytes in total, and offsets up to but not including next. An empty segment
+// accepts a single batch of any size.
 func (s *Segment) Fits(batches int, bytes, next int64, limits *Limits) bool {
 	size := s.size.Load()
 	if next-1-s.base > math.MaxInt32 {
@@ -53,15 +55,15 @@ func (s *Segment) Fits(batches int, bytes, next int64, limits *Limits) bool {
 	if size == 0 && batches == 1 {
 		return true
 	}
-	// The time index keeps one entry spare, for sealing.
+	// The time index needs room for one more entry, which Trim adds.
 	return size+bytes <= limits.Bytes &&
 		(s.indexer.offsets.Len()+int64(batches))*index.OffsetEntrySize <= limits.IndexBytes &&
 		(s.indexer.times.Len()+int64(batches)+1)*index.TimeEntrySize <= limits.IndexBytes
 }
 
-// Append writes whole batches, numbered from the segment's end, and reserves no
-// space past the byte room. If it fails it wrote nothing, unless the error is
-// log.ErrUnknownOutcome.
+// Append writes complete batches, whose offsets the caller has set to follow End. It
+// preallocates no space past byte position room. If it fails it wrote nothing, unless the
+// error is log.ErrUnknownOutcome.
 func (s *Segment) Append(batches []byte, limits *Limits, room int64) error {
 	err := s.writer.Append(batches, min(limits.Bytes, room))
 	if reserved := s.writer.Reserved(); reserved != s.reserved.Load() {
@@ -82,8 +84,8 @@ func (s *Segment) Append(batches []byte, limits *Limits, room int64) error {
 
 // publish lets readers see the batches before end.
 func (s *Segment) publish(end log.Position) {
-	if s.indexer.peak.Time > s.maxTime.Load() {
-		s.maxTime.Store(s.indexer.peak.Time)
+	if s.indexer.largest.Time > s.maxTime.Load() {
+		s.maxTime.Store(s.indexer.largest.Time)
 	}
 	if s.indexer.gaps {
 		s.gaps.Store(true)
@@ -92,19 +94,24 @@ func (s *Segment) publish(end log.Position) {
 	s.next.Store(end.Offset)
 }
 
-// Pace tells the next segment how fast this one was growing.
+// Pace is the preallocation step, which follows the write rate. Pass it to Dir.Create, so
+// that the next segment need not start again from the smallest step.
 func (s *Segment) Pace() int64 { return s.writer.Pace() }
 
-// Sync makes durable all that Append has returned for.
+// Sync makes every completed Append durable.
 func (s *Segment) Sync() error { return s.writer.Sync() }
 
-// Vouch says how much of the index files of an unsealed segment can be trusted.
+// Vouch holds a segment's index digests: the count and checksum of the entries known to be
+// durable in each index file. The index format has no checksum, so the caller stores a Vouch
+// elsewhere and passes it to Dir.Scan, which loads only the entries that match. Gaps is
+// Info.Gaps at the time of the digests.
 type Vouch struct {
 	Offsets, Times index.Digest
 	Gaps           bool
 }
 
-// FlushIndexes writes and syncs the index entries for the offsets below end.
+// FlushIndexes writes and syncs the index entries for the offsets below end, and returns
+// their digests.
 func (s *Segment) FlushIndexes(end int64) (Vouch, error) {
 	f, err := s.acquire()
 	if err != nil {
@@ -122,15 +129,16 @@ func (s *Segment) flush(f *files, end int64) (v Vouch, err error) {
 	return v, err
 }
 
-// Trim leaves the segment as Kafka expects to find one: no reserved space, and
-// the largest time last in the time index. Sync makes that durable.
+// Trim leaves the segment as Kafka expects to find one: the .log has no preallocated space,
+// and the last entry of the time index has the largest timestamp. Sync makes the new length
+// durable, and FlushIndexes the entry.
 func (s *Segment) Trim() error {
-	s.indexer.addPeak()
+	s.indexer.addTimeEntry()
 	defer s.reserved.Store(0)
 	return s.writer.Trim()
 }
 
-// Space returns the length of the .log with its reserved space, and the sizes
+// Space returns the length of the .log with its preallocated space, and the sizes
 // that the two indexes have or will have when flushed.
 func (s *Segment) Space() (logBytes, offsetBytes, timeBytes int64) {
 	s.mu.RLock()
@@ -142,5 +150,5 @@ func (s *Segment) Space() (logBytes, offsetBytes, timeBytes int64) {
 		return 0, 0, 0
 	}
 	return max(s.size.Load(), s.reserved.Load()),
-		sealed.vouch.Offsets.Entries * index.OffsetEntrySize, sealed.vouch.Times.Entries * index.TimeEntrySize
+		sealed.digests.Offsets.Entries * index.OffsetEntrySize, sealed.digests.Times.Entries * index.TimeEntrySize
 }

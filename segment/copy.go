@@ -9,27 +9,29 @@ import (
 	"github.com/seglog/seglog/internal/vfs"
 )
 
-// CopyTo puts the first size bytes of the segment in another partition's
-// directory, which the caller syncs. If it is to be whole there and has a seal
-// here, its files never change again, so they are linked where they can be.
+// CopyTo copies the segment into another partition's directory, which the caller syncs.
+// whole means that the copy will take no appends. If so, and the segment is sealed, CopyTo
+// hard-links the .log and the indexes where it can, and writes a seal with d's ID.
+// Otherwise it copies only the first size bytes of the .log.
 func (s *Segment) CopyTo(d *Dir, size int64, whole bool) error {
 	sealed := s.seal.Load()
 	if !whole || sealed == nil || !sealed.saved {
 		return s.copy(d, Log, size)
 	}
-	if err := s.share(d, Log); err != nil {
+	if err := s.linkOrCopy(d, Log); err != nil {
 		return err
 	}
 	for _, kind := range segfile.Indexes {
-		if err := s.share(d, FileKind(kind)); err != nil && !errors.Is(err, fs.ErrNotExist) { // the copy can rebuild it
+		err := s.linkOrCopy(d, FileKind(kind))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) { // a missing index is rebuilt on first use
 			return err
 		}
 	}
-	return s.writeSeal(d, sealed.vouch)
+	return s.writeSeal(d, sealed.digests)
 }
 
-func (s *Segment) share(d *Dir, kind FileKind) error {
-	if vfs.At(d.Path).Link(s.path(kind), d.File(s.base, kind)) == nil {
+func (s *Segment) linkOrCopy(d *Dir, kind FileKind) error {
+	if err := vfs.At(d.Path).Link(s.path(kind), d.File(s.base, kind)); err == nil {
 		return nil
 	}
 	info, err := vfs.Stat(s.path(kind))
@@ -49,6 +51,6 @@ func (s *Segment) copy(d *Dir, kind FileKind, size int64) error {
 	if err := vfs.WriteFile(to, vfs.Section(file, 0, size)); err != nil {
 		return err
 	}
-	s.stamp(to)
+	s.setModTime(to)
 	return nil
 }

@@ -11,15 +11,15 @@ import (
 	"github.com/seglog/seglog/log"
 )
 
-// Dir is what the segments of one partition share.
+// Dir is a partition's directory, with the settings that its segments share.
 type Dir struct {
 	Path string
-	// ID is the partition's identity. A seal that carries another is ignored.
+	// ID is the partition's identity. Sealed rejects a seal with a different ID.
 	ID [16]byte
 	// ReadOnly segments write nothing and map nothing.
 	ReadOnly bool
 	Mode     log.Mode
-	// IndexInterval spaces the entries of indexes that a scan builds.
+	// IndexInterval is index.interval.bytes for the indexes that a scan builds.
 	IndexInterval int64
 }
 
@@ -32,7 +32,8 @@ const (
 	OffsetIndex FileKind = ".index"
 	TimeIndex   FileKind = ".timeindex"
 	Seal        FileKind = ".seal"
-	// CutCopy is the part of a sealed .log that a truncation keeps, not yet in place.
+	// CutCopy holds the part of a sealed .log that a truncation keeps, until ApplyCut
+	// renames it over the .log.
 	CutCopy FileKind = ".cut"
 )
 
@@ -53,7 +54,7 @@ func ParseName(name string) (base int64, kind FileKind, ok bool) {
 }
 
 // Remove unlinks the files of the segment at base, which must be closed. The
-// .log goes first, as it holds the space.
+// .log goes first, since removing it frees the most space.
 func (d *Dir) Remove(base int64) error {
 	if err := vfs.Remove(d.File(base, Log)); err != nil {
 		return err

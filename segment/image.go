@@ -10,8 +10,8 @@ import (
 	"github.com/seglog/seglog/log"
 )
 
-// Layout describes the image of a finished segment: its .log, its .index and its
-// .timeindex, end to end.
+// Layout describes the Image of a finished segment. Size, OffsetBytes and TimeBytes are
+// the lengths of its three parts.
 type Layout struct {
 	Info
 	OffsetBytes, TimeBytes int64
@@ -22,16 +22,16 @@ type Layout struct {
 // Bytes is the size of the image.
 func (l *Layout) Bytes() int64 { return l.Size + l.OffsetBytes + l.TimeBytes }
 
-// Image is a finished segment as one run of bytes, to keep somewhere else. It
-// holds the segment open only for the length of a ReadAt.
+// Image is a finished segment as a single object, for upload to a store: its .log, .index
+// and .timeindex, concatenated. It keeps the segment's files open only during a ReadAt.
 type Image struct {
 	Layout
 	segment *Segment
 	indexes []byte
 }
 
-// Image checks every batch of a finished segment, and returns its image. Damage
-// is log.ErrCorrupt.
+// Image checks every batch of a finished segment, and returns its Image. If any
+// is damaged, the error is log.ErrCorrupt.
 func (s *Segment) Image(ctx context.Context) (*Image, error) {
 	f, err := s.acquire()
 	if err != nil {
@@ -75,25 +75,22 @@ func (m *Image) ReadAt(p []byte, at int64) (n int, err error) {
 			return n, err
 		}
 	}
-	if n += copy(p[n:], m.indexes[min(at+int64(n), m.Bytes())-m.Size:]); n < len(p) {
+	n += copy(p[n:], m.indexes[min(at+int64(n), m.Bytes())-m.Size:])
+	if n < len(p) {
 		return n, io.EOF
 	}
 	return n, nil
 }
 
-// Remote returns a finished segment that reads its .log from an image, and goes by
-// name in errors. It is cheap to make, and needs no closing. The caller has checked
-// indexes against the layout; without them, the segment can only be read in order
-// from its base, and only if it has no gaps.
+// Remote returns a finished segment that reads its .log from the bytes of an Image, and
+// uses name as the path in errors. It is cheap to create, and need not be closed.
+//
+// indexes is the part of the image after the .log, which the caller has checked against
+// l.IndexSum. If indexes is nil, the segment can only be read in order from its base, and
+// only if it has no gaps.
 func Remote(name string, l *Layout, image io.ReaderAt, indexes []byte) *Segment {
-	s := remoteDir.newSegment(l.Base)
+	s := remoteDir.finishedSegment(l.Info, &seal{})
 	s.name = name
-	s.size.Store(l.Size)
-	s.next.Store(l.Next)
-	s.maxTime.Store(l.MaxTime)
-	s.gaps.Store(l.Gaps)
-	s.Touch(l.WrittenAt, l.ClockBehind)
-	s.seal.Store(&seal{})
 	s.files = s.newFiles(log.Remote(name, image, l.Size))
 	if indexes != nil {
 		s.files.offsets.Hold(indexes[:l.OffsetBytes])
@@ -104,13 +101,14 @@ func Remote(name string, l *Layout, image io.ReaderAt, indexes []byte) *Segment 
 
 var remoteDir = &Dir{ReadOnly: true, IndexInterval: 4096}
 
-// Reindex builds the indexes of a Remote segment that has none, by reading all of
-// it. It returns them as an image has them, with the size of the first.
+// Reindex reads a whole Remote segment that was created without indexes, and builds them.
+// It returns the offset index and the time index concatenated, as in an Image, and the
+// length of the offset index.
 func (s *Segment) Reindex() (indexes []byte, offsetBytes int64, err error) {
 	if err := s.reindex(s.files); err != nil {
 		return nil, 0, err
 	}
-	offsets, _ := s.files.offsets.Entries() // which are in memory
+	offsets, _ := s.files.offsets.Entries() // cannot fail, as the entries are in memory
 	times, _ := s.files.times.Entries()
 	return slices.Concat(offsets, times), int64(len(offsets)), nil
 }

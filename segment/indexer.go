@@ -7,74 +7,81 @@ import (
 	"github.com/seglog/seglog/log"
 )
 
-// indexer decides which batches get index entries. It follows Kafka's rule, and
-// also indexes each batch that follows a gap: that entry is the only thing
-// against which the batch's base offset can be checked.
+// indexer decides which batches get index entries. It follows Kafka's rule, and also
+// indexes each batch that follows a gap or damage. The CRC does not cover a base offset,
+// so that entry is the only way to tell a real gap from a corrupted base offset.
 type indexer struct {
 	offsets *index.Offsets
 	times   *index.Times
 
-	end         log.Position // after the last batch
-	lastEntry   int64        // the byte that the last offset entry points at
-	peak        index.Peak
-	indexedPeak int64
-	appendTime  int64 // the largest time that a log's clock gave a batch
-	foreignEnd  int64 // the offset after the last batch or marker of a transaction
-	gaps        bool
-	damaged     bool // just before the next batch
+	end            log.Position // after the last batch
+	lastEntry      int64        // the byte that the last offset entry points at
+	largest        index.Peak   // the largest timestamp so far, and its batch
+	indexedTime    int64        // the timestamp of the last time entry
+	appendTime     int64        // the largest LogAppendTime of any batch
+	transactionEnd int64        // the offset after the last batch or marker of a transaction
+	gaps           bool
+	afterDamage    bool // the next batch follows damaged bytes
 }
 
 func newIndexer(f *files, base int64) indexer {
 	return indexer{
 		offsets: f.offsets, times: f.times,
-		end: log.Position{Offset: base}, peak: index.NoPeak, indexedPeak: log.NoTime,
+		end: log.Position{Offset: base}, largest: index.NoPeak, indexedTime: log.NoTime,
 	}
 }
 
-// add takes note of the batch at a byte.
+// add indexes b, which starts at byte position at.
 func (x *indexer) add(b log.Batch, at, interval int64) {
 	last := b.NextOffset() - 1
-	if b.MaxTime() > x.peak.Time {
-		x.peak = index.Peak{Time: b.MaxTime(), LastOffset: last}
+	if b.MaxTime() > x.largest.Time {
+		x.largest = index.Peak{Time: b.MaxTime(), LastOffset: last}
 	}
 	if b.HasAppendTime() {
 		x.appendTime = max(x.appendTime, b.MaxTime())
 	}
-	broken := b.BaseOffset() != x.end.Offset
-	x.gaps = x.gaps || broken
-	if at-x.lastEntry > interval || (broken || x.damaged) && x.isNew(at) {
-		x.addPeak()
+	afterGap := b.BaseOffset() != x.end.Offset
+	x.gaps = x.gaps || afterGap
+	afterBreak := afterGap || x.afterDamage
+	if at-x.lastEntry > interval || afterBreak && x.isNew(at) {
+		x.addTimeEntry()
 		x.offsets.Add(index.Entry{LastOffset: last, Position: at})
 		x.lastEntry = at
 	}
-	x.end, x.damaged = log.Position{Byte: at + int64(len(b)), Offset: last + 1}, false
+	x.end = log.Position{Byte: at + int64(len(b)), Offset: last + 1}
+	x.afterDamage = false
 }
 
-// found is add for a batch from the disk, which Kafka may have written.
-func (x *indexer) found(b log.Batch, at, interval int64) {
+// addScanned is add for a batch read from the disk. Kafka may have written that batch, so
+// it may belong to a transaction.
+func (x *indexer) addScanned(b log.Batch, at, interval int64) {
 	if _, _, ok := inTransaction(b); ok {
-		x.foreignEnd = b.NextOffset()
+		x.transactionEnd = b.NextOffset()
 	}
 	x.add(b, at, interval)
 }
 
-// skip takes note of damage. Its times are unknown, so it counts as the latest
-// possible: a search by time must meet it, and retention must go by write time.
-func (x *indexer) skip(from, to log.Position) {
-	if x.isNew(from.Byte) && x.peak.Time < math.MaxInt64 {
-		x.addPeak()
-		x.peak = index.Peak{Time: math.MaxInt64, LastOffset: from.Offset}
-		x.addPeak()
+// addDamage records a damaged range. Its timestamps are unknown, so it is indexed with the
+// largest possible one. A search by time then cannot skip the damage unnoticed, and
+// retention falls back to the segment's last write time.
+func (x *indexer) addDamage(from, to log.Position) {
+	if x.isNew(from.Byte) && x.largest.Time < math.MaxInt64 {
+		x.addTimeEntry()
+		x.largest = index.Peak{Time: math.MaxInt64, LastOffset: from.Offset}
+		x.addTimeEntry()
 	}
-	x.end, x.damaged = to, true
+	x.end = to
+	x.afterDamage = true
 }
 
-// isNew reports whether the loaded entries stop short of a byte.
+// isNew reports whether byte position at lies beyond every entry of the offset index. A
+// scan starts at or before the last loaded entry, and must not index a batch twice.
 func (x *indexer) isNew(at int64) bool { return at > x.lastEntry || x.offsets.Len() == 0 }
 
-func (x *indexer) addPeak() {
-	if x.peak.Time > x.indexedPeak {
-		x.times.Add(x.peak)
-		x.indexedPeak = x.peak.Time
+// addTimeEntry adds the largest timestamp so far to the time index, unless it is there.
+func (x *indexer) addTimeEntry() {
+	if x.largest.Time > x.indexedTime {
+		x.times.Add(x.largest)
+		x.indexedTime = x.largest.Time
 	}
 }

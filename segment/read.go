@@ -9,37 +9,45 @@ import (
 	"github.com/seglog/seglog/log"
 )
 
-// Seek is the position that has Read look the offset up.
+// Seek is a position to pass to Read when the byte position of the offset is not known.
+// Read then looks the offset up in the index.
 var Seek = log.Position{Byte: -1}
 
-// Read returns checked batches, starting with the first that reaches offset, and
-// the position after them. It reads from at, which is Seek or what the last Read
-// returned. The batches are in buf unless the first is too large for it. There
-// are none at the end of the segment.
+// Read returns batches whose CRCs and offsets it has checked, and the position after them.
+// The first batch is the one that holds offset or, if offset is in a gap, the next. at is
+// Seek, or the position that the previous Read returned. The batches are in buf, unless the
+// first is too large for it. At the end of the segment, Read returns no batches.
 func (s *Segment) Read(buf []byte, at log.Position, offset int64) ([]byte, log.Position, error) {
 	return s.read(buf, at, offset, false)
 }
 
-// Get is Read from Seek that reads no further than it must for one offset.
+// Get is like Read from Seek, but for a point lookup: it reads only as far as it must to
+// return the batch that holds offset.
 func (s *Segment) Get(buf []byte, offset int64) ([]byte, log.Position, error) {
 	return s.read(buf, Seek, offset, true)
 }
 
 func (s *Segment) read(buf []byte, at log.Position, offset int64, one bool) ([]byte, log.Position, error) {
 	batches, next, err := s.readOnce(buf, at, offset, one)
-	if s.mendIndexes(err) {
+	retry := s.evictAfterFault(err)
+	if retry {
 		batches, next, err = s.readOnce(buf, at, offset, one)
 	}
-	return batches, next, s.blameIndexes(err)
+	return batches, next, s.faultAsCorruption(err)
 }
 
-// mendIndexes reports whether err is a fault in a mapped index that opening the
-// segment again will cure. Reads of the .log never report a fault.
-func (s *Segment) mendIndexes(err error) bool {
-	return err != nil && errors.Is(err, vfs.ErrFault) && s.Finished() && s.evict() == nil
+// evictAfterFault closes a finished segment's files if err is a memory fault, and reports
+// whether it did. The caller should then retry, since reopening rebuilds the indexes. Only
+// a mapped index can cause that error: reads of the .log fall back to system calls.
+func (s *Segment) evictAfterFault(err error) bool {
+	if err == nil || !errors.Is(err, vfs.ErrFault) || !s.Finished() {
+		return false
+	}
+	return s.evict() == nil
 }
 
-func (s *Segment) blameIndexes(err error) error {
+// faultAsCorruption reports a memory fault as corruption of the index.
+func (s *Segment) faultAsCorruption(err error) error {
 	if err != nil && errors.Is(err, vfs.ErrFault) {
 		return &log.CorruptError{Path: s.path(OffsetIndex), Offset: -1, Reason: err.Error() + "; opening the partition again rebuilds its indexes"}
 	}
@@ -65,7 +73,7 @@ func (s *Segment) readOnce(buf []byte, at log.Position, offset int64, one bool) 
 	}
 	batches, next, err := r.read(buf, at, entry, offset)
 	if errors.Is(err, log.ErrCorrupt) {
-		// The damage may lie before the offset, and need not hide it.
+		// The damage may lie between the index entry and an intact batch with the offset.
 		if at, err = r.seekPastDamage(offset); err == nil {
 			return r.read(buf, at, index.None, offset)
 		}
@@ -78,11 +86,11 @@ type reader struct {
 	*files
 	base int64
 	end  log.Position
-	// gaps means that the index vouches for the base offset of each batch after a gap.
+	// gaps means that the segment has gaps, and an index entry for the batch after each.
 	gaps bool
-	// denseFrom is for a scan, which has no index to ask: it believes any gap
-	// that ends at or below this offset.
-	denseFrom int64
+	// gapFreeFrom is set by a scan, which has no index yet to check a gap against. The scan
+	// accepts any gap that ends at or below this offset.
+	gapFreeFrom int64
 }
 
 func (s *Segment) newReader(f *files) reader {
@@ -90,9 +98,9 @@ func (s *Segment) newReader(f *files) reader {
 	return reader{files: f, base: s.base, end: end, gaps: s.gaps.Load()}
 }
 
-// locate returns where to read from for an offset, the index entry for that batch
-// if its offset is not known otherwise, and a byte that the batch with the offset
-// likely ends at or before.
+// locate returns the position from which to read for offset. If from.Offset is not known to
+// be right, entry is the index entry against which to check the batch there. The batch that
+// holds offset probably ends at or before byte position until.
 func (r *reader) locate(offset int64) (from log.Position, entry index.Entry, until int64, err error) {
 	before, after, err := r.offsets.AroundOffset(offset)
 	if err != nil {
@@ -101,7 +109,8 @@ func (r *reader) locate(offset int64) (from log.Position, entry index.Entry, unt
 	from, until = log.Position{Byte: max(before.Position, 0), Offset: r.base}, r.end.Byte
 	var stride int64
 	if after != index.None && after.Position < until {
-		until, stride = after.Position, (after.Position-before.Position)/max(after.LastOffset-before.LastOffset, 1)
+		until = after.Position
+		stride = (after.Position - before.Position) / max(after.LastOffset-before.LastOffset, 1)
 	}
 	if before != index.None {
 		known := log.Position{Byte: before.Position, Offset: before.LastOffset}
@@ -111,7 +120,8 @@ func (r *reader) locate(offset int64) (from log.Position, entry index.Entry, unt
 	}
 	if until < r.end.Byte {
 		var header log.Batch
-		if header, err = r.log.Header(until); header != nil && header.BaseOffset() <= offset && header.NextOffset() == after.LastOffset+1 {
+		header, err = r.log.Header(until) // the offset may be in the batch that after locates
+		if header != nil && header.BaseOffset() <= offset && header.NextOffset() == after.LastOffset+1 {
 			return log.Position{Byte: until, Offset: r.base}, after, until + header.Size(), nil
 		}
 	}
@@ -125,7 +135,8 @@ func (r *reader) read(buf []byte, at log.Position, entry index.Entry, offset int
 		if err != nil {
 			return nil, at, err
 		}
-		if next >= 0 && !r.gaps && entry == index.None && log.Batch(data).NextOffset() > offset {
+		offsetsChecked := next >= 0 && !r.gaps && entry == index.None
+		if offsetsChecked && log.Batch(data).NextOffset() > offset {
 			return data, log.Position{Byte: at.Byte + int64(len(data)), Offset: next}, nil
 		}
 		from, to := 0, 0
@@ -140,7 +151,8 @@ func (r *reader) read(buf []byte, at log.Position, entry index.Entry, offset int
 				entry = index.None
 			}
 			at = log.Position{Byte: at.Byte + int64(len(b)), Offset: b.NextOffset()}
-			if to += len(b); at.Offset <= offset {
+			to += len(b)
+			if at.Offset <= offset {
 				from = to
 			}
 		}
@@ -176,10 +188,10 @@ func (r *reader) missing(at log.Position) *log.CorruptError {
 	return r.log.Corrupt(at, fmt.Sprintf("offsets %d to %d are missing", at.Offset, r.end.Offset-1))
 }
 
-// seekPastDamage returns where the first batch that reaches offset starts, or
-// the damage that covers the offset.
+// seekPastDamage returns the position of the first batch that ends after offset, skipping
+// earlier damage. If offset itself is in a damaged range, that damage is the error.
 func (r *reader) seekPastDamage(offset int64) (log.Position, error) {
-	from, err := r.anchorBefore(offset)
+	from, err := r.indexedBatchBefore(offset)
 	if err != nil {
 		return from, err
 	}

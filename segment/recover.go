@@ -9,21 +9,24 @@ import (
 	"github.com/seglog/seglog/log"
 )
 
-// Known is what the partition knows of a segment that has no seal.
+// Known is what Dir.Scan may assume about a segment that has no seal. It usually comes
+// from the partition's checkpoint.
 type Known struct {
-	// Synced is how far the segment is known to be whole.
+	// Synced is the position up to which the .log is known to be durable. An invalid batch
+	// below it is corruption, not a torn tail.
 	Synced log.Position
-	// Vouch spares the scan all that the indexes cover.
+	// Vouch holds the index digests. Scan loads the entries that match them, and reads the
+	// .log only from the last of those entries.
 	Vouch Vouch
-	// DenseFrom is an offset above which no gap ends.
+	// DenseFrom is the offset from which the log is gap-free. Scan accepts a gap, as left by
+	// compaction or a repair, only if the next batch starts at or below DenseFrom.
 	DenseFrom int64
-	// Patch, if any, stands for the bytes just before Synced: see Cut.
+	// Patch, if not empty, is read in place of the bytes just before Synced. See Segment.Cut.
 	Patch []byte
 }
 
-// Scan opens a segment for reading as far as it is known to be whole, and
-// changes nothing. Damage is no error here: it stays in place for reads to meet,
-// and Damage reports it.
+// Scan opens a segment for reading up to known.Synced, and writes nothing. Damage does not
+// make Scan fail: Segment.Damage reports it, and so does any read of the damaged offsets.
 func (d *Dir) Scan(base int64, known Known) (*Segment, error) {
 	file, err := log.Open(d.File(base, Log))
 	if err != nil {
@@ -43,13 +46,13 @@ func (d *Dir) Scan(base int64, known Known) (*Segment, error) {
 	return s, nil
 }
 
-// loadIndexes takes over file, and adds the indexes that v vouches for. If they
-// are not what it says, it adds empty ones.
-func (s *Segment) loadIndexes(file *log.File, v Vouch, mapped bool) (*files, error) {
+// loadIndexes takes ownership of file, and loads the indexes that the digests describe. If
+// either does not match, it sets s.stale and returns both empty.
+func (s *Segment) loadIndexes(file *log.File, digests Vouch, mapped bool) (*files, error) {
 	f := s.newFiles(file)
-	path, err := s.path(OffsetIndex), f.offsets.Load(v.Offsets, mapped)
+	path, err := s.path(OffsetIndex), f.offsets.Load(digests.Offsets, mapped)
 	if err == nil {
-		path, err = s.path(TimeIndex), f.times.Load(v.Times, mapped)
+		path, err = s.path(TimeIndex), f.times.Load(digests.Times, mapped)
 	}
 	if errors.Is(err, index.ErrMismatch) {
 		s.stale = &log.CorruptError{Path: path, Offset: -1, Reason: err.Error()}
@@ -61,26 +64,29 @@ func (s *Segment) loadIndexes(file *log.File, v Vouch, mapped bool) (*files, err
 // scan indexes the batches from the last entry of f to known.Synced.
 func (s *Segment) scan(f *files, known Known) (x indexer, damage, err error) {
 	x = newIndexer(f, s.base)
-	r := reader{files: f, base: s.base, end: known.Synced, denseFrom: known.DenseFrom}
+	r := reader{files: f, base: s.base, end: known.Synced, gapFreeFrom: known.DenseFrom}
 	last, _, err := f.offsets.AroundPosition(math.MaxInt64)
 	if err != nil {
 		return x, nil, err
 	}
-	if x.peak, err = f.times.Last(); err != nil {
+	if x.largest, err = f.times.Last(); err != nil {
 		return x, nil, err
 	}
-	if x.end, err = r.anchorBefore(math.MaxInt64); err != nil {
+	if x.end, err = r.indexedBatchBefore(math.MaxInt64); err != nil {
 		return x, nil, err
 	}
-	x.lastEntry, x.indexedPeak, x.gaps = max(last.Position, 0), x.peak.Time, known.Vouch.Gaps
+	x.lastEntry = max(last.Position, 0)
+	x.indexedTime = x.largest.Time
+	x.gaps = known.Vouch.Gaps
 	for p, err := range r.walk(x.end) {
 		switch {
 		case err != nil:
 			return x, nil, err
 		case p.damage == nil:
-			x.found(p.batch, p.at.Byte, s.dir.IndexInterval)
+			x.addScanned(p.batch, p.at.Byte, s.dir.IndexInterval)
 		default:
-			if x.skip(p.at, p.end); damage == nil {
+			x.addDamage(p.at, p.end)
+			if damage == nil {
 				damage = p.damage
 			}
 		}
@@ -89,18 +95,20 @@ func (s *Segment) scan(f *files, known Known) (x indexer, damage, err error) {
 	return x, damage, nil
 }
 
-// Damage is the first damage that Scan or Rebuild met, or nil.
+// Damage is the first damage that Scan or Rebuild found, or nil.
 func (s *Segment) Damage() error { return s.damage }
 
-// AppendTime is the latest time that a log's clock gave a batch that was scanned.
+// AppendTime is the largest timestamp among the scanned or appended batches that use Kafka's
+// LogAppendTime, or 0.
 func (s *Segment) AppendTime() int64 { return s.indexer.appendTime }
 
-// TransactionEnd is the offset after the last batch that was scanned and is part of one
-// of Kafka's transactions, or 0.
-func (s *Segment) TransactionEnd() int64 { return s.indexer.foreignEnd }
+// TransactionEnd is the offset after the last scanned batch that belongs to a Kafka
+// transaction, or 0.
+func (s *Segment) TransactionEnd() int64 { return s.indexer.transactionEnd }
 
-// Extend takes a scanned segment on, up to the byte limit, through every batch
-// that is whole and follows without a break.
+// Extend moves the end of a scanned segment forward over the valid batches that follow it,
+// up to byte position limit. It stops, without an error, at the first batch that is torn,
+// is damaged or does not start at the next offset.
 func (s *Segment) Extend(limit int64) error {
 	file, at := s.files.log, s.End()
 	size, err := file.Size()
@@ -111,26 +119,30 @@ func (s *Segment) Extend(limit int64) error {
 	if header, err := file.Header(at.Byte); header == nil || at.Byte >= limit {
 		return err
 	}
-	for buf := make([]byte, min(limit-at.Byte, scanBuffer)); at.Byte < limit; s.publish(at) {
+	buf := make([]byte, min(limit-at.Byte, scanBuffer))
+	for at.Byte < limit {
 		data, _, err := file.Read(buf, at, limit)
 		if err != nil {
 			return ignoreDamage(err)
 		}
 		for len(data) > 0 {
 			var b log.Batch
-			if b, data = log.First(data); b.BaseOffset() != at.Offset {
+			b, data = log.First(data)
+			if b.BaseOffset() != at.Offset {
 				s.publish(at)
 				return nil
 			}
-			s.indexer.found(b, at.Byte, s.dir.IndexInterval)
+			s.indexer.addScanned(b, at.Byte, s.dir.IndexInterval)
 			at = s.indexer.end
 		}
+		s.publish(at)
 	}
 	return nil
 }
 
-// Activate makes a scanned segment writable, and durable as the scan saw it. It
-// cuts off the rest of the file, and writes again all from the byte synced.
+// Activate makes a scanned segment writable, and makes everything up to End durable. It
+// truncates the .log at End, and rewrites the bytes from position synced onward, which may
+// so far be only in the page cache.
 func (s *Segment) Activate(synced int64) error {
 	old := s.files.log
 	w, err := log.Reopen(old, s.dir.Mode, synced, s.size.Load())
@@ -143,9 +155,9 @@ func (s *Segment) Activate(synced int64) error {
 	return old.Close()
 }
 
-// Rebuild scans a segment that was once whole, up to the offset next, and has
-// no usable seal. The result is finished; its last write time is the file's,
-// but no later than latest.
+// Rebuild scans a segment that was finished but has no usable seal, and returns it finished.
+// next is the base of the following segment, and denseFrom is as in Known. Info.WrittenAt
+// becomes the modification time of the .log, or latest if that is earlier.
 func (d *Dir) Rebuild(base, next, denseFrom, latest int64) (*Segment, error) {
 	info, err := vfs.Stat(d.File(base, Log))
 	if err != nil {
@@ -156,7 +168,7 @@ func (d *Dir) Rebuild(base, next, denseFrom, latest int64) (*Segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Kafka can leave reserved space behind the last batch.
+	// Kafka can leave preallocated zeros after the last batch. They are not damage.
 	if damage, ok := errors.AsType[*log.CorruptError](s.damage); ok && damage.Offset == next {
 		end, err := s.files.log.DataEnd(damage.Position)
 		if err == nil && end == damage.Position {
@@ -174,20 +186,17 @@ func (d *Dir) Rebuild(base, next, denseFrom, latest int64) (*Segment, error) {
 	return s, nil
 }
 
-// Missing returns a segment that stands for offsets whose file is gone. Every
-// read of it is log.ErrCorrupt.
+// Missing returns a placeholder for a segment whose .log is gone. Every read of it returns
+// log.ErrCorrupt.
 func (d *Dir) Missing(base, next int64) *Segment {
-	s := d.newSegment(base)
+	s := d.finishedSegment(Info{Base: base, Next: next, MaxTime: math.MaxInt64}, &seal{})
 	s.damage = &log.CorruptError{Path: s.path(Log), Offset: base, Reason: "the segment is missing"}
-	s.next.Store(next)
-	s.maxTime.Store(math.MaxInt64)
-	s.seal.Store(&seal{})
 	return s
 }
 
-// LastBatch returns the position after the last good batch of a segment of which
-// nothing is known. What lies beyond is a torn tail, unless it is in one of
-// Kafka's older formats: that is an error.
+// LastBatch returns the position after the last valid batch of a segment for which there is
+// no checkpoint, such as one that Kafka wrote. The bytes after that position count as a torn
+// tail, unless they look like one of Kafka's formats before v2, which is an error.
 func (d *Dir) LastBatch(base int64) (log.Position, error) {
 	end := log.Position{Offset: base}
 	file, err := log.Open(d.File(base, Log))
@@ -201,7 +210,7 @@ func (d *Dir) LastBatch(base int64) (log.Position, error) {
 	}
 	r := reader{
 		files: d.newSegment(base).newFiles(file), base: base,
-		end: log.Position{Byte: size, Offset: math.MaxInt64}, denseFrom: math.MaxInt64,
+		end: log.Position{Byte: size, Offset: math.MaxInt64}, gapFreeFrom: math.MaxInt64,
 	}
 	for p, err := range r.walk(end) {
 		switch {

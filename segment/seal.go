@@ -9,48 +9,44 @@ import (
 
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
-	"github.com/seglog/seglog/log"
 )
 
 const sealKind sidefile.Kind = "SEAL"
 
-// sealFile is the payload of a seal. It is written only after the .log is synced
-// and the successor's name is durable, so a valid one proves both.
+// sealFile is the payload of a .seal file. It is written only after the .log is synced
+// and the next segment's name is durable, so a valid seal proves both.
 type sealFile struct {
 	ID                 [16]byte
 	Base, Next, Size   int64
 	MaxTime, WrittenAt int64
 	ClockBehind        bool
-	Vouch              Vouch
+	Digests            Vouch
 }
 
-// seal is what a finished segment remembers of its indexes.
+// seal is a finished segment's record of its indexes.
 type seal struct {
-	vouch Vouch
-	saved bool // if not, vouch has only the counts of entries
+	digests Vouch
+	saved   bool // the .seal file exists; if not, digests has only the counts of entries
 }
 
 // Sealed returns the segment that the seal at base describes, and opens no other
-// file. A seal that is damaged or another segment's is log.ErrCorrupt.
+// file. A seal that is damaged, or belongs to another segment, is log.ErrCorrupt.
 func (d *Dir) Sealed(base int64) (*Segment, error) {
 	file, err := d.readSeal(base)
 	if err != nil {
 		return nil, err
 	}
-	if file.ID != d.ID || file.Base != base || file.Next <= base || file.Size < 0 {
+	belongsHere := file.ID == d.ID && file.Base == base
+	if !belongsHere || file.Next <= base || file.Size < 0 {
 		return nil, sidefile.Corrupt(d.File(base, Seal), "it belongs to another segment")
 	}
-	s := d.newSegment(base)
-	s.size.Store(file.Size)
-	s.next.Store(file.Next)
-	s.maxTime.Store(file.MaxTime)
-	s.gaps.Store(file.Vouch.Gaps)
-	s.Touch(file.WrittenAt, file.ClockBehind)
-	s.seal.Store(&seal{vouch: file.Vouch, saved: true})
-	return s, nil
+	return d.finishedSegment(Info{
+		Base: base, Next: file.Next, Size: file.Size,
+		MaxTime: file.MaxTime, WrittenAt: file.WrittenAt, Gaps: file.Digests.Gaps, ClockBehind: file.ClockBehind,
+	}, &seal{digests: file.Digests, saved: true}), nil
 }
 
-// Identify sets ID from the seal at base.
+// Identify sets d.ID from the seal at base, for a partition whose checkpoint is lost.
 func (d *Dir) Identify(base int64) error {
 	file, err := d.readSeal(base)
 	if err == nil {
@@ -68,13 +64,13 @@ func (d *Dir) readSeal(base int64) (file sealFile, err error) {
 	return file, err
 }
 
-// Finish ends the appends of a segment: it is trimmed and synced, and its .log
-// never changes again.
+// Finish trims and syncs an active segment. The segment then takes no appends, and its .log
+// never changes again. Save seals it.
 func (s *Segment) Finish() error {
 	if err := s.Trim(); err != nil {
 		return err
 	}
-	s.stamp(s.path(Log))
+	s.setModTime(s.path(Log))
 	if err := s.Sync(); err != nil {
 		return err
 	}
@@ -83,32 +79,35 @@ func (s *Segment) Finish() error {
 	return nil
 }
 
-// stamp keeps the last write time where Rebuild can find it. It is a fallback,
-// so a file system that refuses is no reason to fail.
-func (s *Segment) stamp(path string) {
+// setModTime stores the last write time as the modification time of path. Rebuild uses that
+// only if the seal is lost, so an error is ignored.
+func (s *Segment) setModTime(path string) {
 	_ = vfs.At(path).SetModTime(path, time.UnixMilli(s.writtenAt.Load()))
 }
 
-// Freeze finishes a scanned segment without touching its files.
+// Freeze marks a scanned segment as finished. Unlike Finish, it writes nothing.
 func (s *Segment) Freeze() {
-	s.indexer.addPeak()
+	s.indexer.addTimeEntry()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.seal.Store(unsaved(s.files))
 	s.indexer.offsets, s.indexer.times = nil, nil
-	cache.admit(s)
+	cache.add(s)
 }
 
+// unsaved returns the seal of a segment whose indexes may be only in memory.
 func unsaved(f *files) *seal {
 	var v Vouch
 	v.Offsets.Entries, v.Times.Entries = f.offsets.Len(), f.times.Len()
-	return &seal{vouch: v}
+	return &seal{digests: v}
 }
 
 // Finished reports whether the segment takes no more appends.
 func (s *Segment) Finished() bool { return s.seal.Load() != nil }
 
-// Settle trims and syncs the .log of a rebuilt segment that another program wrote.
+// Settle truncates the .log of a rebuilt segment to its last batch, and syncs it. Call it
+// before Save if another program, such as Kafka, wrote the file: that program may have left
+// preallocated space or unsynced data, and a seal promises that there is neither.
 func (s *Segment) Settle() error {
 	file, err := vfs.Open(s.path(Log), os.O_RDWR)
 	if err != nil {
@@ -125,17 +124,20 @@ func (s *Segment) Settle() error {
 }
 
 // Save writes the indexes and the seal of a finished segment, unless they are on
-// the disk already. They are derived, so a failure loses nothing, and Save may be
-// tried again. The caller syncs the directory.
+// the disk already. They can be rebuilt from the .log, so a failure loses nothing, and
+// Save may be tried again. It writes nothing for a segment with Damage, or in a ReadOnly Dir.
+// The caller syncs the directory.
 func (s *Segment) Save() error {
-	if saved, err := s.save(); !saved {
+	saved, err := s.save()
+	if !saved {
 		return err
 	}
 	return s.evict()
 }
 
 func (s *Segment) save() (saved bool, err error) {
-	if s.seal.Load().saved || s.dir.ReadOnly || !s.saving.TryLock() {
+	locked := !s.seal.Load().saved && !s.dir.ReadOnly && s.saving.TryLock()
+	if !locked {
 		return false, nil
 	}
 	defer s.saving.Unlock()
@@ -145,67 +147,24 @@ func (s *Segment) save() (saved bool, err error) {
 	}
 	defer s.release()
 	if s.seal.Load().saved || s.damage != nil {
-		return false, nil // a seal made over damage would vouch for guesses
+		return false, nil // indexes built around damage are guesses, which a seal would make permanent
 	}
-	vouch, err := s.flush(f, math.MaxInt64)
+	digests, err := s.flush(f, math.MaxInt64)
 	if err == nil {
-		err = s.writeSeal(s.dir, vouch)
+		err = s.writeSeal(s.dir, digests)
 	}
 	if err != nil {
 		return false, err
 	}
-	s.seal.Store(&seal{vouch: vouch, saved: true})
+	s.seal.Store(&seal{digests: digests, saved: true})
 	return true, nil
 }
 
-func (s *Segment) writeSeal(d *Dir, vouch Vouch) error {
+func (s *Segment) writeSeal(d *Dir, digests Vouch) error {
 	info := s.Info()
 	payload := sidefile.Encode(nil, &sealFile{
 		ID: d.ID, Base: info.Base, Next: info.Next, Size: info.Size,
-		MaxTime: info.MaxTime, WrittenAt: info.WrittenAt, ClockBehind: info.ClockBehind, Vouch: vouch,
+		MaxTime: info.MaxTime, WrittenAt: info.WrittenAt, ClockBehind: info.ClockBehind, Digests: digests,
 	})
 	return vfs.WriteFile(d.File(s.base, Seal), bytes.NewReader(sealKind.Wrap(nil, payload)))
-}
-
-// open returns the files of a finished segment, with the indexes rebuilt in
-// memory if the stored ones cannot be trusted.
-func (s *Segment) open() (*files, error) {
-	file, err := log.Open(s.path(Log))
-	if missing, ok := errors.AsType[*log.CorruptError](err); ok {
-		missing.Offset = s.base
-	}
-	if err != nil {
-		return nil, err
-	}
-	f, sealed := s.newFiles(file), s.seal.Load()
-	if s.stale = nil; sealed.saved {
-		f, err = s.loadIndexes(file, sealed.vouch, !s.dir.ReadOnly)
-	}
-	if err == nil && (!sealed.saved || s.stale != nil) {
-		err = s.reindex(f)
-	}
-	if err != nil {
-		return nil, errors.Join(err, f.close())
-	}
-	if !s.dir.ReadOnly {
-		if size, err := file.Size(); err == nil {
-			file.Map(min(size, s.size.Load())) // past the end of a short file, a mapping shows zeros
-		}
-	}
-	return f, nil
-}
-
-func (s *Segment) reindex(f *files) error {
-	known := Known{Synced: s.End()}
-	if s.gaps.Load() {
-		known.DenseFrom = known.Synced.Offset
-	}
-	x, damage, err := s.scan(f, known)
-	if err != nil {
-		return err
-	}
-	x.addPeak()
-	s.damage = damage
-	s.seal.Store(unsaved(f))
-	return nil
 }

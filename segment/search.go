@@ -5,25 +5,29 @@ import (
 	"github.com/seglog/seglog/log"
 )
 
-// Search returns an offset of the segment before which no record has a time of
-// ms or later: the one after the last peak below ms.
+// Search returns the offset from which to scan for the first record with a timestamp of ms
+// or later. No record of the segment before that offset has such a timestamp.
 func (s *Segment) Search(ms int64) (int64, error) {
-	peak, err := s.peakBelow(ms)
-	if s.mendIndexes(err) {
-		peak, err = s.peakBelow(ms)
+	entry, err := s.timeEntryBelow(ms)
+	retry := s.evictAfterFault(err)
+	if retry {
+		entry, err = s.timeEntryBelow(ms)
 	}
-	if err != nil || peak.LastOffset < s.base || peak.LastOffset >= s.next.Load() {
-		return s.base, s.blameIndexes(err)
+	if err != nil || entry.LastOffset < s.base || entry.LastOffset >= s.next.Load() {
+		return s.base, s.faultAsCorruption(err)
 	}
-	// Where the batch is damaged, the index is all that there is to go by.
-	batches, _, err := s.Get(nil, peak.LastOffset)
-	if b := log.Batch(batches); len(b) > 0 && (b.NextOffset() != peak.LastOffset+1 || b.MaxTime() != peak.Time) {
+	// Check the entry against its batch, and ignore it if they disagree. If the batch is
+	// damaged, trust the entry.
+	batches, _, err := s.Get(nil, entry.LastOffset)
+	b := log.Batch(batches)
+	disagrees := len(b) > 0 && (b.NextOffset() != entry.LastOffset+1 || b.MaxTime() != entry.Time)
+	if disagrees {
 		return s.base, nil
 	}
-	return peak.LastOffset + 1, ignoreDamage(err)
+	return entry.LastOffset + 1, ignoreDamage(err)
 }
 
-func (s *Segment) peakBelow(ms int64) (index.Peak, error) {
+func (s *Segment) timeEntryBelow(ms int64) (index.Peak, error) {
 	f, err := s.acquire()
 	if err != nil {
 		return index.NoPeak, err

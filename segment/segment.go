@@ -1,18 +1,3 @@
-// Package segment joins one .log file to its two indexes: append, search, seal
-// and recover. It is a building block of package partition.
-//
-// A segment lives in one direction:
-//
-//	Dir.Create ───────────┐
-//	Dir.Scan → Activate → Append → Finish → Save
-//	Dir.Sealed, Dir.Rebuild ─────────────────┘
-//
-// Until it is finished a segment keeps its files open. After that they open when
-// a read needs them, within a budget that the whole process shares.
-//
-// Info, Read, Get, Search and Verify may run beside anything. The methods that
-// change a segment need one caller at a time, but Sync and FlushIndexes may run
-// beside Append.
 package segment
 
 import (
@@ -27,7 +12,7 @@ import (
 // ErrClosed is returned by a read that lost a race with Close.
 var ErrClosed = errors.New("segment closed")
 
-// Segment is the records of the offsets from its base to its successor's.
+// Segment holds the records from its base offset up to the base of the next segment.
 type Segment struct {
 	dir  *Dir
 	base int64
@@ -38,21 +23,21 @@ type Segment struct {
 	size, next         atomic.Int64
 	maxTime, writtenAt atomic.Int64
 	gaps, clockBehind  atomic.Bool
-	reserved           atomic.Int64 // the length of the .log, if that is above size
+	reserved           atomic.Int64 // the length of the .log with preallocated space, if that is above size
 
-	// These belong to whoever changes the segment.
+	// Only the one caller that may change the segment uses these.
 	writer  *log.Writer
 	indexer indexer
-	damage  error // the first that a scan met
+	damage  error // the first damage that a scan found
 
-	used   atomic.Bool // since the cache last looked
-	saving sync.Mutex
+	used   atomic.Bool // read since the cache last considered evicting the segment
+	saving sync.Mutex  // held while the indexes and the seal are written
 
-	mu     sync.RWMutex // held to use files, and to replace them
+	mu     sync.RWMutex // read-locked to use files, write-locked to replace them
 	files  *files
 	closed bool
-	stale  error // why the stored indexes could not be used, if so
-	seal   atomic.Pointer[seal]
+	stale  error                // why the stored indexes could not be used, if so
+	seal   atomic.Pointer[seal] // nil until the segment is finished
 }
 
 type files struct {
@@ -68,7 +53,9 @@ func (f *files) close() error {
 	return errors.Join(f.log.Close(), f.offsets.Close(), f.times.Close())
 }
 
-// Info describes a segment. Times are in milliseconds.
+// Info describes a segment. It covers the offsets from Base up to but not including Next,
+// in Size bytes. MaxTime is its largest record timestamp, and WrittenAt is the clock time of
+// its last append, both in milliseconds.
 type Info struct {
 	Base, Next, Size   int64
 	MaxTime, WrittenAt int64
@@ -96,7 +83,8 @@ func (s *Segment) End() log.Position {
 	return log.Position{Byte: s.size.Load(), Offset: next}
 }
 
-// Touch records a write at a time. behind says that the clock showed an earlier one.
+// Touch sets Info.WrittenAt to ms. If behind is true, the clock had stepped back to before
+// ms, and Touch also sets Info.ClockBehind, which then stays set.
 func (s *Segment) Touch(ms int64, behind bool) {
 	if s.writtenAt.Load() != ms {
 		s.writtenAt.Store(ms)
@@ -106,7 +94,7 @@ func (s *Segment) Touch(ms int64, behind bool) {
 	}
 }
 
-// Corrupt is the error for a batch that the log.Decoder found malformed.
+// Corrupt returns the error for a batch that the log.Decoder found malformed.
 func (s *Segment) Corrupt(at log.Position, cause error) *log.CorruptError {
 	return &log.CorruptError{Path: s.path(Log), Position: at.Byte, Offset: at.Offset, Reason: cause.Error()}
 }
@@ -117,7 +105,7 @@ func (s *Segment) Close() error {
 	f := s.files
 	s.files, s.closed = nil, true
 	s.mu.Unlock()
-	cache.forget(s)
+	cache.remove(s)
 	if s.writer != nil && f != nil {
 		return errors.Join(s.writer.Close(), f.offsets.Close(), f.times.Close())
 	}
@@ -128,6 +116,18 @@ func (d *Dir) newSegment(base int64) *Segment {
 	s := &Segment{dir: d, base: base}
 	s.next.Store(base)
 	s.maxTime.Store(log.NoTime)
+	return s
+}
+
+// finishedSegment returns a finished segment with no open files.
+func (d *Dir) finishedSegment(info Info, sealed *seal) *Segment {
+	s := d.newSegment(info.Base)
+	s.size.Store(info.Size)
+	s.next.Store(info.Next)
+	s.maxTime.Store(info.MaxTime)
+	s.gaps.Store(info.Gaps)
+	s.Touch(info.WrittenAt, info.ClockBehind)
+	s.seal.Store(sealed)
 	return s
 }
 

@@ -10,8 +10,9 @@ import (
 	"github.com/seglog/seglog/log"
 )
 
-// Damage is a stretch of a .log that cannot be read. It has no bytes where whole
-// batches are missing, and no offsets where it is only in the way.
+// Damage is a range of a .log that cannot be read. If whole batches are missing, From and
+// To have the same Byte. If the range is stray bytes that cost no record, they have the
+// same Offset.
 type Damage struct {
 	From, To log.Position
 	Cause    *log.CorruptError
@@ -21,13 +22,14 @@ type Damage struct {
 type Findings struct {
 	Batches, Records int64
 	Damage           []Damage
-	// Stale says why the stored indexes are of no use, if so.
+	// Stale is why the stored indexes could not be used, or nil.
 	Stale error
-	// Transactional is the whole batches of Kafka's transactions, in order.
+	// Transactional lists the intact batches that belong to Kafka transactions, in order.
 	Transactional []TransactionPart
 }
 
-// TransactionPart is a batch of a producer's records, or the marker that ends them.
+// TransactionPart is a batch of records in a producer's transaction, or the marker that
+// ends the transaction.
 type TransactionPart struct {
 	From, To log.Position
 	Producer int64
@@ -41,14 +43,15 @@ func inTransaction(b log.Batch) (producer int64, isMarker, ok bool) {
 	return producer, isMarker, isData || isMarker
 }
 
-func (f *Findings) noteTransaction(p piece) {
+func (f *Findings) addTransactionPart(p piece) {
 	if producer, isMarker, ok := inTransaction(p.batch); ok {
 		from := log.Position{Byte: p.at.Byte, Offset: p.batch.BaseOffset()}
 		f.Transactional = append(f.Transactional, TransactionPart{From: from, To: p.end, Producer: producer, Marker: isMarker})
 	}
 }
 
-// Verify reads and decodes every batch.
+// Verify reads and decodes every batch. Damage, including a missing .log, is reported in
+// the Findings and is not an error.
 func (s *Segment) Verify(ctx context.Context) (found Findings, err error) {
 	f, err := s.acquire()
 	if missing, ok := errors.AsType[*log.CorruptError](err); ok {
@@ -60,14 +63,16 @@ func (s *Segment) Verify(ctx context.Context) (found Findings, err error) {
 	found.Stale = s.stale
 	r, decoder := s.newReader(f), new(log.Decoder)
 	for p, err := range r.walk(log.Position{Offset: s.base}) {
-		if err = errors.Join(err, ctx.Err()); err != nil {
+		err = errors.Join(err, ctx.Err())
+		if err != nil {
 			return found, err
 		}
 		if p.damage == nil {
-			records, err := count(decoder, p.batch)
+			records, err := countRecords(decoder, p.batch)
 			if err == nil {
-				found.Batches, found.Records = found.Batches+1, found.Records+records
-				found.noteTransaction(p)
+				found.Batches++
+				found.Records += records
+				found.addTransactionPart(p)
 				continue
 			}
 			p.damage = s.Corrupt(log.Position{Byte: p.at.Byte, Offset: p.batch.BaseOffset()}, err)
@@ -81,7 +86,7 @@ func (s *Segment) Verify(ctx context.Context) (found Findings, err error) {
 	if !s.Finished() {
 		return found, nil
 	}
-	// Readers stop at the sealed size, but Kafka would not.
+	// seglog ignores bytes beyond the sealed size, but Kafka would read them.
 	size, err := f.log.Size()
 	if size > r.end.Byte && s.seal.Load().saved {
 		found.Damage = append(found.Damage, Damage{
@@ -91,7 +96,7 @@ func (s *Segment) Verify(ctx context.Context) (found Findings, err error) {
 	return found, err
 }
 
-func count(decoder *log.Decoder, b log.Batch) (records int64, err error) {
+func countRecords(decoder *log.Decoder, b log.Batch) (records int64, err error) {
 	decoder.Recycle()
 	var record log.Record
 	for err = decoder.Reset(b); err == nil && decoder.More(); records++ {
@@ -100,16 +105,17 @@ func count(decoder *log.Decoder, b log.Batch) (records int64, err error) {
 	return records, err
 }
 
-// Excise closes a finished segment, copies its .log without the damaged stretches,
-// and removes the indexes and the seal. The caller syncs the directory, so that
-// the old seal is never found beside the new file, and then installs the copy.
+// Excise closes a finished segment, copies its .log without the damaged ranges to a
+// temporary file, and removes the indexes and the seal. The caller syncs the directory,
+// so that a crash cannot leave the old seal beside the new .log, and then calls install,
+// which renames the copy over the .log.
 func (s *Segment) Excise(damage []Damage) (install func() error, err error) {
 	if err := s.Close(); err != nil {
 		return nil, err
 	}
 	path := s.path(Log)
 	kept := io.MultiReader()
-	if size := s.size.Load(); size > 0 { // or the file may be missing
+	if size := s.size.Load(); size > 0 { // a Missing segment has no file to open
 		file, err := log.Open(path)
 		if err != nil {
 			return nil, err
@@ -121,6 +127,6 @@ func (s *Segment) Excise(damage []Damage) (install func() error, err error) {
 	if err := vfs.WriteFile(temp, kept); err != nil {
 		return nil, err
 	}
-	s.stamp(temp)
+	s.setModTime(temp)
 	return func() error { return vfs.At(path).Rename(temp, path) }, s.dir.removeDerived(s.base)
 }

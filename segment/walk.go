@@ -9,15 +9,15 @@ import (
 	"github.com/seglog/seglog/log"
 )
 
-// piece is a good batch, or the damage between two.
+// piece is a valid batch, or a damaged range.
 type piece struct {
 	at, end log.Position
 	batch   log.Batch // valid until the next piece
 	damage  *log.CorruptError
 }
 
-// walk yields all that lies between a position and the reader's end. Its errors
-// are those of the system: damage is a piece like any other.
+// walk yields every piece from at to the reader's end. It yields damage as a piece, and
+// continues after it. An error is an I/O error, and ends the walk.
 func (r *reader) walk(at log.Position) iter.Seq2[piece, error] {
 	return func(yield func(piece, error) bool) {
 		buf := make([]byte, max(0, min(r.end.Byte-at.Byte, scanBuffer)))
@@ -31,7 +31,7 @@ func (r *reader) walk(at log.Position) iter.Seq2[piece, error] {
 			if err == nil {
 				p.batch, data = log.First(data)
 				p.end = log.Position{Byte: at.Byte + int64(len(p.batch)), Offset: p.batch.NextOffset()}
-				err = r.checkPlace(p)
+				err = r.checkOffsetRange(p)
 			}
 			if errors.As(err, &p.damage) {
 				p.batch, data = nil, nil
@@ -42,7 +42,8 @@ func (r *reader) walk(at log.Position) iter.Seq2[piece, error] {
 			}
 			at = p.end
 		}
-		if at.Offset < r.end.Offset && !r.gaps && r.end.Offset > r.denseFrom {
+		mayEndInGap := r.gaps || r.end.Offset <= r.gapFreeFrom
+		if at.Offset < r.end.Offset && !mayEndInGap {
 			yield(piece{at: at, end: r.end, damage: r.missing(at)}, nil)
 		}
 	}
@@ -50,13 +51,15 @@ func (r *reader) walk(at log.Position) iter.Seq2[piece, error] {
 
 const scanBuffer = 128 << 10
 
-// checkPlace checks that the offsets of a batch are right for where it lies.
-func (r *reader) checkPlace(p piece) error {
-	if p.end.Offset > r.end.Offset || p.end.Offset-1-r.base > math.MaxInt32 || p.at.Byte > math.MaxInt32 {
+// checkOffsetRange checks that a batch's offsets are possible at its position in the segment.
+func (r *reader) checkOffsetRange(p piece) error {
+	fitsIndexEntry := p.end.Offset-1-r.base <= math.MaxInt32 && p.at.Byte <= math.MaxInt32
+	if p.end.Offset > r.end.Offset || !fitsIndexEntry {
 		return r.log.Corrupt(p.at, "the batch lies outside the range of its segment")
 	}
-	if base := p.batch.BaseOffset(); p.at.Offset < base && base <= r.denseFrom {
-		// A gap, unless the next batch shows that this one was moved up by damage.
+	if base := p.batch.BaseOffset(); p.at.Offset < base && base <= r.gapFreeFrom {
+		// This looks like an allowed gap. But if the next batch starts where this one would
+		// end without the gap, then this batch's base offset is corrupt.
 		next, err := r.log.Header(p.end.Byte)
 		if next == nil || next.BaseOffset() != p.at.Offset+p.end.Offset-base {
 			return err
@@ -65,7 +68,8 @@ func (r *reader) checkPlace(p piece) error {
 	return r.checkOffset(p.batch, p.at, index.None)
 }
 
-// skip returns where good batches resume after damage.
+// skip returns where valid batches resume after the damage that starts at at. The next
+// intact batch that has an index entry bounds the search.
 func (r *reader) skip(at log.Position) (log.Position, error) {
 	for from := at.Byte + 1; ; {
 		_, entry, err := r.offsets.AroundPosition(from)
@@ -75,32 +79,33 @@ func (r *reader) skip(at log.Position) (log.Position, error) {
 		if entry == index.None || entry.Position >= r.end.Byte {
 			return r.log.Skip(at, r.end)
 		}
-		if anchor, ok, err := r.anchor(entry); err != nil {
+		if start, ok, err := r.indexedBatch(entry); err != nil {
 			return at, err
 		} else if ok {
-			return r.log.Skip(at, anchor)
+			return r.log.Skip(at, start)
 		}
 		from = entry.Position + 1
 	}
 }
 
-// anchorBefore returns the last boundary that the index proves among the batches
-// that end before offset, or the start of the file.
-func (r *reader) anchorBefore(offset int64) (log.Position, error) {
+// indexedBatchBefore returns the start of the last intact batch that has an index entry and
+// ends before offset, or else the start of the file.
+func (r *reader) indexedBatchBefore(offset int64) (log.Position, error) {
 	for {
 		entry, _, err := r.offsets.AroundOffset(offset)
 		if err != nil || entry == index.None {
 			return log.Position{Offset: r.base}, err
 		}
-		if anchor, ok, err := r.anchor(entry); ok || err != nil {
-			return anchor, err
+		if start, ok, err := r.indexedBatch(entry); ok || err != nil {
+			return start, err
 		}
 		offset = entry.LastOffset
 	}
 }
 
-// anchor returns the boundary before the batch that entry locates, if that is intact.
-func (r *reader) anchor(entry index.Entry) (_ log.Position, ok bool, err error) {
+// indexedBatch returns the start of the batch that entry locates. ok is false if the batch
+// is damaged, or does not match the entry.
+func (r *reader) indexedBatch(entry index.Entry) (_ log.Position, ok bool, err error) {
 	if entry.Position >= r.end.Byte {
 		return log.Position{}, false, nil
 	}

@@ -11,8 +11,8 @@ import (
 
 var canFold = cpu.X86.HasSSE42 && cpu.X86.HasAVX512VL && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VPCLMULQDQ
 
-// SumBefore is Sum, for a caller that will soon read next. While it computes, the
-// processor fetches as much of next as there is of data. That never faults.
+// SumBefore is Sum for a caller that will soon read next. While it computes, it prefetches
+// len(data) bytes from the start of next. A prefetch never faults, so next may be shorter.
 func SumBefore(data, next []byte) uint32 {
 	if !canFold {
 		return crc32.Checksum(data, Table)
@@ -20,14 +20,14 @@ func SumBefore(data, next []byte) uint32 {
 	return fold(data, unsafe.SliceData(next), &multipliers)
 }
 
-// fold rests on this: 16 bytes, multiplied by a power of x and added to the 16 that
-// lie so far ahead, can be left out without changing the CRC. It does that to four
-// lanes at once, until 16 bytes are all that remain.
+// fold computes the CRC by folding. A 16-byte lane can be dropped without changing the CRC,
+// if it is first multiplied by x to the power of some distance, and added to the lane that
+// lies that distance ahead. fold does so for four lanes at once, until one lane remains.
 //
 //go:noescape
 func fold(data []byte, fetch *byte, by *[6]multiplier) uint32
 
-// multiplier moves the two halves of a lane ahead.
+// multiplier holds the constants that fold the two halves of a lane over one distance.
 type multiplier struct{ low, high uint64 }
 
 // The last four are one vector, which moves three lanes onto the fourth.

@@ -10,7 +10,7 @@
 	VPCLMULQDQ $0x11, by, sum, sum; \
 	VPTERNLOGD $0x96, onto, Z31, sum
 
-// TAKE is FOLD onto the 64 bytes at SI+at, and fetches their counterpart.
+// TAKE is FOLD onto the 64 bytes at SI+at, and prefetches the same position of fetch.
 #define TAKE(by, at, sum) \
 	PREFETCHT1 at(SI)(DX*1); \
 	FOLD(by, at(SI), sum)

@@ -1,13 +1,3 @@
-// Package sidefile reads and writes the small files that hold what Kafka's
-// format lacks. Each is an envelope, big-endian:
-//
-//	0    4 bytes  kind
-//	4    u32      format version
-//	8    u32      n
-//	12   n bytes  payload
-//	12+n u64      xxhash64 of all that precedes it
-//
-// The envelope never changes, so any version can tell damage from the future.
 package sidefile
 
 import (
@@ -53,7 +43,7 @@ func (k Kind) Wrap(dst, payload []byte) []byte {
 // from path. Damage is log.ErrCorrupt, and a newer format errors.ErrUnsupported.
 func (k Kind) Unwrap(path string, data []byte) ([]byte, error) {
 	if len(data) < headerSize+digestSize {
-		return nil, Corrupt(path, "it is cut short")
+		return nil, Corrupt(path, "it is truncated")
 	}
 	end := headerSize + int64(binary.BigEndian.Uint32(data[8:]))
 	if end+digestSize > int64(len(data)) || xxhash.Sum64(data[:end]) != binary.BigEndian.Uint64(data[end:]) {
@@ -88,7 +78,7 @@ func Encode[T any](dst []byte, v *T) []byte {
 func Decode[T any](path string, payload []byte, v *T) (rest []byte, err error) {
 	n, err := binary.Decode(payload, binary.BigEndian, v)
 	if err != nil {
-		return nil, Corrupt(path, "its payload is cut short")
+		return nil, Corrupt(path, "its payload is truncated")
 	}
 	return payload[n:], nil
 }

@@ -15,13 +15,13 @@ import (
 const (
 	slotSize = 4096
 
-	// SlotsSize is the size of a file of slots, for ever.
+	// SlotsSize is the size of a two-slot file, which never changes.
 	SlotsSize = 2 * slotSize
 )
 
 // Slots is a value that is overwritten in place, so that it can change on a
 // full disk. The file holds it twice, in separate blocks, each an envelope
-// whose payload starts with a sequence number; the higher one counts.
+// whose payload starts with a sequence number; the slot with the higher number is current.
 //
 // Writes go to one slot until it is synced, and only then to the other. So of
 // two valid slots the older is always on the disk, and a torn write costs at
@@ -39,12 +39,12 @@ type Slots struct {
 	envelope []byte
 }
 
-// State is what a file of slots holds.
+// State is what a two-slot file holds.
 type State struct {
 	Payload []byte
-	// Settled means that both slots hold Payload, so it is on the disk.
+	// Settled means that both slots hold Payload, so at least one copy is durable.
 	Settled bool
-	// Damage is why one of the slots could not be read, if so.
+	// Damage is why one of the slots could not be read, or nil.
 	Damage error
 }
 
@@ -70,14 +70,16 @@ func (k Kind) ReadSlots(path string) (State, error) {
 	return state, s.Close()
 }
 
-// OpenSlots opens the file for writing, with its value on the disk in at least one slot.
+// OpenSlots opens the file for writing, and makes sure that the current value is durable
+// in at least one slot.
 func (k Kind) OpenSlots(path string) (*Slots, error) {
 	s, state, err := k.openSlots(path, os.O_RDWR)
 	if err != nil || state.Settled {
 		return s, err
 	}
-	// The newer slot may be only in the cache, or the only one that is up to date.
-	// Writing the very same bytes again is safe in both cases.
+	// The newer slot may be only in the page cache, so it must be written and synced. It may
+	// also be the only durable copy, so the write must not change it: a torn write of
+	// identical bytes does no harm.
 	if err = s.flush(); err == nil {
 		err = s.Sync()
 	}
@@ -95,7 +97,7 @@ func (k Kind) openSlots(path string, flag int) (*Slots, State, error) {
 	s := &Slots{kind: k, path: path, file: file}
 	state, err := s.read()
 	if err != nil {
-		state, err = s.read() // one read can overlap a live writer's work on both slots
+		state, err = s.read() // a concurrent writer can make both slots look torn in one read
 	}
 	if err != nil {
 		return nil, State{}, errors.Join(err, file.Close())
@@ -103,7 +105,7 @@ func (k Kind) openSlots(path string, flag int) (*Slots, State, error) {
 	return s, state, nil
 }
 
-// buffers serve readers in other processes, which look often.
+// buffers saves an allocation for read-only followers, which poll the file.
 var buffers = sync.Pool{New: func() any { return new([SlotsSize]byte) }}
 
 func (s *Slots) read() (State, error) {
@@ -132,7 +134,8 @@ func (s *Slots) read() (State, error) {
 		}
 		state.Settled = state.Payload != nil && bytes.Equal(state.Payload, payload)
 		if state.Payload == nil || sequence > s.sequence {
-			state.Payload, s.sequence, s.spare, s.envelope = bytes.Clone(payload), sequence, slot, bytes.Clone(envelope)
+			state.Payload = bytes.Clone(payload)
+			s.sequence, s.spare, s.envelope = sequence, slot, bytes.Clone(envelope) // for OpenSlots to rewrite
 		}
 	}
 	if state.Payload == nil {
@@ -173,11 +176,12 @@ func (s *Slots) Sync() error {
 	if err := s.file.Sync(); err != nil {
 		return err
 	}
-	s.dirty, s.spare = false, 1-s.spare
+	s.dirty = false
+	s.spare = 1 - s.spare
 	return nil
 }
 
-// Store makes payload durable, and leaves a copy on its way to the other slot.
+// Store makes payload durable in one slot, and writes it to the other without syncing.
 func (s *Slots) Store(payload []byte) error {
 	if err := s.Write(payload); err != nil {
 		return err
@@ -189,7 +193,7 @@ func (s *Slots) Store(payload []byte) error {
 }
 
 // Commit puts payload durably in both slots, so that the old value cannot come
-// back even if one of them rots.
+// back even if one slot is later corrupted.
 func (s *Slots) Commit(payload []byte) error {
 	if err := s.Store(payload); err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 
 const kind Kind = "TEST"
 
-func TestOneSlotCanRotAnywhere(t *testing.T) {
+func TestOneSlotCanBeCorruptedAnywhere(t *testing.T) {
 	disk := sim.New().Use(t)
 	path := disk.Path("slots")
 	require.NoError(t, kind.CreateSlots(path, []byte("value")))

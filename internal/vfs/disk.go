@@ -52,7 +52,7 @@ func (disk) Lock(path string) (File, error) {
 		return nil, err
 	}
 	if err = lock(f); err == nil && !isAt(f, path) {
-		err = ErrLocked // its holder unlinked it while we were opening it
+		err = ErrLocked // the previous holder unlinked the file between the open and the lock
 	}
 	if err != nil {
 		return nil, errors.Join(pathError("lock", f, err), f.Close())
@@ -62,10 +62,10 @@ func (disk) Lock(path string) (File, error) {
 
 type lockedFile struct{ file }
 
-// Close unlocks first. The lock belongs to every copy of the descriptor, and a child
-// that another goroutine is starting has one until its exec.
+// Close unlocks explicitly. If another goroutine is starting a child process, the child has
+// a copy of the descriptor until its exec, and that copy would keep the lock held.
 func (f lockedFile) Close() error {
-	_ = unlock(f.File) // the last close does it too
+	_ = unlock(f.File) // on failure, closing the last copy still unlocks
 	return f.File.Close()
 }
 
@@ -81,6 +81,7 @@ func (disk) Locked(path string) (bool, error) {
 	return held, pathError("test lock", f, err)
 }
 
+// isAt reports whether path still names the open file f.
 func isAt(f *os.File, path string) bool {
 	opened, err1 := f.Stat()
 	named, err2 := os.Stat(path)

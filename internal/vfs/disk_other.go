@@ -4,8 +4,8 @@ package vfs
 
 import "errors"
 
-// Only Linux is known to honour a reservation, so nothing else writes through a
-// mapping, and the hints that serve that path have nothing to do.
+// Only Linux is known to guarantee preallocated space. Other systems therefore never write
+// through a mapping, and do not need the hints that speed such writes up.
 
 func (file) Reserve(int64, int64) error     { return errors.ErrUnsupported }
 func (file) WriteBack(int64, int64)         {}

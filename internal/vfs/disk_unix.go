@@ -41,7 +41,7 @@ func (f file) Map(n int, writable bool) (Mapping, error) {
 
 func (m *memory) Close() error { return unix.Munmap(m.data) }
 
-// locked sees our own kind of lock and the one that a Kafka broker takes.
+// locked detects both seglog's lock and the kind that a Kafka broker takes.
 func locked(f *os.File) (bool, error) {
 	probe := unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart}
 	err := unix.FcntlFlock(f.Fd(), getLock, &probe)

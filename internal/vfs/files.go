@@ -9,7 +9,7 @@ import (
 	"syscall"
 )
 
-// TempSuffix ends the name of a file that is not yet in place.
+// TempSuffix ends the name of a temporary file that will be renamed into place.
 const TempSuffix = ".seglog-tmp"
 
 // Open opens path on the file system that holds it.
@@ -21,7 +21,7 @@ func Stat(path string) (Info, error) { return At(path).Stat(path) }
 // List returns the names in dir, sorted.
 func List(dir string) ([]string, error) { return At(dir).List(dir) }
 
-// Remove unlinks path. That it is already gone is no error.
+// Remove unlinks path. A missing file is not an error.
 func Remove(path string) error {
 	if err := At(path).Remove(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -48,8 +48,8 @@ func SyncDir(dir string) error {
 }
 
 // MakeDir makes sure that dir exists durably, creating its parents if need be.
-// It syncs the name of the last one that it finds too, as whoever made that may
-// have died first.
+// It also syncs the name of the deepest directory that already exists, because the process
+// that created that directory may have died before syncing it.
 func MakeDir(dir string) error {
 	parent := filepath.Dir(dir)
 	exists, err := Exists(dir)
@@ -65,8 +65,9 @@ func MakeDir(dir string) error {
 		}
 	}
 	err = SyncDir(parent)
-	if errors.Is(err, fs.ErrPermission) || exists && (errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS)) {
-		return nil // a parent that is not ours to sync, as above a mount point
+	cannotSync := errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS)
+	if errors.Is(err, fs.ErrPermission) || exists && cannotSync {
+		return nil // the parent belongs to someone else, or is above a mount point
 	}
 	return err
 }
@@ -104,7 +105,8 @@ func WriteFile(path string, r io.Reader) error {
 	if _, err = io.Copy(io.NewOffsetWriter(f, 0), r); err == nil {
 		err = f.Sync()
 	}
-	if err = errors.Join(err, f.Close()); err != nil {
+	err = errors.Join(err, f.Close())
+	if err != nil {
 		_ = Remove(path) // the write's error is the one to report
 	}
 	return err

@@ -19,7 +19,7 @@ func Guard(previous bool, err *error) {
 	case interface{ Addr() uintptr }:
 		*err = ErrFault
 	default:
-		panic(r) // not a fault, so not ours to hide
+		panic(r) // any other panic is a bug, and must not be hidden
 	}
 }
 

@@ -22,7 +22,8 @@ func (e *HeldError) Error() string {
 func (e *HeldError) Unwrap() error { return ErrLocked }
 
 // Lock takes the lock at path, or returns a *HeldError. The operating system holds
-// the lock, so it dies with the process; the text in the file only serves that error.
+// the lock, and releases it when the process dies. The text in the file only names the holder
+// for a HeldError.
 func Lock(path string) (File, error) {
 	file, err := At(path).Lock(path)
 	if errors.Is(err, ErrLocked) {
@@ -37,7 +38,8 @@ func Lock(path string) (File, error) {
 	}
 	host, _ := os.Hostname()
 	program, _ := os.Executable()
-	// Always the same length, so that it needs no new space. It may fail unharmed.
+	// The text has a fixed length, so overwriting it needs no new space on a full disk. If
+	// the write fails, the lock still holds.
 	_, _ = file.WriteAt(fmt.Appendf(nil, "%-127.127s\n", fmt.Sprintf("%d (%s on %s)", os.Getpid(), filepath.Base(program), host)), 0)
 	return file, nil
 }

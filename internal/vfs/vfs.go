@@ -1,6 +1,3 @@
-// Package vfs is the one seam between seglog and the disk. Every file, lock and
-// mapping passes through it, so a test can put a simulated disk under a path
-// and then crash or fail it at will.
 package vfs
 
 import (
@@ -42,7 +39,8 @@ type Info struct {
 	IsDir   bool
 }
 
-// Dir is an open directory. Holding one means that a sync needs no descriptor.
+// Dir is an open directory. A caller that keeps one open can sync it even when the process
+// has run out of file descriptors.
 type Dir interface {
 	Sync() error
 	io.Closer
@@ -57,9 +55,9 @@ type File interface {
 	Truncate(size int64) error
 	// Sync makes the contents and the size durable, writes through a mapping included.
 	Sync() error
-	// Reserve extends the file over [off, off+n) with blocks that a later write
-	// cannot fail to get. It returns errors.ErrUnsupported where the file system
-	// makes no such promise.
+	// Reserve preallocates [off, off+n), extending the file, so that a later write there
+	// cannot fail for lack of space. It returns errors.ErrUnsupported if the file system
+	// does not guarantee that.
 	Reserve(off, n int64) error
 	// WriteBack starts writing a range to the disk. It is a hint and promises nothing.
 	WriteBack(off, n int64)
@@ -68,7 +66,7 @@ type File interface {
 	Map(n int, writable bool) (Mapping, error)
 }
 
-// Mapping is a file in memory. Its methods turn a fault into ErrFault. A mapped
+// Mapping is a memory-mapped file. Its methods turn a fault into ErrFault. A mapped
 // file must not be shrunk, renamed or removed: Windows refuses.
 type Mapping interface {
 	io.ReaderAt
@@ -84,20 +82,20 @@ type Mapping interface {
 type Advice int
 
 const (
-	// HugePages asks for one fault in 2 MiB, in place of 512.
+	// HugePages asks for 2 MiB pages, which take one page fault in place of 512.
 	HugePages Advice = iota
-	// SmallPages takes that back.
+	// SmallPages cancels HugePages.
 	SmallPages
-	// WillWrite takes the faults now.
+	// WillWrite takes the range's page faults now, ahead of the writes.
 	WillWrite
-	// Written drops the page tables, so that writing the pages to the disk need
-	// not interrupt every processor for each.
+	// Written drops the range's page table entries. Write-back then need not interrupt
+	// every processor to write-protect each page.
 	Written
 )
 
 var mounts sync.Map // root path to FS
 
-// Mount puts fs under every path at or below root, until unmount is called.
+// Mount routes every path at or below root to fs, until unmount is called.
 func Mount(root string, fs FS) (unmount func()) {
 	mounts.Store(root, fs)
 	return func() { mounts.Delete(root) }

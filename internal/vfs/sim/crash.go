@@ -8,8 +8,8 @@ import (
 
 const sector = 512
 
-// Kill returns a new disk as this one would be if every process died: the cache
-// is intact, and what was unsynced still is.
+// Kill returns a new disk as this one would be if every process died: the page
+// cache is intact, and unsynced changes stay unsynced.
 func (d *Disk) Kill() *Disk {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -32,8 +32,8 @@ func (d *Disk) Kill() *Disk {
 		return c
 	}
 	image := newDisk(clone(d.top))
-	for _, r := range d.renames {
-		image.renames = append(image.renames, rename{entry{clone(r.from.dir), r.from.name}, entry{clone(r.to.dir), r.to.name}, clone(r.node)})
+	for _, r := range d.unsynced {
+		image.unsynced = append(image.unsynced, dirChange{entry{clone(r.from.dir), r.from.name}, entry{clone(r.to.dir), r.to.name}, clone(r.node)})
 	}
 	for _, c := range copies {
 		if c != nil && c.links > 0 {
@@ -43,8 +43,8 @@ func (d *Disk) Kill() *Disk {
 	return image
 }
 
-// Crash returns a new disk as this one might be after a power cut. With a nil
-// source of chance, all that was unsynced is lost.
+// Crash returns a new disk as this one might be after a power cut. chance decides
+// which unsynced changes survive. If it is nil, none does.
 func (d *Disk) Crash(chance *rand.Rand) *Disk {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -56,7 +56,7 @@ func (d *Disk) Crash(chance *rand.Rand) *Disk {
 		return []float64{0, 0.3, 0.5, 0.7, 0.9, 1}[chance.IntN(6)]
 	}
 	nameOdds := odds()
-	for _, r := range d.renames {
+	for _, r := range d.unsynced {
 		if c.keeps(nameOdds) {
 			r.apply(c.namesOf)
 		}
@@ -92,7 +92,8 @@ func (c *crash) survivor(n *node) *node {
 	case n.names == nil:
 		data := c.contents(n)
 		s = &node{data: data, durable: slices.Clone(data), modTime: n.modTime, links: 1}
-		c.copies[n], c.bytes = s, c.bytes+blocks(len(data))
+		c.copies[n] = s
+		c.bytes += blocks(len(data))
 	default:
 		s = newDir()
 		c.copies[n] = s
@@ -112,15 +113,15 @@ func (c *crash) contents(n *node) []byte {
 		}
 		for odds > 0 && len(w.data) > 0 {
 			size := min(len(w.data), sector-w.at%sector)
-			data = c.land(change{w.at, w.data[:size]}, data, odds)
+			data = c.writeSector(change{w.at, w.data[:size]}, data, odds)
 			w = change{w.at + size, w.data[size:]}
 		}
 	}
 	return data
 }
 
-// land applies a write within one sector: whole, not at all, torn, or as zeros.
-func (c *crash) land(w change, data []byte, odds float64) []byte {
+// writeSector applies a write within one sector: whole, not at all, torn, or as zeros.
+func (c *crash) writeSector(w change, data []byte, odds float64) []byte {
 	if c.keeps(odds) {
 		return w.apply(data)
 	}
@@ -138,7 +139,8 @@ func (c *crash) land(w change, data []byte, odds float64) []byte {
 	return data
 }
 
-// Rot inverts bits of one byte of a file, in the cache and on the disk.
+// Rot simulates bit rot: it flips the given bits of one byte of a file, both in the page
+// cache and on the disk.
 func (d *Disk) Rot(path string, at int64, bits byte) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -1,10 +1,3 @@
-// Package sim is a disk in memory for tests to crash and fail.
-//
-// It keeps what a program sees apart from what is durable. A crash keeps any
-// subset of the unsynced sectors and changes of name, and tears or zeroes the
-// rest; bytes that no write changed stay as they are. A failed sync forgets the
-// file's unsynced writes but goes on showing them, as Linux does. Like Windows,
-// it refuses to shrink, rename or remove a mapped file.
 package sim
 
 import (
@@ -12,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -53,11 +47,11 @@ func (o Op) String() string { return string(o.Kind) + " " + o.Path }
 
 // Changes reports whether the operation can change what a crash leaves.
 func (o Op) Changes() bool {
-	return o.Kind != Open && o.Kind != List && o.Kind != Stat && o.Kind != Read && o.Kind != Map
+	return !slices.Contains([]Kind{Open, List, Stat, Read, Map}, o.Kind)
 }
 
 // Hook runs before each operation, under no lock of the disk's. It may block, or
-// take an image. An error fails the operation.
+// copy the disk with Crash or Kill. An error fails the operation.
 type Hook func(Op) error
 
 // Errors with a meaning of their own when a Hook returns them.
@@ -81,7 +75,7 @@ type Disk struct {
 
 	mu       sync.Mutex
 	top      *node
-	renames  []rename // unsynced changes of name, in order
+	unsynced []dirChange // in order
 	usage    Usage
 	capacity int64
 }
@@ -96,7 +90,7 @@ func newDisk(top *node) *Disk {
 	return &Disk{root: root, top: top, capacity: -1}
 }
 
-// Mount puts the disk under its root until unmount is called.
+// Mount routes the paths under the disk's root to the disk, until unmount is called.
 func (d *Disk) Mount() (unmount func()) { return vfs.Mount(d.root, d) }
 
 // Use mounts the disk for the length of a test, which fails if it leaves anything open.
@@ -117,22 +111,23 @@ func (d *Disk) Path(names ...string) string { return filepath.Join(d.root, filep
 // SetHook replaces the hook. Nil removes it.
 func (d *Disk) SetHook(hook Hook) { d.hook.Store(&hook) }
 
-// SetCapacity gives the disk a size in bytes. Negative is none.
+// SetCapacity limits the disk's size, in bytes. A negative size removes the limit.
 func (d *Disk) SetCapacity(bytes int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.capacity = bytes
 }
 
-// Usage returns the disk's numbers.
+// Usage returns the disk's current counters.
 func (d *Disk) Usage() Usage {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.usage
 }
 
-// do runs the hook, and then the operation under the lock. The hook's error is
-// the operation's, unless it has a use for it.
+// do runs the hook, and then the operation under the lock. If the hook returns an error,
+// the operation fails without running, except that writes and syncs receive the error, so
+// that they can fail part-way.
 func (d *Disk) do(kind Kind, path string, operation func(injected error) error) error {
 	var injected error
 	if hook := d.hook.Load(); hook != nil && *hook != nil {
@@ -141,7 +136,8 @@ func (d *Disk) do(kind Kind, path string, operation func(injected error) error) 
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	err := injected
-	if injected == nil || kind == Write || kind == Sync || kind == SyncDir {
+	handlesError := kind == Write || kind == Sync || kind == SyncDir
+	if injected == nil || handlesError {
 		err = operation(injected)
 	}
 	if err != nil {

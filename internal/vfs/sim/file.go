@@ -67,7 +67,9 @@ func (f *file) room() int {
 func (f *file) change(c change) {
 	n := f.node
 	f.disk.usage.Bytes -= blocks(len(n.data))
-	n.data, n.changes, n.modTime = c.apply(n.data), append(n.changes, c), time.Now()
+	n.data = c.apply(n.data)
+	n.changes = append(n.changes, c)
+	n.modTime = time.Now()
 	f.disk.usage.Bytes += blocks(len(n.data))
 }
 
@@ -164,7 +166,8 @@ func (f *file) Close() error {
 	if f.closed {
 		return fs.ErrClosed
 	}
-	f.closed, f.node.locked = true, f.node.locked && !f.locks
+	f.closed = true
+	f.node.locked = f.node.locked && !f.locks
 	d.usage.Files--
 	d.unref(f.node, &f.node.handles)
 	return nil
@@ -183,8 +186,8 @@ func (f *file) Map(n int, writable bool) (m vfs.Mapping, err error) {
 	return m, err
 }
 
-// mapping faults on any failure. Using one that is closed is a bug that the real
-// thing might hide, so it panics.
+// mapping reports every failure as vfs.ErrFault. Using a closed mapping is a bug that a
+// real one might hide, so it panics.
 type mapping struct {
 	file *file
 	size int

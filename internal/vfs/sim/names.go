@@ -38,14 +38,14 @@ type entry struct {
 	name string
 }
 
-// rename is one atomic change of names. Making a name has no from, and removing
-// one has no to.
-type rename struct {
+// dirChange is one atomic change to directory entries. A rename has both from and to,
+// a creation only to, and a removal only from.
+type dirChange struct {
 	from, to entry
 	node     *node
 }
 
-func (r rename) apply(names func(dir *node) map[string]*node) {
+func (r dirChange) apply(names func(dir *node) map[string]*node) {
 	if r.from.dir != nil {
 		delete(names(r.from.dir), r.from.name)
 	}
@@ -54,7 +54,7 @@ func (r rename) apply(names func(dir *node) map[string]*node) {
 	}
 }
 
-func (d *Disk) rename(r rename) {
+func (d *Disk) changeDir(r dirChange) {
 	if r.to.dir != nil {
 		r.node.links++
 		if old := r.to.dir.names[r.to.name]; old != nil {
@@ -65,12 +65,13 @@ func (d *Disk) rename(r rename) {
 		d.unref(r.node, &r.node.links)
 	}
 	r.apply(func(dir *node) map[string]*node { return dir.names })
-	d.renames = append(d.renames, r)
+	d.unsynced = append(d.unsynced, r)
 }
 
 // unref frees a file's space when its last name and its last user are gone.
 func (d *Disk) unref(n *node, count *int) {
-	if *count--; n.links+n.handles+n.mappings == 0 {
+	*count--
+	if n.links+n.handles+n.mappings == 0 {
 		d.usage.Bytes -= blocks(len(n.data))
 	}
 }
@@ -117,7 +118,7 @@ func (d *Disk) add(path string, n *node) error {
 	case d.capacity >= 0 && d.usage.Bytes >= d.capacity:
 		return syscall.ENOSPC
 	}
-	d.rename(rename{to: e, node: n})
+	d.changeDir(dirChange{to: e, node: n})
 	return nil
 }
 
@@ -167,8 +168,8 @@ func (d *Disk) OpenDir(path string) (vfs.Dir, error) {
 
 type dir struct{ *file }
 
-// Sync makes the directory's names durable, with all that a rename into or out of
-// it depends on.
+// Sync makes the directory's entries durable. If a file was renamed into or out of the
+// directory, the earlier changes to the other directory become durable too.
 func (f dir) Sync() error {
 	d := f.disk
 	return d.do(SyncDir, f.path, func(injected error) error {
@@ -177,11 +178,13 @@ func (f dir) Sync() error {
 		} else if injected != nil {
 			return injected
 		}
-		var due, rest []rename
+		var due, rest []dirChange
 		dirs := map[*node]bool{f.node: true}
-		for _, r := range slices.Backward(d.renames) {
-			if r.from.dir != nil && dirs[r.from.dir] || r.to.dir != nil && dirs[r.to.dir] {
-				dirs[r.from.dir], dirs[r.to.dir], due = true, true, append(due, r)
+		for _, r := range slices.Backward(d.unsynced) {
+			if dirs[r.from.dir] || dirs[r.to.dir] {
+				dirs[r.from.dir], dirs[r.to.dir] = true, true
+				delete(dirs, nil) // a creation has no from, and a removal no to
+				due = append(due, r)
 			} else {
 				rest = append(rest, r)
 			}
@@ -190,7 +193,7 @@ func (f dir) Sync() error {
 			r.apply(func(dir *node) map[string]*node { return dir.durableNames })
 		}
 		slices.Reverse(rest)
-		d.renames = rest
+		d.unsynced = rest
 		return nil
 	})
 }
@@ -237,7 +240,7 @@ func (d *Disk) Remove(path string) error {
 		} else if n.mappings > 0 && n.links == 1 {
 			return errMapped
 		}
-		d.rename(rename{from: e, node: n})
+		d.changeDir(dirChange{from: e, node: n})
 		return nil
 	})
 }
@@ -254,7 +257,7 @@ func (d *Disk) Rename(from, to string) error {
 		case n.mappings > 0 || old != nil && old.mappings > 0:
 			return errMapped
 		}
-		d.rename(rename{from: e, to: target, node: n})
+		d.changeDir(dirChange{from: e, to: target, node: n})
 		return nil
 	})
 }
@@ -271,7 +274,8 @@ func (d *Disk) Lock(path string) (vfs.File, error) {
 		return nil, err
 	}
 	d.mu.Lock()
-	f.locks, f.node.locked = !f.node.locked, true
+	f.locks = !f.node.locked
+	f.node.locked = true
 	d.mu.Unlock()
 	if !f.locks {
 		return nil, errors.Join(vfs.ErrLocked, f.Close())

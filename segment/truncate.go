@@ -2,21 +2,21 @@ package segment
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 )
 
-// Cut describes the segment as it would be without the offsets from end on, for
-// Scan. If end falls inside a batch, the Patch is what is left of that batch.
-// It changes no record.
+// Cut plans a truncation that removes the offsets from end onward, and changes no record.
+// Pass the result to Dir.Scan to get the segment as it will be after the truncation. If
+// end falls inside a batch, Known.Patch holds that batch, re-encoded with only the records
+// below end.
 func (s *Segment) Cut(end int64) (Known, error) {
 	batches, next, err := s.Get(nil, end)
 	at := log.Position{Byte: next.Byte - int64(len(batches)), Offset: end}
 	if damage, ok := errors.AsType[*log.CorruptError](err); ok && damage.Offset == end {
-		at.Byte, err = damage.Position, nil // the damage goes with the rest
+		at.Byte, err = damage.Position, nil // the truncation removes the damage too
 	}
 	if err != nil {
 		return Known{}, err
@@ -44,15 +44,17 @@ func (s *Segment) Cut(end int64) (Known, error) {
 	return known, err
 }
 
-// CopyCut stores the bytes of a segment scanned from a Cut in a file of their
-// own, for when the .log is sealed and may have other links. The caller syncs
-// the directory.
-func (s *Segment) CopyCut() error { return vfs.WriteFile(s.path(CutCopy), s.contents(s.files)) }
+// CopyCut writes the batches that a truncation keeps to the segment's CutCopy file. s must
+// have been scanned from the result of Cut. Use it when the .log is sealed: a backup may
+// then hold a hard link to it, so it must not be truncated in place. The caller syncs the
+// directory.
+func (s *Segment) CopyCut() error {
+	return vfs.WriteFile(s.path(CutCopy), vfs.Section(s.files.log, 0, s.size.Load()))
+}
 
-func (s *Segment) contents(f *files) io.Reader { return vfs.Section(f.log, 0, s.size.Load()) }
-
-// ApplyCut unseals a segment scanned from a Cut, and puts its copy in place if
-// it has one. Activate completes the cut. Both can be done again after a crash.
+// ApplyCut removes the seal and the index files of a segment that was scanned from the
+// result of Cut, and renames its CutCopy file, if there is one, over the .log. Activate then
+// completes the truncation. Both calls are safe to repeat after a crash.
 func (s *Segment) ApplyCut() error {
 	if err := errors.Join(s.files.offsets.Detach(), s.files.times.Detach()); err != nil {
 		return err

@@ -1,0 +1,18 @@
+// Package vfs is the one seam between seglog and the disk. Every file, lock and
+// mapping passes through it, so a test can put a simulated disk under a path
+// and then crash or fail it at will.
+//
+// # Invariants
+//
+//  1. Nothing is durable until it is synced: a file's contents by File.Sync, and a created,
+//     renamed or removed name by a sync of its directory.
+//  2. WriteFile and ReplaceFile never change an existing file's contents, so other hard
+//     links to that file are unaffected.
+//  3. A fault in mapped memory becomes ErrFault, provided that Mapping.Bytes is read only
+//     under Guard.
+//
+// # Locks
+//
+// The package has no mutex. Lock takes a file lock from the operating system, which excludes
+// other processes and other callers in this one, and never waits.
+package vfs
