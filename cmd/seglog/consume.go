@@ -44,7 +44,7 @@ func consumeCommand(a *app) *cobra.Command {
 	flags := c.Flags()
 	flags.BoolVar(&r.fromBeginning, "from-beginning", false, "start at the earliest record; the default, unless following")
 	r.offset.add(c, "offset", "OFFSET", parseOffset, "start at this offset of --partition, or at earliest or latest")
-	r.since.add(c, "since", "TIME", a.parseMoment, "start at the first record dated this long ago (2h), or at this date (2025-03-31 14:30)")
+	r.since.add(c, "since", "TIME", a.parseDateOrAge, "start at the first record dated this long ago (2h), or at this date (2025-03-31 14:30)")
 	r.partition.add(c, "partition", "N", atLeast(0), "read only this partition")
 	flags.StringVar(&r.group, "group", "", "start at the position of the group with this `NAME`, and commit what is printed; needs the writer's lock")
 	flags.BoolVarP(&r.follow, "follow", "f", false, "wait at the end for more")

@@ -124,7 +124,7 @@ func (g *groups) resetCommand() *cobra.Command {
 	c.Flags().BoolVar(&earliest, "to-earliest", false, "to the start")
 	c.Flags().BoolVar(&latest, "to-latest", false, "to the end")
 	offset.add(c, "to-offset", "OFFSET", parseOffset, "to this offset")
-	moment.add(c, "to-datetime", "TIME", g.parseMoment, "to the first record dated this long ago (2h), or at this date (2025-03-31 14:30)")
+	moment.add(c, "to-datetime", "TIME", g.parseDateOrAge, "to the first record dated this long ago (2h), or at this date (2025-03-31 14:30)")
 	only.add(c, "partition", "N", atLeast(0), "only in this partition")
 	targets := []string{"to-earliest", "to-latest", "to-offset", "to-datetime"}
 	c.MarkFlagsOneRequired(targets...)

@@ -97,10 +97,6 @@ func (p *producer) read(ctx context.Context, limit int64, batches chan<- batch) 
 	if p.json {
 		longest *= len(`\u0000`)
 	}
-	lines, err := newLineReader(p.in, longest)
-	if err != nil {
-		return err
-	}
 	var b batch
 	send := func() {
 		if n := len(b.records); n > 0 {
@@ -111,12 +107,11 @@ func (p *producer) read(ctx context.Context, limit int64, batches chan<- batch) 
 			b = batch{records: make([]topic.Record, 0, n), lines: make([]int, 0, n)}
 		}
 	}
+	lines := newLineReader(p.in, longest, send)
 	for ctx.Err() == nil {
-		if !lines.ready() {
-			send()
-		}
 		line, err := lines.next()
 		if errors.Is(err, io.EOF) {
+			send()
 			return nil
 		} else if err == nil && p.skips(line) {
 			continue

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,9 +45,11 @@ func appendRecord(dst []byte, r *topic.Record) []byte {
 	return append(dst, "]}"...)
 }
 
-// appendField writes a field whose name is still open.
+// appendField appends name and value. name lacks its closing quote, as in `,"key`, so
+// that _base64 can be added for a value that is not UTF-8.
 func appendField(dst []byte, name string, value []byte) []byte {
-	switch dst = append(dst, name...); {
+	dst = append(dst, name...)
+	switch {
 	case value == nil:
 		return append(dst, `":null`...)
 	case !utf8.Valid(value):
@@ -56,7 +59,8 @@ func appendField(dst []byte, name string, value []byte) []byte {
 	plain := 0 // where the bytes start that need no escape and are not yet written
 	for i := 0; i < len(value); {
 		c := value[i]
-		if c >= ' ' && c <= '~' && c != '"' && c != '\\' {
+		needsNoEscape := c >= ' ' && c <= '~' && c != '"' && c != '\\'
+		if needsNoEscape {
 			i++
 			continue
 		}
@@ -73,29 +77,27 @@ func appendField(dst []byte, name string, value []byte) []byte {
 	return append(append(dst, value[plain:]...), '"')
 }
 
-// parseRecord reads a record, which points into line. partition is -1 if there is none.
+// parseRecord reads a record from a line of JSON. partition is -1 if the line names none.
 //
-// It is stricter than encoding/json, which would take the last of two fields, and
-// replace what is not UTF-8.
+// It does not unmarshal into a struct, which would silently take the last of two equal
+// names, match names in any letter case, and replace bytes that are not UTF-8.
 func parseRecord(line []byte, local *time.Location) (r topic.Record, partition int, err error) {
 	if !utf8.Valid(line) {
 		return r, 0, errors.New("it is not UTF-8; convert the input, or put binary data under value_base64")
-	} else if !json.Valid(line) {
-		return r, 0, fmt.Errorf("it is not JSON (%w); write one whole object a line, as jq -c does", json.Unmarshal(line, new(json.RawMessage)))
 	}
 	partition = -1
-	err = parsePair(line, &r.Key, &r.Value, func(name string, raw []byte) (err error) {
-		switch null := string(raw) == "null"; {
-		case name == "offset" || name == "topic":
-		case name != "partition" && name != "time" && name != "time_ms" && name != "headers":
+	r.Key, r.Value, err = parseKeyValue(line, func(name string, raw []byte) (err error) {
+		switch {
+		case !slices.Contains([]string{"offset", "topic", "partition", "time", "time_ms", "headers"}, name):
 			err = errors.New("a record has only key, value, headers, time and partition; to store whole lines, leave out --json")
-		case null:
+		case string(raw) == "null", name == "offset", name == "topic":
 		case name == "partition":
 			partition, err = atLeast(0)(string(raw))
 		case name == "headers":
 			r.Headers, err = parseHeaders(raw)
 		default:
-			if r.Time, err = parseTime(name, raw, local); err == nil && r.Time.Before(time.Unix(0, 0)) {
+			r.Time, err = parseTime(name, raw, local)
+			if err == nil && r.Time.Before(time.Unix(0, 0)) {
 				err = errors.New("no time before 1970 can be stored; write null for now")
 			}
 		}
@@ -104,63 +106,51 @@ func parseRecord(line []byte, local *time.Location) (r topic.Record, partition i
 	return r, partition, err
 }
 
-// parsePair reads an object that has a key and a value, and gives its other fields to rest.
-func parsePair(object []byte, key, value *[]byte, rest func(name string, raw []byte) error) error {
-	if object = bytes.TrimSpace(object); object[0] != '{' {
-		return errors.New(`it is not an object; write {"key": ..., "value": ...}, and split an array with jq -c '.[]'`)
+// fieldName is a map key that equals no other, so that json.Unmarshal keeps both fields
+// of an object that repeats a name. json.Decoder.Token would too, but is far slower.
+type fieldName struct{ text *string }
+
+func (n *fieldName) UnmarshalText(text []byte) error {
+	n.text = new(string(text))
+	return nil
+}
+
+// parseKeyValue reads the key and value of a record or header, and passes each other
+// field of the object to parseOther.
+func parseKeyValue(object []byte, parseOther func(name string, raw []byte) error) (key, value []byte, err error) {
+	var fields map[fieldName]json.RawMessage
+	err = json.Unmarshal(object, &fields)
+	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, nil, fmt.Errorf("it is not JSON (%w); write one whole object a line, as jq -c does", err)
+	} else if err != nil || fields == nil {
+		return nil, nil, errors.New(`it is not an object; write {"key": ..., "value": ...}, and split an array with jq -c '.[]'`)
 	}
+	// Sorted, so that a line with two faults always gets the same message.
+	names := slices.AppendSeq(make([]fieldName, 0, 8), maps.Keys(fields))
+	slices.SortFunc(names, func(a, b fieldName) int { return strings.Compare(*a.text, *b.text) })
 	seen := make([]string, 0, 8)
-	for object = object[1:]; ; {
-		var quoted, raw []byte
-		if quoted, object = nextValue(object); quoted == nil {
-			break
-		}
-		raw, object = nextValue(object)
-		text, err := unquote(quoted)
-		name := string(text)
+	for _, n := range names {
+		name, raw := *n.text, fields[n]
 		field := strings.TrimSuffix(strings.TrimSuffix(name, "_base64"), "_ms")
 		switch {
-		case err != nil:
 		case slices.Contains(seen, field):
 			err = fmt.Errorf("the object already has a %s", field)
 		case name == "key" || name == "key_base64":
-			*key, err = parseBytes(raw, name != field)
+			key, err = parseBytes(raw, name != field)
 		case name == "value" || name == "value_base64":
-			*value, err = parseBytes(raw, name != field)
+			value, err = parseBytes(raw, name != field)
 		default:
-			err = rest(name, raw)
+			err = parseOther(name, raw)
 		}
 		if err != nil {
-			return fmt.Errorf("field %.40q: %w", text, err)
+			return nil, nil, fmt.Errorf("field %.40q: %w", name, err)
 		}
 		seen = append(seen, field)
 	}
 	if !slices.Contains(seen, "value") {
-		return errors.New(`it has no "value"; write null for none`)
+		return nil, nil, errors.New(`it has no "value"; write null for none`)
 	}
-	return nil
-}
-
-// nextValue cuts the next name or value from inside a valid object or array. At
-// the end of that it returns nil.
-func nextValue(text []byte) (value, rest []byte) {
-	text = bytes.TrimLeft(text, ",: \t\r\n")
-	for i, depth := 0, 0; ; i++ {
-		switch c := text[i]; {
-		case c == '"':
-			for i++; text[i] != '"'; i++ {
-				if text[i] == '\\' {
-					i++
-				}
-			}
-		case c == '{' || c == '[':
-			depth++
-		case depth > 0 && (c == '}' || c == ']'):
-			depth--
-		case depth == 0 && strings.IndexByte(",:}]", c) >= 0:
-			return bytes.TrimSpace(text[:i]), text[i:]
-		}
-	}
+	return key, value, nil
 }
 
 // parseBytes reads a string as its contents, null as nil, and any other value as its JSON text.
@@ -173,12 +163,14 @@ func parseBytes(raw []byte, isBase64 bool) (value []byte, err error) {
 	case raw[0] != '"':
 		return raw, nil
 	}
-	if value, err = unquote(raw); err != nil || !isBase64 {
+	value, err = unquote(raw)
+	if err != nil || !isBase64 {
 		return value, err
 	}
 	return base64.StdEncoding.AppendDecode([]byte{}, value)
 }
 
+// unquote returns the contents of a valid JSON string.
 func unquote(quoted []byte) ([]byte, error) {
 	if bytes.IndexByte(quoted, '\\') < 0 {
 		return quoted[1 : len(quoted)-1], nil
@@ -187,20 +179,24 @@ func unquote(quoted []byte) ([]byte, error) {
 	if err := json.Unmarshal(quoted, &text); err != nil {
 		return nil, err
 	}
+	// json.Unmarshal turns an unpaired surrogate into U+FFFD, and reports no error.
 	const replacement = string(utf8.RuneError)
-	if n := strings.Count(text, replacement); n > 0 && n > bytes.Count(quoted, []byte(replacement))+bytes.Count(bytes.ToLower(quoted), []byte(`\ufffd`)) {
-		return nil, errors.New("it holds half of a UTF-16 surrogate pair, which is no character")
+	if decoded := strings.Count(text, replacement); decoded > 0 {
+		written := bytes.Count(quoted, []byte(replacement)) + bytes.Count(bytes.ToLower(quoted), []byte(`\ufffd`))
+		if decoded > written {
+			return nil, errors.New("it holds half of a UTF-16 surrogate pair, which is no character")
+		}
 	}
 	return []byte(text), nil
 }
 
 func parseHeaders(array []byte) (headers []topic.Header, err error) {
-	if array[0] != '[' {
+	var objects []json.RawMessage
+	if err := json.Unmarshal(array, &objects); err != nil {
 		return nil, errors.New(`write a list, as in [{"key": "name", "value": "text"}]`)
 	}
-	for object, rest := nextValue(array[1:]); object != nil; object, rest = nextValue(rest) {
-		var key, value []byte
-		err := parsePair(object, &key, &value, func(string, []byte) error { return errors.New("a header has only a key and a value") })
+	for _, object := range objects {
+		key, value, err := parseKeyValue(object, func(string, []byte) error { return errors.New("a header has only a key and a value") })
 		if err != nil {
 			return nil, err
 		} else if key == nil {

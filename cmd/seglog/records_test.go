@@ -16,12 +16,16 @@ import (
 func TestLinesAsPeopleHaveThem(t *testing.T) {
 	long := strings.Repeat("x", 5<<20)
 	for input, want := range map[string]string{
-		"":                          "",
-		"a\n\nb":                    "a\n\nb\n",
-		"\ufeffa\r\nb\r\n":          "a\nb\n",
-		"\xff\xfea\x00\r\x00\n\x00": "a\n",
-		"a\rb\n\xff\x00\n":          "a\rb\n\xff\x00\n",
-		"a\n" + long + "\r\nb\n":    "a\n" + long + "\nb\n",
+		"":                                    "",
+		"a\n\nb":                              "a\n\nb\n",
+		"\ufeffa\r\nb\r\n":                    "a\nb\n",
+		"\xff\xfea\x00\r\x00\n\x00":           "a\n",
+		"\xfe\xff\x00a\x00\n\xd8\x3d\xdd\x11": "a\n🔑\n",
+		"\xff\xfea\x00\x00\xd8":               "a\ufffd\n",
+		"\ufeffcaf\xe9":                       "caf\xe9\n",
+		"\xff":                                "\xff\n",
+		"a\rb\n\xff\x00\n":                    "a\rb\n\xff\x00\n",
+		"a\n" + long + "\r\nb\n":              "a\n" + long + "\nb\n",
 	} {
 		s := newShell(t)
 		s.ok("topics create t")
@@ -46,6 +50,11 @@ func TestABadLineStopsProduceThere(t *testing.T) {
 		{"--json", `{"id":1,"value":"a"}`, `"id"`},
 		{"--json", `{"key":"a"}`, `no "value"`},
 		{"--json", `{"value":"a","value_base64":"YQ=="}`, "already has a value"},
+		{"--json", `{"value":"a","value":"b"}`, "already has a value"},
+		{"--json", `{"Value":"a"}`, `"Value"`},
+		{"--json", `null`, "not an object"},
+		{"--json", `{"value":"a","headers":[null]}`, "not an object"},
+		{"--json", `{"value":"a","headers":{}}`, "write a list"},
 		{"--json", `{"value_base64":"*"}`, "base64"},
 		{"--json", "{\"value\":\"\xe9\"}", "not UTF-8"},
 		{"--json", `{"value":"\ud83d"}`, "surrogate"},
@@ -71,7 +80,18 @@ func TestInputInAnotherEncodingIsRefused(t *testing.T) {
 	s.ok("topics create t")
 	require.Contains(t, s.run("a\rb\r", "produce t").messages, "CR alone")
 	require.Contains(t, s.run("a\x00b\x00\n\x00", "produce t").messages, "UTF-16")
+	require.Contains(t, s.run("\xff\xfe\x00\x00a\x00\x00\x00b\x00\x00\x00\n\x00\x00\x00", "produce t").messages, "UTF-32")
 	require.Empty(t, s.records("t"))
+}
+
+func TestAShortFirstLineDoesNotWaitForMoreInput(t *testing.T) {
+	for input, want := range map[string]string{"\n": "", "1\n": "1", "\xff\xfe\n\x00": ""} {
+		reads := 0
+		line, err := newLineReader(strings.NewReader(input), 100, func() { reads++ }).next()
+		require.NoError(t, err)
+		require.Equal(t, want, string(line))
+		require.Equal(t, 1, reads, "a second read would block on a terminal")
+	}
 }
 
 func TestJSONAsPeopleWriteIt(t *testing.T) {

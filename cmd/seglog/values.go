@@ -1,11 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -93,65 +91,3 @@ func parseDuration(text string) (time.Duration, error) {
 }
 
 func hasUnit(text string) bool { return strings.TrimRight(text, "0123456789") == text }
-
-// parseMoment reads a date, or how long ago.
-func (a *app) parseMoment(text string) (time.Time, error) {
-	now := a.now()
-	if d, err := parseDuration(text); err == nil {
-		return now.Add(-d), nil
-	}
-	t, err := parseDate(text, now.Location())
-	if errors.Is(err, errDate) {
-		err = fmt.Errorf("%w, or how long ago, such as 2h or 7d", err)
-	}
-	return t, err
-}
-
-var (
-	errDate = errors.New("write the year first, as in 2025-03-31, 2025-03-31 14:30 or 2025-03-31T14:30:00+07:00")
-
-	datePattern = regexp.MustCompile(`^(\d{4})[-/](\d\d?)[-/](\d\d?)` +
-		`(?:[T ] *(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?)?` +
-		` *(?:(Z|UTC|GMT)|([+-]\d\d)(?::?(\d\d))?(?: [A-Z]{3,5})?)?$`)
-)
-
-// parseDate reads a date with or without a time and a zone. Without one, it is in local.
-func parseDate(text string, local *time.Location) (time.Time, error) {
-	if t, err := time.Parse(time.RFC3339, text); err == nil {
-		return t, nil
-	}
-	p := datePattern.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text)))
-	if p == nil || p[4] == "" && strings.HasPrefix(p[9], "-") { // 2025-03-31-14:30 may mean a time or a zone
-		return time.Time{}, errDate
-	}
-	zone := "Z"
-	if p[9] != "" {
-		zone = p[9] + ":" + cmp.Or(p[10], "00")
-	}
-	wall, err := time.Parse(time.RFC3339, fmt.Sprintf("%s-%02s-%02sT%02s:%02s:%02s%s%s", p[1], p[2], p[3], p[4], p[5], p[6], p[7], zone))
-	switch {
-	case err != nil:
-		return wall, errors.New("there is no such date or time")
-	case p[8] != "" || p[9] != "":
-		return wall, nil
-	}
-	return inZone(wall, local)
-}
-
-// inZone returns the one moment at which the clocks of a zone show wall.
-func inZone(wall time.Time, zone *time.Location) (found time.Time, err error) {
-	for _, near := range []time.Duration{-24 * time.Hour, 24 * time.Hour} {
-		_, offset := wall.Add(near).In(zone).Zone()
-		t := wall.Add(-time.Duration(offset) * time.Second).In(zone)
-		if _, actual := t.Zone(); actual != offset {
-			continue
-		} else if !found.IsZero() && !found.Equal(t) {
-			return t, fmt.Errorf("the clocks showed that time twice; add the zone, %s or %s", found.Format("-07:00"), t.Format("-07:00"))
-		}
-		found = t
-	}
-	if found.IsZero() {
-		err = errors.New("the clocks skipped that time; add a zone, such as Z or +02:00")
-	}
-	return found, err
-}

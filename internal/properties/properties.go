@@ -6,15 +6,16 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/seglog/seglog/internal/settings"
-	"github.com/seglog/seglog/internal/text"
 )
 
 // File is what a properties file means to seglog.
@@ -39,18 +40,18 @@ var (
 // Parse reads a file whole, and reports every fault in it with its line. Its
 // settings must not disagree with those beside it, which are of the same level.
 func Parse(data []byte, beside []settings.Property) (File, error) {
-	decoded, err := text.Decode(bytes.NewReader(data))
-	if err == nil {
-		data, err = io.ReadAll(decoded)
-	}
-	if err == nil && bytes.IndexByte(data, 0) >= 0 {
-		err = errors.New("it holds zero bytes, so it is binary, or UTF-16 with no byte-order mark; save it as UTF-8")
-	}
-	if err != nil {
+	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
+	switch {
+	case err != nil:
 		return File{}, err
+	case bytes.IndexByte(text, 0) >= 0:
+		return File{}, errors.New("it holds zero bytes, so it is binary, UTF-32, or UTF-16 with no byte-order mark; save it as UTF-8")
+	case hasReplacement(text) && !hasReplacement(data):
+		// A damaged name would be ignored as unknown, and its setting would be lost.
+		return File{}, errors.New("it starts as UTF-16, but is not valid as that; save it as UTF-8")
 	}
 	file, level := File{Settings: map[string]string{}}, slices.Clone(beside)
-	for _, p := range split(string(data)) {
+	for _, p := range split(string(text)) {
 		var fault error
 		switch {
 		case p.Name == partitionsKey:
@@ -68,6 +69,12 @@ func Parse(data []byte, beside []settings.Property) (File, error) {
 	}
 	_, faults := settings.Parse(level)
 	return file, errors.Join(err, faults)
+}
+
+// hasReplacement reports whether data holds U+FFFD, in UTF-8 or UTF-16. A decoder
+// writes that character in place of bytes that it cannot decode.
+func hasReplacement(data []byte) bool {
+	return bytes.Contains(data, []byte("\ufffd")) || bytes.Contains(data, []byte("\xff\xfd")) || bytes.Contains(data, []byte("\xfd\xff"))
 }
 
 func applies(name string) bool {
