@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/seglog/seglog/internal/export"
+	"github.com/seglog/seglog/cmd/seglog/internal/export"
 	"github.com/seglog/seglog/topic"
 )
 

@@ -15,43 +15,11 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// produce sends a batch of varied records, and returns them with their offsets.
-func produce(t *testing.T, client *kgo.Client, topic string, random *rand.Rand, change ...func(*kgo.Record)) []partition.Record {
-	t.Helper()
-	records := kafkatest.Varied(random, kafkatest.Epoch, 20)
-	var sent []*kgo.Record
-	for _, r := range records {
-		record := &kgo.Record{Topic: topic, Timestamp: r.Time, Key: r.Key, Value: r.Value}
-		for _, h := range r.Headers {
-			record.Headers = append(record.Headers, kgo.RecordHeader(h))
-		}
-		for _, f := range change {
-			f(record)
-		}
-		sent = append(sent, record)
-	}
-	require.NoError(t, client.ProduceSync(t.Context(), sent...).FirstErr())
-	for i := range records {
-		records[i].Offset = sent[i].Offset
-	}
-	return records
-}
-
-// copyLive copies a directory as cp would, and tries again if a file goes meanwhile.
-func copyLive(t *testing.T, from string) (dir string) {
-	t.Helper()
-	kafkatest.Await(t, "a whole copy", func() error {
-		dir = filepath.Join(t.TempDir(), filepath.Base(from))
-		return os.CopyFS(dir, os.DirFS(from))
-	})
-	return dir
-}
-
 // requireAdopted opens a copy of a broker's directory as its writer.
 func requireAdopted(t *testing.T, from string, want []partition.Record) {
 	t.Helper()
-	dir := copyLive(t, from)
-	p := open(t, dir, partition.Options{})
+	dir := kafkatest.CopyLive(t, from)
+	p := kafkatest.OpenLocal(t, dir, partition.Options{})
 	kafkatest.RequireSame(t, want, kafkatest.ReadAll(t, p))
 	_, err := p.Append(partition.Record{Value: []byte("from seglog")})
 	require.NoError(t, err)
@@ -68,29 +36,29 @@ func TestSeglogReadsWhatABrokerWrote(t *testing.T) {
 		t.Helper()
 		require.NotEmpty(t, want)
 		written[topic] = want
-		p := open(t, broker.Dir(topic, 0), partition.Options{ReadOnly: true})
+		p := kafkatest.OpenLocal(t, broker.Dir(topic, 0), partition.Options{ReadOnly: true})
 		kafkatest.RequireSame(t, want, kafkatest.ReadAll(t, p))
 		requireAdopted(t, broker.Dir(topic, 0), want)
 		return p
 	}
 
 	// The broker compresses these itself. Their producer is idempotent.
-	for _, codec := range codecs {
+	for _, codec := range kafkatest.Codecs {
 		t.Run(codec, func(t *testing.T) {
 			broker.CreateTopic(codec, 1, "compression.type="+codec, "segment.ms=1")
 			var want []partition.Record
 			for range 20 {
-				want = append(want, produce(t, client, codec, random)...)
+				want = append(want, kafkatest.Produce(t, client, codec, random)...)
 			}
 			p := check(t, codec, want)
 			require.Greater(t, len(p.Segments()), 1)
-			requireSameLookups(t, p, kafkatest.Partition(t, client, codec, 0).OffsetAt)
+			kafkatest.RequireSameLookups(t, p, kafkatest.Partition(t, client, codec, 0).OffsetAt)
 		})
 	}
 
 	t.Run("LogAppendTime", func(t *testing.T) {
 		broker.CreateTopic("stamped", 1, "message.timestamp.type=LogAppendTime")
-		produce(t, client, "stamped", random)
+		kafkatest.Produce(t, client, "stamped", random)
 		check(t, "stamped", kafkatest.Partition(t, client, "stamped", 0).All())
 	})
 
@@ -98,13 +66,13 @@ func TestSeglogReadsWhatABrokerWrote(t *testing.T) {
 		broker.CreateTopic("compacted", 1, "cleanup.policy=compact", "segment.ms=1", "min.cleanable.dirty.ratio=0")
 		const keys, batches = 30, 10
 		for i := range int64(batches) {
-			produce(t, client, "compacted", random, func(r *kgo.Record) {
+			kafkatest.Produce(t, client, "compacted", random, func(r *kgo.Record) {
 				r.Key, r.Timestamp = fmt.Append(nil, random.IntN(keys)), kafkatest.Epoch.AddDate(0, 0, int(i)) // so each batch rolls
 			})
 		}
 		// The cleaner is done when it has reached the active segment, and no old file is left in use.
 		kafkatest.Await(t, "the cleaner", func() error {
-			logs := glob(t, broker.Dir("compacted", 0), "*.log")
+			logs := kafkatest.Glob(t, broker.Dir("compacted", 0), "*.log")
 			var active int64
 			_, _ = fmt.Sscanf(filepath.Base(logs[len(logs)-1]), "%d.log", &active)
 			text, err := os.ReadFile(filepath.Join(broker.LogDir, "cleaner-offset-checkpoint"))
@@ -129,9 +97,9 @@ func TestSeglogReadsWhatABrokerWrote(t *testing.T) {
 		for i := range 3 {
 			kept, aborted := begin(fmt.Sprint("kept", i)), begin(fmt.Sprint("aborted", i))
 			for range 3 {
-				produce(t, aborted, "transactional", random)
-				committed = append(committed, produce(t, kept, "transactional", random)...)
-				committed = append(committed, produce(t, client, "transactional", random)...)
+				kafkatest.Produce(t, aborted, "transactional", random)
+				committed = append(committed, kafkatest.Produce(t, kept, "transactional", random)...)
+				committed = append(committed, kafkatest.Produce(t, client, "transactional", random)...)
 			}
 			require.NoError(t, aborted.EndTransaction(t.Context(), kgo.TryAbort))
 			require.NoError(t, kept.EndTransaction(t.Context(), kgo.TryCommit))
@@ -144,9 +112,9 @@ func TestSeglogReadsWhatABrokerWrote(t *testing.T) {
 
 		// An open transaction can never commit in a copy. Beside the broker it still may.
 		undecided := begin("undecided")
-		pending := produce(t, undecided, "transactional", random)
+		pending := kafkatest.Produce(t, undecided, "transactional", random)
 		requireAdopted(t, broker.Dir("transactional", 0), committed)
-		_, err = open(t, broker.Dir("transactional", 0), partition.Options{ReadOnly: true}).Get(t.Context(), pending[0].Offset)
+		_, err = kafkatest.OpenLocal(t, broker.Dir("transactional", 0), partition.Options{ReadOnly: true}).Get(t.Context(), pending[0].Offset)
 		require.ErrorIs(t, err, partition.ErrUnavailable)
 		end := remote.EndOffset()
 		require.NoError(t, undecided.EndTransaction(t.Context(), kgo.TryCommit))
@@ -164,13 +132,13 @@ func TestSeglogReadsWhatABrokerWrote(t *testing.T) {
 				require.NoError(t, client.Flush(t.Context()))
 			}
 			if i%15_000 == 14_999 {
-				copies = append(copies, copyLive(t, broker.Dir("busy", 0)))
+				copies = append(copies, kafkatest.CopyLive(t, broker.Dir("busy", 0)))
 			}
 		}
 		require.NoError(t, client.Flush(t.Context()))
 		all := kafkatest.Partition(t, client, "busy", 0).All()
 		for _, dir := range copies {
-			got := kafkatest.ReadAll(t, open(t, dir, partition.Options{}))
+			got := kafkatest.ReadAll(t, kafkatest.OpenLocal(t, dir, partition.Options{}))
 			require.NotEmpty(t, got)
 			kafkatest.RequireSame(t, all[:len(got)], got)
 		}
@@ -184,7 +152,7 @@ func TestSeglogReadsWhatABrokerWrote(t *testing.T) {
 	broker.Stop()
 	for topic, want := range written {
 		t.Run(topic+" after a shutdown", func(t *testing.T) {
-			kafkatest.RequireSame(t, want, kafkatest.ReadAll(t, open(t, broker.Dir(topic, 0), partition.Options{})))
+			kafkatest.RequireSame(t, want, kafkatest.ReadAll(t, kafkatest.OpenLocal(t, broker.Dir(topic, 0), partition.Options{})))
 		})
 	}
 }

@@ -2,6 +2,7 @@ package kafkatest
 
 import (
 	"context"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -104,4 +105,26 @@ func timeOf(ms int64) time.Time {
 		return time.Time{}
 	}
 	return time.UnixMilli(ms)
+}
+
+// Produce sends a batch of varied records, and returns them with their offsets.
+func Produce(t *testing.T, client *kgo.Client, topic string, random *rand.Rand, change ...func(*kgo.Record)) []partition.Record {
+	t.Helper()
+	records := Varied(random, Epoch, 20)
+	var sent []*kgo.Record
+	for _, r := range records {
+		record := &kgo.Record{Topic: topic, Timestamp: r.Time, Key: r.Key, Value: r.Value}
+		for _, h := range r.Headers {
+			record.Headers = append(record.Headers, kgo.RecordHeader(h))
+		}
+		for _, f := range change {
+			f(record)
+		}
+		sent = append(sent, record)
+	}
+	require.NoError(t, client.ProduceSync(t.Context(), sent...).FirstErr())
+	for i := range records {
+		records[i].Offset = sent[i].Offset
+	}
+	return records
 }

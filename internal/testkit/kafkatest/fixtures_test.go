@@ -144,7 +144,7 @@ type lookup struct {
 
 func TestFixturesCanBeMadeAgain(t *testing.T) {
 	storage, root := kafkatest.StartStorage(t), cmp.Or(*fixturesDir, t.TempDir())
-	cases := glob(t, committedFixtures, "*/case.json")
+	cases := kafkatest.Glob(t, committedFixtures, "*/case.json")
 	require.Len(t, cases, len(recipes))
 	for _, path := range cases {
 		name := filepath.Base(filepath.Dir(path))
@@ -154,7 +154,7 @@ func TestFixturesCanBeMadeAgain(t *testing.T) {
 			text, err := os.ReadFile(path)
 			require.NoError(t, err)
 			require.NoError(t, json.Unmarshal(text, &f))
-			committed := glob(t, filepath.Dir(path), "*-0")[0]
+			committed := kafkatest.Glob(t, filepath.Dir(path), "*-0")[0]
 			dir := filepath.Join(root, name, filepath.Base(committed))
 			require.NoDirExists(t, dir)
 
@@ -165,17 +165,17 @@ func TestFixturesCanBeMadeAgain(t *testing.T) {
 			lookups := w.describe(filepath.Dir(dir), f, records)
 			w.log.Close()
 			kafkatest.Await(t, "the cleaner's old files to go", func() error {
-				if left := glob(t, dir, "*.deleted"); len(left) > 0 {
+				if left := kafkatest.Glob(t, dir, "*.deleted"); len(left) > 0 {
 					return fmt.Errorf("%s is left", left[0])
 				}
 				return nil
 			})
 			require.Subset(t, traits(t, dir), traits(t, committed))
 
-			p := open(t, dir, partition.Options{ReadOnly: true})
+			p := kafkatest.OpenLocal(t, dir, partition.Options{ReadOnly: true})
 			kafkatest.RequireSame(t, records, kafkatest.ReadAll(t, p))
 			for _, l := range lookups {
-				require.Equal(t, *cmp.Or(l.ScanOffset, l.Offset, new(int64(-1))), offsetAt(t, p, l.Timestamp), "time %d", l.Timestamp)
+				require.Equal(t, *cmp.Or(l.ScanOffset, l.Offset, new(int64(-1))), kafkatest.LocalOffsetAt(t, p, l.Timestamp), "time %d", l.Timestamp)
 			}
 		})
 	}
@@ -185,7 +185,7 @@ func TestFixturesCanBeMadeAgain(t *testing.T) {
 func (w *writer) describe(dir string, f fixture, records []partition.Record) (lookups []lookup) {
 	f.Segments, f.End, f.Records, f.Differing = w.log.Segments(), w.log.EndOffset(), len(records), 0
 	f.Start = f.Segments[0]
-	for _, ms := range append(probes(records), math.MaxInt64) {
+	for _, ms := range append(kafkatest.ProbeTimes(records), math.MaxInt64) {
 		l, answer := lookup{Timestamp: ms}, w.log.OffsetAt(ms)
 		if answer >= 0 {
 			l.Offset = &answer
@@ -223,7 +223,7 @@ func traits(t *testing.T, dir string) (found []string) {
 		}
 	}
 	var next, latest int64
-	for i, path := range glob(t, dir, "*.log") {
+	for i, path := range kafkatest.Glob(t, dir, "*.log") {
 		note("several segments", i > 0)
 		data, err := os.ReadFile(path)
 		require.NoError(t, err)
@@ -241,7 +241,7 @@ func traits(t *testing.T, dir string) (found []string) {
 			next = b.NextOffset()
 		}
 	}
-	for _, r := range kafkatest.ReadAll(t, open(t, dir, partition.Options{ReadOnly: true})) {
+	for _, r := range kafkatest.ReadAll(t, kafkatest.OpenLocal(t, dir, partition.Options{ReadOnly: true})) {
 		if filepath.Base(filepath.Dir(dir)) == "nulls-empties-headers" {
 			note("a nil key", r.Key == nil)
 			note("an empty key", r.Key != nil && len(r.Key) == 0)

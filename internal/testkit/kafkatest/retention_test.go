@@ -16,6 +16,8 @@ import (
 	"github.com/seglog/seglog/retention"
 )
 
+type settings = map[string]string
+
 // twins are a log of Kafka's and one of seglog's, with one clock and the same settings.
 type twins struct {
 	t       *testing.T
@@ -33,7 +35,7 @@ func newTwins(t *testing.T, storage *kafkatest.Storage, config settings, policy 
 	maps.Copy(all, config)
 	w := twins{t: t, storage: storage, kafka: storage.Open(t, filepath.Join(t.TempDir(), "twin-0"), all)}
 	t.Cleanup(w.kafka.Close)
-	w.seglog = open(t, t.TempDir(), partition.Options{
+	w.seglog = kafkatest.OpenLocal(t, t.TempDir(), partition.Options{
 		Properties: all, Retention: policy, SyncInterval: time.Hour, Clock: func() time.Time { return storage.Now },
 	})
 	return w

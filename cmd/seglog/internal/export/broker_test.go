@@ -1,4 +1,4 @@
-package kafkatest_test
+package export_test
 
 import (
 	"fmt"
@@ -10,29 +10,31 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/seglog/seglog/internal/export"
+	"github.com/seglog/seglog/cmd/seglog/internal/export"
 	"github.com/seglog/seglog/internal/testkit/kafkatest"
 	"github.com/seglog/seglog/partition"
 )
 
-func TestABrokerServesWhatSeglogWrote(t *testing.T) {
+const kafkaFixtures = "../../../../partition/testdata/kafka"
+
+func TestRealKafkaServesWhatSeglogWrote(t *testing.T) {
 	broker := kafkatest.StartBroker(t)
 	client := kafkatest.Client(t, broker.Addr)
 	topics := map[string][]export.Source{}
 	add := func(topic, dir string) {
-		topics[topic] = append(topics[topic], export.Source{Partition: open(t, dir, partition.Options{}), Dir: dir})
+		topics[topic] = append(topics[topic], open(t, dir, partition.Options{}))
 	}
-	written := func(history, path, codec, timestamps string) string {
+	written := func(scenario, path, codec, timestamps string) string {
 		dir := t.TempDir()
-		histories[history](t, dir, small(writePaths[path], codec, timestamps))
+		kafkatest.Scenarios[scenario](t, dir, kafkatest.SmallSegments(kafkatest.WritePaths[path], codec, timestamps))
 		return dir
 	}
-	for _, codec := range codecs {
+	for _, codec := range kafkatest.Codecs {
 		add("codecs", written("appended", "synced", codec, "CreateTime"))
 		add("codecs", written("appended", "mapped", codec, "LogAppendTime"))
 	}
-	for history := range histories {
-		add("histories", written(history, "mapped", "uncompressed", "CreateTime"))
+	for scenario := range kafkatest.Scenarios {
+		add("scenarios", written(scenario, "mapped", "uncompressed", "CreateTime"))
 	}
 	for range 2 {
 		add("deleted", written("appended", "synced", "lz4", "CreateTime"))
@@ -40,8 +42,8 @@ func TestABrokerServesWhatSeglogWrote(t *testing.T) {
 	require.NoError(t, topics["deleted"][0].DeleteBefore(topics["deleted"][0].Segments()[1].BaseOffset+1))
 	require.NoError(t, topics["deleted"][1].DeleteBefore(topics["deleted"][1].EndOffset()))
 	add("empty", t.TempDir())
-	for _, dir := range glob(t, committedFixtures, "*/*-0") {
-		add("adopted", copyLive(t, dir))
+	for _, dir := range kafkatest.Glob(t, kafkaFixtures, "*/*-0") {
+		add("adopted", kafkatest.CopyLive(t, dir))
 	}
 	add("copied", written("appended", "mapped", "zstd", "CreateTime"))
 
@@ -55,7 +57,7 @@ func TestABrokerServesWhatSeglogWrote(t *testing.T) {
 	broker.Stop()
 
 	// One topic gets seglog's own files, indexes and all, which the broker then trusts.
-	for _, path := range glob(t, topics["copied"][0].Dir, "*") {
+	for _, path := range kafkatest.Glob(t, topics["copied"][0].Dir, "*") {
 		data, err := os.ReadFile(path)
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(filepath.Join(broker.Dir("copied", 0), filepath.Base(path)), data, 0o600))
@@ -80,10 +82,10 @@ func TestABrokerServesWhatSeglogWrote(t *testing.T) {
 				remote, records := kafkatest.Partition(t, client, topic, i), kafkatest.ReadAll(t, p.Partition)
 				require.Equal(t, [2]int64{p.StartOffset(), p.EndOffset()}, [2]int64{remote.StartOffset(), remote.EndOffset()})
 				kafkatest.RequireSame(t, records, remote.All())
-				requireSameLookups(t, p.Partition, remote.OffsetAt)
+				kafkatest.RequireSameLookups(t, p.Partition, remote.OffsetAt)
 
 				producer := kafkatest.Client(t, broker.Addr, kgo.RecordPartitioner(kgo.ManualPartitioner()))
-				more := produce(t, producer, topic, random, func(r *kgo.Record) { r.Partition = int32(i) })
+				more := kafkatest.Produce(t, producer, topic, random, func(r *kgo.Record) { r.Partition = int32(i) })
 				require.Equal(t, p.EndOffset(), more[0].Offset)
 				want[topic] = append(want[topic], append(records, more...))
 			})

@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/seglog/seglog/internal/export"
+	"github.com/seglog/seglog/cmd/seglog/internal/export"
 	"github.com/seglog/seglog/internal/testkit/kafkatest"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/internal/vfs/sim"
@@ -22,7 +22,7 @@ import (
 	"github.com/seglog/seglog/tier"
 )
 
-// These tests need no Java. Package kafkatest has a real broker serve an export.
+// These tests need no Java. In broker_test.go, a real broker serves an export.
 
 const firstLog = "00000000000000000000.log"
 
@@ -44,10 +44,7 @@ func newLogDir(t *testing.T, dir string, partitions int) string {
 
 func open(t *testing.T, dir string, opts partition.Options) export.Source {
 	t.Helper()
-	p, err := partition.Open(dir, opts)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = p.Close() })
-	return export.Source{Partition: p, Dir: dir}
+	return export.Source{Partition: kafkatest.OpenLocal(t, dir, opts), Dir: dir}
 }
 
 // newSources have three segments of two batches of five records.
