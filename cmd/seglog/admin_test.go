@@ -158,7 +158,7 @@ func TestRetainGoesByTheOwnersSettings(t *testing.T) {
 	require.Len(t, decode[[]dropRow](t, s.ok("retain --dry-run --json")), 1)
 }
 
-func TestRetainNeverStandsInForAPolicy(t *testing.T) {
+func TestRetainRefusesWhenTheOwnerHasAPolicy(t *testing.T) {
 	s := aged(t, partition.Options{Retention: retention.Forever()})
 	s.now = s.now.AddDate(1, 0, 0)
 	require.Contains(t, s.fails("retain"), "policy")
@@ -167,7 +167,7 @@ func TestRetainNeverStandsInForAPolicy(t *testing.T) {
 	require.Len(t, s.records("orders"), 3)
 }
 
-func TestRetainNeedsAnAgeThatSomeoneChose(t *testing.T) {
+func TestRetainRefusesAnUnconfiguredDefaultAge(t *testing.T) {
 	for _, made := range []string{"by Kafka", "by the command"} {
 		for _, chosen := range []string{"by an override", "by a service"} {
 			s := newShell(t)
@@ -231,7 +231,7 @@ func TestVerifyRepairAndBackup(t *testing.T) {
 	require.Len(t, s.records("orders"), 3)
 }
 
-func TestANameHereNeverStandsInForATopic(t *testing.T) {
+func TestALocalNameDoesNotShadowATopic(t *testing.T) {
 	s := aged(t, partition.Options{})
 	inDir := filepath.Join(s.dir, "orders-0")
 	examined := func(line string, more ...string) string {

@@ -13,24 +13,24 @@ import (
 	"github.com/seglog/seglog/topic"
 )
 
-// many is the most arguments of a command that takes any number.
-const many = math.MaxInt
+// unlimited is the maximum argument count of a command that takes any number.
+const unlimited = math.MaxInt
 
 // app is what every command shares.
 type app struct {
 	in       io.Reader
-	out      *bufio.Writer // data; it keeps its first error for the last Flush
-	messages io.Writer
+	out      *bufio.Writer // standard output; a write error is sticky, and run reports it at the final Flush
+	messages io.Writer     // standard error
 	terminal terminals
 	now      func() time.Time
 
 	dir, tier string
 	json      bool
 
-	noting sync.Mutex // held to write to messages
+	messagesMu sync.Mutex // held to write to messages
 }
 
-// terminals says which streams a person is at.
+// terminals says which standard streams are connected to a terminal.
 type terminals struct{ in, out, messages bool }
 
 // access is what a command needs of the data directory.
@@ -39,12 +39,13 @@ type access int
 const (
 	reading  access = iota // works beside a running service
 	writing                // takes the writer's lock
-	creating               // and makes the directory
+	creating               // takes the lock, and creates the directory if it is missing
 )
 
 var errNoDir = errors.New("name the data directory with --dir or SEGLOG_DIR")
 
-// withDir runs work on the data directory, as a guest of the service that owns it.
+// withDir opens the data directory, runs work, and closes it. Options.Guest makes the
+// command use the settings that the owning service stored, and not replace them.
 func (a *app) withDir(need access, work func(*topic.Dir) error) error {
 	if a.dir == "" {
 		return errNoDir
@@ -62,7 +63,8 @@ func (a *app) withDir(need access, work func(*topic.Dir) error) error {
 	err = work(d)
 	closeErr := d.Close()
 	if closeErr != nil && isClosedPipe(err) {
-		return closeErr // which must not pass for a clean end
+		// A closed output pipe exits with status 0. Joined with that, closeErr would be lost.
+		return closeErr
 	}
 	return errors.Join(err, closeErr)
 }
@@ -77,7 +79,8 @@ func (a *app) withTopic(need access, name string, work func(*topic.Topic) error)
 	})
 }
 
-// eachTopic runs work on the topics named, or else on all. One that fails stops no other.
+// eachTopic runs work on the topics named, or on all if names is empty. It continues
+// after a failure, and returns the errors joined.
 func (a *app) eachTopic(need access, names []string, work func(*topic.Topic) error) error {
 	return a.withDir(need, func(d *topic.Dir) error { return eachTopicIn(d, names, work) })
 }
@@ -102,7 +105,7 @@ func valuesOf(p *partition.Partition) *settings.Values {
 	for _, s := range p.Settings() {
 		list = append(list, settings.Property{Name: s.Name, Value: s.Value})
 	}
-	level, _ := settings.Parse(list) // they were written as it reads them
+	level, _ := settings.Parse(list) // cannot fail: package settings formatted these values
 	values := settings.Resolve(level)
 	return &values
 }

@@ -27,7 +27,8 @@ func (a *app) backup(ctx context.Context, args []string) error {
 	copyOne := func(name string, backup func(context.Context, string) error) error {
 		stop := a.progress(func() string { return "copying " + name })
 		err := backup(ctx, to)
-		if stop(); err == nil {
+		stop()
+		if err == nil {
 			a.note("copied %s to %s", name, to)
 		}
 		return err

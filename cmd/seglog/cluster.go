@@ -19,7 +19,7 @@ import (
 // passwordVariable keeps the password out of the arguments, which any user can list.
 const passwordVariable = "SEGLOG_SASL_PASSWORD"
 
-// cluster is how to reach Kafka.
+// cluster holds the flags that say how to connect to Kafka.
 type cluster struct {
 	servers                   []string
 	compression               string
@@ -51,10 +51,11 @@ func (k *cluster) connect() (*kgo.Client, error) {
 	if len(k.servers) == 0 {
 		return nil, errors.New("name the cluster with --bootstrap-server HOST:PORT")
 	}
-	// No error may repeat what looks like a URL, which can hold a password.
+	// The error does not quote the address, because a URL can hold a password.
 	servers := strings.Split(strings.Join(k.servers, ","), ",")
 	for i, server := range servers {
-		if servers[i] = strings.TrimSpace(server); servers[i] == "" || strings.ContainsAny(server, "/@?=") {
+		servers[i] = strings.TrimSpace(server)
+		if servers[i] == "" || strings.ContainsAny(server, "/@?=") {
 			return nil, errors.New("--bootstrap-server has a URL, a login or an empty address; write HOST:PORT, and log in with --sasl-user")
 		}
 	}
@@ -63,7 +64,8 @@ func (k *cluster) connect() (*kgo.Client, error) {
 		return nil, fmt.Errorf("--compression is %q; write none, gzip, snappy, lz4 or zstd", k.compression)
 	}
 	opts := []kgo.Opt{kgo.SeedBrokers(servers...), kgo.ClientID("seglog"), kgo.ProducerBatchCompression(codec)}
-	if k.tls || k.caFile != "" || k.certFile != "" || k.keyFile != "" {
+	useTLS := k.tls || k.caFile != "" || k.certFile != "" || k.keyFile != ""
+	if useTLS {
 		config, err := k.tlsConfig()
 		if err != nil {
 			return nil, err
@@ -87,7 +89,8 @@ func (k *cluster) tlsConfig() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+		config.RootCAs = x509.NewCertPool()
+		if ok := config.RootCAs.AppendCertsFromPEM(text); !ok {
 			return nil, fmt.Errorf("--tls-ca: %s holds no certificate in PEM; convert a Java trust store with keytool -exportcert -rfc", k.caFile)
 		}
 	}

@@ -37,7 +37,7 @@ func (o *overrides) add(c *cobra.Command, flag string) {
 	o.file.add(c, flag+"-file", "FILE", func(path string) (string, error) { return path, nil }, "settings in a file like Kafka's server.properties")
 }
 
-// read returns them as one level, in which no two disagree.
+// read merges the flag's settings with the file's. Two different values for one setting are an error.
 func (o *overrides) read() (file properties.File, err error) {
 	var flags []settings.Property
 	for _, pair := range o.pairs {
@@ -49,11 +49,13 @@ func (o *overrides) read() (file properties.File, err error) {
 	}
 	var data []byte
 	if o.file.given {
-		if data, err = os.ReadFile(o.file.value); err != nil {
+		data, err = os.ReadFile(o.file.value)
+		if err != nil {
 			return file, err
 		}
 	}
-	if file, err = properties.Parse(data, flags); err != nil {
+	file, err = properties.Parse(data, flags)
+	if err != nil {
 		return file, err
 	}
 	for _, p := range flags {
@@ -81,7 +83,7 @@ func (a *app) describeConfigs(_ context.Context, args []string) error {
 		first := all[0].Settings()
 		for _, s := range first {
 			row := settingRow{s.Name, s.Value, s.Source}
-			if value, ok := stored[s.Name]; ok { // which the writer may have yet to apply
+			if value, ok := stored[s.Name]; ok { // a running writer may not have applied this override yet
 				row.Value, row.Source = value, partition.SourceOverride
 			}
 			rows = append(rows, row)
@@ -123,8 +125,9 @@ func alterConfigsCommand(a *app) *cobra.Command {
 	return c
 }
 
-// applyOverrides sees stored overrides into the partitions: by opening the topic
-// or, if it has a writer, by waiting for that to do it.
+// applyOverrides makes the stored overrides take effect in the partitions, by opening
+// the topic. If another process holds the writer's lock, it waits briefly for that
+// process to apply them.
 func (a *app) applyOverrides(ctx context.Context, name string, unset []string) error {
 	err := a.withTopic(writing, name, func(*topic.Topic) error { return nil })
 	if err == nil {
@@ -136,9 +139,9 @@ func (a *app) applyOverrides(ctx context.Context, name string, unset []string) e
 		return fmt.Errorf("the change is stored, and applies once the topic opens: %w", err)
 	}
 	return a.withTopic(reading, name, func(t *topic.Topic) error {
-		const patience, pause = 2 * time.Second, 20 * time.Millisecond
-		for began := time.Now(); !isApplied(t, unset); time.Sleep(pause) {
-			if ctx.Err() != nil || time.Since(began) > patience {
+		const timeout, pollInterval = 2 * time.Second, 20 * time.Millisecond
+		for began := time.Now(); !isApplied(t, unset); time.Sleep(pollInterval) {
+			if ctx.Err() != nil || time.Since(began) > timeout {
 				a.note("altered topic %s; %s has yet to apply the change", name, locked.Holder)
 				return nil
 			}
@@ -148,13 +151,18 @@ func (a *app) applyOverrides(ctx context.Context, name string, unset []string) e
 	})
 }
 
+// isApplied reports whether every partition has the topic's stored overrides, and none
+// of those named in unset.
 func isApplied(t *topic.Topic, unset []string) bool {
 	stored := t.Describe().Overrides
 	for _, p := range t.Partitions() {
 		for key, s := range p.Settings() {
 			want, set := stored[s.Name]
 			removed := slices.ContainsFunc(unset, func(name string) bool { k, _, _ := settings.Lookup(name); return int(k) == key })
-			if has := s.Source == partition.SourceOverride; set && (!has || s.Value != want) || removed && has {
+			overridden := s.Source == partition.SourceOverride
+			setPending := set && (!overridden || s.Value != want)
+			removalPending := removed && overridden
+			if setPending || removalPending {
 				return false
 			}
 		}

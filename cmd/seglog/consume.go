@@ -25,18 +25,19 @@ type consumer struct {
 	partition, maxMessages option[int]
 	group, separator       string
 
-	printing sync.Mutex // held to write to out
-	printed  atomic.Int64
+	outMu   sync.Mutex // held to write to out
+	printed atomic.Int64
 }
 
-// errEnough ends the reading of every partition at --max-messages.
-var errEnough = errors.New("enough records")
+// errMaxMessages ends the reading of every partition at --max-messages.
+var errMaxMessages = errors.New("--max-messages reached")
 
 func consumeCommand(a *app) *cobra.Command {
 	r := &consumer{app: a}
-	c := leaf("consume TOPIC", "Print records, to the end or without end", 1, 1, func(ctx context.Context, args []string) error {
+	c := leaf("consume TOPIC", "Print records up to the end of the log, or follow it", 1, 1, func(ctx context.Context, args []string) error {
+		r.separator = parseSeparator(r.separator)
 		need := reading
-		if r.separator = parseSeparator(r.separator); r.group != "" {
+		if r.group != "" {
 			need = writing
 		}
 		return a.withTopic(need, args[0], func(t *topic.Topic) error { return r.run(ctx, t) })
@@ -61,7 +62,8 @@ func (c *consumer) run(ctx context.Context, t *topic.Topic) error {
 		return err
 	}
 	all := t.Partitions()
-	if at := c.offset.value; c.offset.given && at != partition.Earliest && at != partition.Latest && !c.partition.given && len(all) > 1 {
+	numericOffset := c.offset.given && c.offset.value != partition.Earliest && c.offset.value != partition.Latest
+	if numericOffset && !c.partition.given && len(all) > 1 {
 		return fmt.Errorf("each of the %d partitions has its own offsets; name one with --partition", len(all))
 	}
 	var streams []stream
@@ -85,10 +87,10 @@ func (c *consumer) run(ctx context.Context, t *topic.Topic) error {
 			err = c.drain(ctx, streams[i])
 		}
 	}
-	if errors.Is(err, errEnough) {
+	if errors.Is(err, errMaxMessages) {
 		return nil
 	} else if c.group != "" && errors.Is(err, partition.ErrOutOfRange) {
-		return fmt.Errorf("%w\nretention overtook the group; go on from the start with --from-beginning, or use groups reset", err)
+		return fmt.Errorf("%w\nretention deleted records that the group has not read; continue from the start with --from-beginning, or use groups reset", err)
 	}
 	return err
 }
@@ -100,6 +102,7 @@ type stream struct {
 	from, end int64
 }
 
+// start returns the offset at which to begin reading p. For a new group, it also commits that offset.
 func (c *consumer) start(ctx context.Context, p *partition.Partition) (int64, error) {
 	switch {
 	case c.group != "":
@@ -118,8 +121,8 @@ func (c *consumer) start(ctx context.Context, p *partition.Partition) (int64, er
 	return partition.Earliest, nil
 }
 
-// followAll reads the streams at once, and partitions that the topic gains, until
-// one fails. An interrupt is how it is meant to end.
+// followAll reads the streams concurrently, and any partition added to the topic later,
+// until one fails. An interrupt is the normal way to stop, so it returns nil for that.
 func (c *consumer) followAll(interrupt context.Context, t *topic.Topic, streams []stream) error {
 	ctx, stop := context.WithCancelCause(interrupt)
 	defer stop(nil)
@@ -140,12 +143,14 @@ func (c *consumer) followAll(interrupt context.Context, t *topic.Topic, streams 
 		case <-time.After(100 * time.Millisecond):
 		}
 	}
-	if readers.Wait(); interrupt.Err() != nil {
+	readers.Wait()
+	if interrupt.Err() != nil {
 		return nil
 	}
 	return context.Cause(ctx)
 }
 
+// drain prints the records of s from s.from up to s.end.
 func (c *consumer) drain(ctx context.Context, s stream) error {
 	opts := partition.ReaderOptions{Follow: c.follow, ReuseBuffers: true, MaxRecords: 8192}
 	if c.group != "" && c.fromBeginning {
@@ -176,13 +181,14 @@ func (c *consumer) drain(ctx context.Context, s stream) error {
 	return err
 }
 
-// deliver prints records, and only then commits them.
+// deliver prints records, and commits the group's offset only after the output is
+// flushed, so that a failed write skips no record.
 func (c *consumer) deliver(s stream, records []topic.Record) error {
-	c.printing.Lock()
-	defer c.printing.Unlock()
+	c.outMu.Lock()
+	defer c.outMu.Unlock()
 	var result error
 	if left := int64(c.maxMessages.value) - c.printed.Load(); c.maxMessages.given && int64(len(records)) >= left {
-		records, result = records[:left], errEnough
+		records, result = records[:left], errMaxMessages
 	}
 	for i := range records {
 		_, _ = c.out.Write(c.format(c.out.AvailableBuffer(), s.number, &records[i]))

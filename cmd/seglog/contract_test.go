@@ -204,7 +204,7 @@ func outputShapes(t *testing.T) map[string]shape {
 	s.feed("active", "produce tiered")
 	s.ok("retain tiered --tier", store)
 	run(0, "restore --tier", store)
-	run(0, "purge --tier", store, decode[[]archiveRow](t, s.ok("restore --json --tier", store))[0].Name)
+	run(0, "purge --tier", store, decode[[]manifestRow](t, s.ok("restore --json --tier", store))[0].Name)
 	return shapes
 }
 

@@ -41,10 +41,11 @@ func parseDate(text string, local *time.Location) (time.Time, error) {
 	t, hasOffset, err := parseByLayouts(strings.TrimRight(numbers, " "))
 	namesUTC := zoneName == "Z" || zoneName == "UTC" || zoneName == "GMT"
 	isAbbreviation := len(zoneName) >= 3 && len(zoneName) <= 5
+	offsetGivesZone := hasOffset && (zoneName == "" || isAbbreviation) // as in +0200 CEST
 	switch {
 	case err != nil:
 		return t, err
-	case hasOffset && (zoneName == "" || isAbbreviation), !hasOffset && namesUTC:
+	case offsetGivesZone, namesUTC && !hasOffset:
 		return t, nil
 	case zoneName == "":
 		return inZone(t, local)
@@ -52,7 +53,7 @@ func parseDate(text string, local *time.Location) (time.Time, error) {
 	return time.Time{}, errDate
 }
 
-// parseByLayouts tries every layout. Without an offset, the result is in UTC.
+// parseByLayouts tries every combination of layouts. Without an offset, the result is in UTC.
 func parseByLayouts(text string) (_ time.Time, hasOffset bool, failure error) {
 	// Accept 2025/03/31. A later slash, as in 10:00/11:00, must not become an offset's minus sign.
 	n := min(len(text), len("2006/01/"))

@@ -18,8 +18,8 @@ import (
 	"github.com/seglog/seglog/segment"
 )
 
-// dumper shows .log files as they are, without opening their partition: so also
-// control batches, and records below the start.
+// dumper shows .log files as they are, without opening their partition. It therefore
+// also shows control batches, and records below the log start offset.
 type dumper struct {
 	*app
 	batchesOnly bool
@@ -74,13 +74,13 @@ func (d *dumper) dumpFile(ctx context.Context, path string) error {
 	file, err := log.Open(path)
 	if err != nil {
 		if exists, _ := vfs.Exists(path); !exists {
-			d.note("%s was dropped meanwhile", path)
+			d.note("%s was deleted during the dump", path)
 			return nil
 		}
 		return err
 	}
 	defer file.Close()
-	dataEnd, err := file.DataEnd(0) // zeros after it are reserved space
+	dataEnd, err := file.DataEnd(0) // zeros after dataEnd are preallocated space
 	if err != nil {
 		return err
 	}
@@ -92,13 +92,15 @@ func (d *dumper) dumpFile(ctx context.Context, path string) error {
 	buf := make([]byte, 1<<20)
 	for at := (log.Position{Offset: base}); at.Byte < dataEnd && err == nil; {
 		var batches []byte
-		if batches, _, err = file.Read(buf, at, size); errors.Is(err, log.ErrCorrupt) {
+		batches, _, err = file.Read(buf, at, size)
+		if errors.Is(err, log.ErrCorrupt) {
 			at, err = d.skip(file, path, at, size, err)
 			continue
 		}
 		for len(batches) > 0 {
 			var b log.Batch
-			if b, batches = log.First(batches); b.BaseOffset() < at.Offset {
+			b, batches = log.First(batches)
+			if b.BaseOffset() < at.Offset {
 				d.damage(file.Corrupt(at, fmt.Sprintf("the batch claims to start at offset %d", b.BaseOffset())))
 			}
 			if err := d.dumpBatch(path, at.Byte, b); err != nil {
@@ -116,7 +118,7 @@ func (d *dumper) skip(file *log.File, path string, at log.Position, size int64, 
 	next, err := file.Skip(at, log.Position{Byte: size, Offset: math.MaxInt64})
 	lock := filepath.Join(filepath.Dir(path), sidefile.LockName)
 	if live, _ := vfs.At(lock).Locked(lock); live && next.Byte == size {
-		d.note("%s: the batch at byte %d is not whole, and may be being written", path, at.Byte)
+		d.note("%s: the batch at byte %d is incomplete; the writer may still be appending it", path, at.Byte)
 	} else {
 		d.damage(cause)
 	}
@@ -125,7 +127,7 @@ func (d *dumper) skip(file *log.File, path string, at log.Position, size int64, 
 
 func (d *dumper) damage(err error) {
 	d.damaged++
-	_ = d.out.Flush() // so that the message comes in its place
+	_ = d.out.Flush() // so that the message appears after the batches that precede the damage
 	d.note("%v", err)
 }
 
@@ -177,12 +179,12 @@ func (d *dumper) dumpBatch(path string, position int64, b log.Batch) error {
 
 // preview quotes the start of some bytes.
 func preview(data []byte) string {
-	const most = 200
+	const limit = 200
 	switch {
 	case data == nil:
 		return "null"
-	case len(data) > most:
-		return fmt.Sprintf("%q... (%s)", data[:most], formatBytes(int64(len(data))))
+	case len(data) > limit:
+		return fmt.Sprintf("%q... (%s)", data[:limit], formatBytes(int64(len(data))))
 	}
 	return fmt.Sprintf("%q", data)
 }

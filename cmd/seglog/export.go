@@ -19,7 +19,7 @@ func exportCommand(a *app) *cobra.Command {
 	var as string
 	c := leaf("export TOPIC LOG_DIR", "Put a topic's records, at the same offsets, in the log directory of a stopped Kafka broker", 2, 2,
 		func(ctx context.Context, args []string) error {
-			// The writer's lock, because a record appended meanwhile would be left behind.
+			// Take the writer's lock, or a record appended during the export would be left out.
 			return a.withTopic(writing, args[0], func(t *topic.Topic) error { return a.export(ctx, t, args[1], cmp.Or(as, t.Name())) })
 		})
 	c.Flags().StringVar(&as, "to-topic", "", "the topic's `NAME` in Kafka, if it is another")
@@ -39,7 +39,8 @@ func (a *app) export(ctx context.Context, t *topic.Topic, logDir, name string) e
 	var done atomic.Int64
 	stop := a.progress(func() string { return "exported " + formatBytes(done.Load()) + " of " + formatBytes(total) })
 	err := export.Topic(ctx, logDir, name, sources, func(bytes int64) { done.Add(bytes) })
-	if stop(); errors.Is(err, export.ErrNoTopic) {
+	stop()
+	if errors.Is(err, export.ErrNoTopic) {
 		return fmt.Errorf("%w\nstart the broker, create the topic with every partition on it, and stop it again:\n"+
 			"  kafka-topics.sh --create --topic %s --partitions %d --replication-factor 1 --config retention.ms=-1 --bootstrap-server HOST:PORT",
 			err, name, len(sources))

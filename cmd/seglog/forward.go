@@ -13,8 +13,8 @@ import (
 	"github.com/seglog/seglog/topic"
 )
 
-// forwarder sends a topic to Kafka. It holds the writer's lock to commit its
-// position, so nothing can be appended meanwhile, and it stops at the end.
+// forwarder sends a topic to Kafka. Committing its cursor needs the writer's lock.
+// No other process can append while it holds that, so it stops at the end of the log.
 type forwarder struct {
 	*app
 	cluster    cluster
@@ -58,7 +58,7 @@ func (f *forwarder) run(ctx context.Context, args []string) error {
 		stop := f.progress(func() string { return counted(f.lag(t), "record") + " to go" })
 		err = kafka.Forward(ctx, client, t, f.opts)
 		stop()
-		f.note("got through %s; %s to go", counted(before-f.lag(t), "record"), grouped(f.lag(t)))
+		f.note("got through %s; %s to go", counted(before-f.lag(t), "record"), withCommas(f.lag(t)))
 		return f.advise(err)
 	})
 }
@@ -73,12 +73,12 @@ func (f *forwarder) configure(d *topic.Dir) error {
 	if f.setAside == "" {
 		return nil
 	}
-	aside, err := d.Topic(f.setAside)
+	deadLetters, err := d.Topic(f.setAside)
 	if errors.Is(err, topic.ErrNotFound) {
-		aside, err = d.Create(f.setAside, topic.Config{Overrides: map[string]string{"retention.ms": "-1", "max.message.bytes": "256MiB"}})
+		deadLetters, err = d.Create(f.setAside, topic.Config{Overrides: map[string]string{"retention.ms": "-1", "max.message.bytes": "256MiB"}})
 	}
 	f.opts.SetAside = func(r *kafka.RejectedError) error {
-		_, err := aside.Append(r.Record)
+		_, err := deadLetters.Append(r.Record)
 		return err
 	}
 	return err
@@ -87,12 +87,13 @@ func (f *forwarder) configure(d *topic.Dir) error {
 // lag counts the offsets that are yet to be sent.
 func (f *forwarder) lag(t *topic.Topic) (sum int64) {
 	for _, p := range t.Partitions() {
-		offset, _ := p.Cursor(f.opts.CursorFor(t.Name())) // 0 for a new one
+		offset, _ := p.Cursor(f.opts.CursorFor(t.Name())) // 0 if the cursor does not exist yet
 		sum += p.EndOffset() - max(offset, p.StartOffset())
 	}
 	return sum
 }
 
+// advise adds to err the flag that gets past it, if there is one.
 func (f *forwarder) advise(err error) error {
 	if _, rejected := errors.AsType[*kafka.RejectedError](err); rejected && f.setAside == "" {
 		return fmt.Errorf("%w\nchange the topic's settings in Kafka, or go on with --set-aside TOPIC", err)
@@ -102,7 +103,7 @@ func (f *forwarder) advise(err error) error {
 	return err
 }
 
-// noteHandler shows a log's messages, and their errors, as notes.
+// noteHandler prints each slog message, with its error attribute, through app.note.
 type noteHandler struct {
 	slog.Handler
 	app *app

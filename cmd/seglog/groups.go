@@ -43,13 +43,14 @@ func (g *groups) list(context.Context, []string) error {
 	return err
 }
 
-// each runs work on the topics where the group has positions, of which there must
-// be some. If mayBeNew, it also runs on the topics that --topic names.
+// each runs work on the topics where the group has committed offsets, and fails if
+// there are none. If mayBeNew is set, it also runs on the topics that --topic names.
 func (g *groups) each(need access, name string, mayBeNew bool, work func(*topic.Topic) error) error {
 	found := false
 	err := g.eachTopic(need, g.topics, func(t *topic.Topic) error {
 		names, err := t.Groups()
-		if named := mayBeNew && len(g.topics) > 0; err != nil || !named && !slices.Contains(names, name) {
+		selected := slices.Contains(names, name) || mayBeNew && len(g.topics) > 0
+		if err != nil || !selected {
 			return err
 		}
 		found = true
@@ -76,7 +77,7 @@ func (g *groups) describe(_ context.Context, args []string) error {
 	return g.report(reading, args[0], func(*topic.Group) error { return nil })
 }
 
-// report shows the group's positions, after a change to them.
+// report applies change to the group in each topic, and then shows the group's positions.
 func (g *groups) report(need access, name string, change func(*topic.Group) error) error {
 	var rows []positionRow
 	err := g.each(need, name, need == writing, func(t *topic.Topic) error {
@@ -99,7 +100,7 @@ func (g *groups) resetCommand() *cobra.Command {
 	var (
 		earliest, latest bool
 		offset           option[int64]
-		moment           option[time.Time]
+		datetime         option[time.Time]
 		only             option[int]
 	)
 	c := leaf("reset GROUP", "Move a group; with --topic, also a new one", 1, 1, func(ctx context.Context, args []string) error {
@@ -115,8 +116,8 @@ func (g *groups) resetCommand() *cobra.Command {
 				return group.Reset(partition.Latest, partitions...)
 			case offset.given:
 				return group.Reset(offset.value, partitions...)
-			case moment.given:
-				return group.ResetToTime(ctx, moment.value, partitions...)
+			case datetime.given:
+				return group.ResetToTime(ctx, datetime.value, partitions...)
 			}
 			return errors.New("say where to move the group")
 		})
@@ -124,7 +125,7 @@ func (g *groups) resetCommand() *cobra.Command {
 	c.Flags().BoolVar(&earliest, "to-earliest", false, "to the start")
 	c.Flags().BoolVar(&latest, "to-latest", false, "to the end")
 	offset.add(c, "to-offset", "OFFSET", parseOffset, "to this offset")
-	moment.add(c, "to-datetime", "TIME", g.parseDateOrAge, "to the first record dated this long ago (2h), or at this date (2025-03-31 14:30)")
+	datetime.add(c, "to-datetime", "TIME", g.parseDateOrAge, "to the first record dated this long ago (2h), or at this date (2025-03-31 14:30)")
 	only.add(c, "partition", "N", atLeast(0), "only in this partition")
 	targets := []string{"to-earliest", "to-latest", "to-offset", "to-datetime"}
 	c.MarkFlagsOneRequired(targets...)

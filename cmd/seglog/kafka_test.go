@@ -51,7 +51,7 @@ func TestForwardResumesAndSetsAside(t *testing.T) {
 	require.Equal(t, "refused\n", s.ok("consume rejects"))
 }
 
-func TestForwardAfterRetentionOvertookIt(t *testing.T) {
+func TestForwardAfterRetentionDroppedUnsentRecords(t *testing.T) {
 	s := newShell(t)
 	_, addr := startFakeKafka(t)
 	forward := "forward orders --group uplink --origin --bootstrap-server " + addr

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 	"time"
@@ -40,7 +41,7 @@ var commands = []func(*app) *cobra.Command{
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)   // so that a second signal ends the process at once
-	signal.Ignore(syscall.SIGPIPE) // so that a closed pipe is an error, and logs get closed
+	signal.Ignore(syscall.SIGPIPE) // so that a closed pipe is an error, and the partitions are still closed cleanly
 	a := &app{
 		in: os.Stdin, out: bufio.NewWriterSize(os.Stdout, 64<<10), messages: os.Stderr,
 		terminal: terminals{in: isTerminal(os.Stdin), out: isTerminal(os.Stdout), messages: isTerminal(os.Stderr)},
@@ -51,8 +52,11 @@ func main() {
 
 func isTerminal(f *os.File) bool {
 	info, err := f.Stat()
-	null, _ := os.Stat(os.DevNull)
-	return err == nil && info.Mode()&os.ModeCharDevice != 0 && (os.PathSeparator == '\\' || !os.SameFile(info, null))
+	if err != nil || info.Mode()&os.ModeCharDevice == 0 {
+		return false
+	}
+	null, _ := os.Stat(os.DevNull) // a character device too
+	return runtime.GOOS == "windows" || !os.SameFile(info, null)
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -62,7 +66,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.Flags().Bool("version", false, "print the version") // cobra's own would also take -v
 	root.PersistentFlags().StringVar(&a.dir, "dir", a.dir, "the data directory; or set SEGLOG_DIR")
 	root.PersistentFlags().StringVar(&a.tier, "tier", a.tier, "the cold store: s3://bucket/prefix or a directory; or set SEGLOG_TIER")
-	root.PersistentFlags().Lookup("tier").DefValue = "" // a mistaken one may hold a password
+	root.PersistentFlags().Lookup("tier").DefValue = "" // keeps SEGLOG_TIER, which may hold a password, out of --help
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "JSON, for programs")
 	root.SetFlagErrorFunc(flagError)
 	for _, command := range commands {
@@ -71,7 +75,7 @@ func (a *app) rootCommand() *cobra.Command {
 	return root
 }
 
-// run returns the exit status.
+// run executes a command line, and returns the exit status.
 func (a *app) run(ctx context.Context, args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...))
@@ -80,8 +84,11 @@ func (a *app) run(ctx context.Context, args []string) int {
 
 	err := root.ExecuteContext(ctx)
 	flushErr := a.out.Flush()
-	switch err = cmp.Or(err, flushErr); {
-	case err == nil || isClosedPipe(flushErr) && errors.Is(err, flushErr): // any other broken pipe is a failure
+	err = cmp.Or(err, flushErr)
+	// In "seglog consume | head", head closes our output early. Any other broken pipe is a failure.
+	outputClosed := isClosedPipe(flushErr) && errors.Is(err, flushErr)
+	switch {
+	case err == nil || outputClosed:
 		return 0
 	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
 		a.note("seglog: interrupted")
@@ -105,7 +112,8 @@ func flagError(c *cobra.Command, err error) error {
 
 func isClosedPipe(err error) bool {
 	const brokenPipe, noData = syscall.Errno(109), syscall.Errno(232) // Windows
-	return errors.Is(err, syscall.EPIPE) || os.PathSeparator == '\\' && (errors.Is(err, brokenPipe) || errors.Is(err, noData))
+	closedOnWindows := runtime.GOOS == "windows" && (errors.Is(err, brokenPipe) || errors.Is(err, noData))
+	return closedOnWindows || errors.Is(err, syscall.EPIPE)
 }
 
 // parent is a command that only holds others.
@@ -134,9 +142,11 @@ func leaf(use, short string, least, most int, run func(ctx context.Context, args
 			if len(args) < least || len(args) > most {
 				return fmt.Errorf("wrong number of arguments; usage: %s", c.UseLine())
 			}
-			// An unset shell variable must not pass for leaving one of these out.
+			// With an unset variable, --topic="$T" is empty, and would otherwise mean every topic.
 			for _, name := range []string{"topic", "group", "key-separator", "config", "add-config", "delete-config"} {
-				if f := c.Flag(name); f != nil && f.Changed && f.Value.String() == f.DefValue {
+				f := c.Flag(name)
+				givenEmpty := f != nil && f.Changed && f.Value.String() == f.DefValue
+				if givenEmpty {
 					return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 				}
 			}

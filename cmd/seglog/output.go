@@ -13,10 +13,10 @@ import (
 
 const clearLine = "\r\x1b[K"
 
-// note writes a message for the person at the keyboard.
+// note writes a message to standard error, with control characters escaped.
 func (a *app) note(format string, args ...any) {
-	a.noting.Lock()
-	defer a.noting.Unlock()
+	a.messagesMu.Lock()
+	defer a.messagesMu.Unlock()
 	var text []byte
 	if a.terminal.messages {
 		text = append(text, clearLine...)
@@ -24,19 +24,19 @@ func (a *app) note(format string, args ...any) {
 	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
 		text = append(appendEscaped(text, []byte(line)), '\n')
 	}
-	_, _ = a.messages.Write(text) // there is nowhere left to say so
+	_, _ = a.messages.Write(text) // a failure to write to standard error cannot be reported
 }
 
-// progress keeps a status line on a terminal until stop is called. Work that ends
-// soon shows none.
+// progress keeps a status line on a terminal until stop is called. The line first
+// appears after 250 ms, so quick work shows none.
 func (a *app) progress(status func() string) (stop func()) {
 	if !a.terminal.messages {
 		return func() {}
 	}
 	began, ticker, quit, done := time.Now(), time.NewTicker(250*time.Millisecond), make(chan struct{}), make(chan struct{})
 	draw := func(line string) {
-		a.noting.Lock()
-		defer a.noting.Unlock()
+		a.messagesMu.Lock()
+		defer a.messagesMu.Unlock()
 		_, _ = fmt.Fprint(a.messages, clearLine, escaped(line))
 	}
 	go func() {
@@ -75,7 +75,7 @@ func show[T any](a *app, rows []T, header string, cells func(T) []string) {
 	_ = table.Flush()
 }
 
-// showJSON writes one line.
+// showJSON writes v as one line of JSON, with terminal control characters escaped.
 func showJSON[T any](a *app, v T) {
 	text, _ := json.Marshal(v) // no type here can fail
 	var line []byte
@@ -85,7 +85,7 @@ func showJSON[T any](a *app, v T) {
 	_, _ = a.out.Write(append(line, '\n'))
 }
 
-// nullable is text that JSON gives as null when there is none, so that no field comes and goes.
+// nullable is a string that marshals as null when empty, so that its field is always present.
 type nullable string
 
 func (n nullable) MarshalJSON() ([]byte, error) {
@@ -97,17 +97,19 @@ func (n nullable) MarshalJSON() ([]byte, error) {
 
 func (a *app) printf(format string, args ...any) { _, _ = fmt.Fprintf(a.out, format, args...) }
 
-// steersTerminal reports whether a character can move the cursor or reorder the text.
-func steersTerminal(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
+// isTerminalControl reports whether a character can move the cursor or reorder the text.
+func isTerminalControl(r rune) bool {
+	return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
+}
 
 func appendJSONRune(dst []byte, r rune) []byte {
-	if steersTerminal(r) {
+	if isTerminalControl(r) {
 		return fmt.Appendf(dst, `\u%04x`, r)
 	}
 	return utf8.AppendRune(dst, r)
 }
 
-// appendEscaped writes control characters, and bytes that are not UTF-8, as Go does.
+// appendEscaped appends text, with Go escapes for control characters and for bytes that are not UTF-8.
 func appendEscaped(dst, text []byte) []byte {
 	for len(text) > 0 {
 		if c := text[0]; c >= ' ' && c <= '~' {
@@ -115,7 +117,7 @@ func appendEscaped(dst, text []byte) []byte {
 			continue
 		}
 		r, size := utf8.DecodeRune(text)
-		if steersTerminal(r) || r == utf8.RuneError && size == 1 {
+		if isTerminalControl(r) || r == utf8.RuneError && size == 1 {
 			quoted := strconv.QuoteToASCII(string(text[:size]))
 			dst = append(dst, quoted[1:len(quoted)-1]...)
 		} else {
@@ -130,12 +132,12 @@ func escaped(text string) string { return string(appendEscaped(nil, []byte(text)
 
 func number[T int | int64](n T) string { return strconv.FormatInt(int64(n), 10) }
 
-// grouped writes a number that is not negative with commas between the thousands.
-func grouped(n int64) string {
+// withCommas writes a number that is not negative with commas between the thousands.
+func withCommas(n int64) string {
 	if n < 1000 {
 		return number(n)
 	}
-	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
+	return fmt.Sprintf("%s,%03d", withCommas(n/1000), n%1000)
 }
 
 // counted writes "1 record" or "2,000 records".
@@ -143,7 +145,7 @@ func counted[T int | int64](n T, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
-	return grouped(int64(n)) + " " + noun
+	return withCommas(int64(n)) + " " + noun
 }
 
 func formatBytes(n int64) string { return scaled(n, 1024, "iB") }
@@ -175,7 +177,7 @@ func formatDuration(d time.Duration) string {
 
 const timeLayout = "2006-01-02T15:04:05.000Z07:00"
 
-// formatTime gives the empty string for no time.
+// formatTime returns the empty string for the zero time.
 func formatTime(t time.Time) string {
 	if t.IsZero() {
 		return ""

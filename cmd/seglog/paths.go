@@ -17,7 +17,7 @@ import (
 // target is what a PATH argument names: a partition, a data directory, or a topic in one.
 type target struct {
 	dataDir    string   // empty for a lone partition
-	topics     []string // those that have a file of their own
+	topics     []string // the topics that have a metadata file
 	only       []string // the topic named, if one was
 	partitions []string // paths
 }
@@ -27,13 +27,14 @@ func (t target) empty() bool { return len(t.partitions)+len(t.topics) == 0 }
 // partitionDir matches a partition's name in a data directory.
 var partitionDir = regexp.MustCompile(`^(.+)-\d+$`)
 
-// brokerMetadata is laid out as a topic, but a repair there would wreck the broker.
+// brokerMetadata is KRaft's metadata log. It looks like a topic, but repairing it would break the broker.
 const brokerMetadata = "__cluster_metadata"
 
 var errNoTarget = errors.New("not a partition, a topic, or a data directory that has any")
 
-// resolve takes a bare name for what is here or under --dir, and refuses one that is
-// both. With no argument it takes the data directory.
+// resolve finds what a PATH argument names. A bare name is looked up in the current
+// directory and under --dir, and is an error if both have it. With no argument,
+// the target is the data directory.
 func (a *app) resolve(args []string) (target, error) {
 	if len(args) == 0 {
 		if a.dir == "" {
@@ -43,7 +44,8 @@ func (a *app) resolve(args []string) (target, error) {
 	}
 	name := args[0]
 	here, hereErr := find(name)
-	if a.dir == "" || filepath.Base(name) != name || name == "." || !filepath.IsLocal(name) || sameFile(a.dir, ".") {
+	isBareName := filepath.Base(name) == name && name != "." && filepath.IsLocal(name)
+	if !isBareName || a.dir == "" || sameFile(a.dir, ".") {
 		return here, hereErr
 	}
 	inDir := filepath.Join(a.dir, name)
@@ -57,8 +59,9 @@ func (a *app) resolve(args []string) (target, error) {
 	return here, hereErr
 }
 
-// find looks only at names, so it reaches what is too damaged to open, and a broker's
-// directory that holds some of a topic's partitions. A topic's path is DIR/TOPIC.
+// find classifies path by file names alone. It therefore works on a partition that is too
+// damaged to open, and on a broker's directory that holds only some of a topic's
+// partitions. A topic's path is DIR/TOPIC.
 func find(path string) (target, error) {
 	info, err := os.Stat(path)
 	switch {
@@ -67,11 +70,11 @@ func find(path string) (target, error) {
 	case err == nil && info.IsDir():
 		if isPartition(path) {
 			return target{partitions: []string{path}}, nil
-		} else if found, err := survey(path, nil); err != nil || !found.empty() {
+		} else if found, err := scanDataDir(path, nil); err != nil || !found.empty() {
 			return found, err
 		}
 	}
-	found, err := survey(filepath.Dir(path), []string{filepath.Base(path)})
+	found, err := scanDataDir(filepath.Dir(path), []string{filepath.Base(path)})
 	switch {
 	case !found.empty(), info == nil && err != nil:
 		return found, err
@@ -87,7 +90,7 @@ func sameFile(path, other string) bool {
 	return errA == nil && errB == nil && os.SameFile(a, b)
 }
 
-func survey(dataDir string, only []string) (target, error) {
+func scanDataDir(dataDir string, only []string) (target, error) {
 	found := target{dataDir: dataDir, only: only}
 	wanted := func(topic string) bool {
 		return topic != brokerMetadata && (only == nil || slices.Contains(only, topic))
@@ -104,11 +107,13 @@ func survey(dataDir string, only []string) (target, error) {
 	return found, err
 }
 
-// isPartition takes a directory that cannot be listed for one, so that it is not passed over.
+// isPartition reports whether a directory has a segment file or a checkpoint. One that we
+// may not list counts too, so that the command reports the error and does not skip it.
 func isPartition(path string) bool {
 	entries, err := os.ReadDir(path)
 	return errors.Is(err, fs.ErrPermission) || slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
-		_, _, isSegment := segment.ParseName(entry.Name())
-		return isSegment && !entry.IsDir() && filepath.Ext(entry.Name()) != sidefile.TopicSuffix || entry.Name() == sidefile.CheckpointName
+		_, _, hasSegmentName := segment.ParseName(entry.Name())
+		isSegmentFile := hasSegmentName && !entry.IsDir() && filepath.Ext(entry.Name()) != sidefile.TopicSuffix
+		return isSegmentFile || entry.Name() == sidefile.CheckpointName
 	})
 }

@@ -56,7 +56,7 @@ func planStorageCommand(a *app) *cobra.Command {
 			return nil
 		}
 		row := func(what string, bytes, segments int64) []string {
-			return []string{what, grouped(bytes), scaled(bytes, 1000, "B"), grouped(segments)}
+			return []string{what, withCommas(bytes), scaled(bytes, 1000, "B"), withCommas(segments)}
 		}
 		rows := [][]string{row("keys and values", p.PayloadBytes, p.PayloadSegments), row("with batch and index overhead", p.DiskBytes, p.Segments)}
 		if n > 1 {
@@ -76,24 +76,27 @@ func planStorageCommand(a *app) *cobra.Command {
 	return c
 }
 
-// decimal leaves out 2.000, which some write for two thousand.
+// decimal does not match 2.000, which means two thousand in many countries.
 var decimal = regexp.MustCompile(`^(\d+(\.\d\d?)?|0\.\d+)$`)
 
 func parseRate(text string) (float64, error) {
-	if text = strings.TrimSuffix(text, "/s"); !decimal.MatchString(text) {
+	text = strings.TrimSuffix(text, "/s")
+	if !decimal.MatchString(text) {
 		return 0, errors.New("write a number with no separator between the thousands, such as 2000 or 0.5")
 	}
 	return strconv.ParseFloat(text, 64)
 }
 
-// throughput is bytes a second or, without a unit, anything a second.
+// throughput is a rate a second: in bytes if the flag had a unit, and otherwise in
+// whatever the user counts, such as records.
 type throughput struct {
 	rate    float64
 	inBytes bool
 }
 
 func parseThroughput(text string) (throughput, error) {
-	if text = strings.TrimSuffix(text, "/s"); !hasUnit(text) {
+	text = strings.TrimSuffix(text, "/s")
+	if !hasUnit(text) {
 		rate, err := parseRate(text)
 		return throughput{rate, false}, err
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 // producer appends the lines of its input. One goroutine parses the next batch
-// while another syncs the last.
+// while another appends and syncs the previous one.
 type producer struct {
 	*app
 	separator      string
@@ -31,15 +31,16 @@ type producer struct {
 // batch is records for one append.
 type batch struct {
 	records   []topic.Record
-	lines     []int
-	partition int // -1 leaves it to the topic
+	lines     []int // the input line of each record
+	partition int   // -1 lets the topic's partitioner choose
 	bytes     int64
 }
 
 func produceCommand(a *app) *cobra.Command {
 	p := &producer{app: a}
 	c := leaf("produce TOPIC", "Append the lines of standard input, a record each", 1, 1, func(ctx context.Context, args []string) error {
-		if p.separator = parseSeparator(p.separator); a.json && p.separator != "" {
+		p.separator = parseSeparator(p.separator)
+		if a.json && p.separator != "" {
 			return errors.New("--json takes the key from each object; leave out --key-separator")
 		} else if p.keepPartitions && !a.json {
 			return errors.New("--keep-partitions needs --json")
@@ -75,7 +76,7 @@ func (p *producer) run(ctx context.Context, t *topic.Topic) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	batches, ended := make(chan batch), make(chan error, 1)
-	go func() { ended <- p.read(ctx, limit, batches) }() // not waited for: nothing interrupts a read
+	go func() { ended <- p.read(ctx, limit, batches) }() // not waited for: a read of standard input cannot be interrupted
 	for {
 		select {
 		case b := <-batches:
@@ -91,7 +92,7 @@ func (p *producer) run(ctx context.Context, t *topic.Topic) error {
 }
 
 // read sends the input in batches of up to limit bytes, and a larger record alone.
-// A batch never waits for more input.
+// A partial batch is sent before any read that may block, so a slow source adds no delay.
 func (p *producer) read(ctx context.Context, limit int64, batches chan<- batch) error {
 	longest := log.MaxBatchSize
 	if p.json {
@@ -129,7 +130,8 @@ func (p *producer) read(ctx context.Context, limit int64, batches chan<- batch) 
 		if b.bytes+size > limit || partition != b.partition {
 			send()
 		}
-		b.records, b.lines, b.partition, b.bytes = append(b.records, r), append(b.lines, lines.number), partition, b.bytes+size
+		b.records, b.lines = append(b.records, r), append(b.lines, lines.number)
+		b.partition, b.bytes = partition, b.bytes+size
 	}
 	return ctx.Err()
 }
@@ -147,7 +149,8 @@ func (p *producer) parse(line []byte) (r topic.Record, partition int, err error)
 		r.Value = line
 	default:
 		var found bool
-		if r.Key, r.Value, found = bytes.Cut(line, []byte(p.separator)); !found {
+		r.Key, r.Value, found = bytes.Cut(line, []byte(p.separator))
+		if !found {
 			err = fmt.Errorf("it has no key separator %q", p.separator)
 		}
 	}
@@ -175,7 +178,8 @@ func storedSize(r *topic.Record) int64 {
 func (p *producer) append(t *topic.Topic, b batch) (err error) {
 	var failed []int
 	if b.partition >= 0 {
-		if _, err = t.AppendTo(b.partition, b.records...); err != nil {
+		_, err = t.AppendTo(b.partition, b.records...)
+		if err != nil {
 			failed = b.lines
 		}
 	} else {
@@ -187,7 +191,8 @@ func (p *producer) append(t *topic.Topic, b batch) (err error) {
 			}
 		}
 	}
-	if p.written.Add(int64(len(b.records) - len(failed))); err == nil {
+	p.written.Add(int64(len(b.records) - len(failed)))
+	if err == nil {
 		return nil
 	} else if len(failed) == len(b.records) {
 		return fmt.Errorf("%s: %w; every line before was written, and none after", formatLines(failed), err)

@@ -12,7 +12,7 @@ import (
 )
 
 func purgeCommand(a *app) *cobra.Command {
-	c := leaf("purge NAME", "Delete for good all that one partition uploaded to --tier", 1, 1, func(ctx context.Context, args []string) error {
+	c := leaf("purge NAME", "Permanently delete all that one partition uploaded to --tier", 1, 1, func(ctx context.Context, args []string) error {
 		store, err := a.existingStore()
 		if err != nil {
 			return err

@@ -110,7 +110,7 @@ func TestAnyRecordSurvivesJSON(t *testing.T) {
 		r := topic.Record{Time: time.UnixMilli(rapid.Int64Min(0).Draw(t, "time")), Key: data.Draw(t, "key"), Value: data.Draw(t, "value")}
 		r.Headers = append(r.Headers, rapid.SliceOfN(header, 0, 3).Draw(t, "headers")...)
 		line := appendRecord([]byte("{"), &r)
-		require.False(t, strings.ContainsFunc(string(line), steersTerminal))
+		require.False(t, strings.ContainsFunc(string(line), isTerminalControl))
 		got, _, err := parseRecord(line, time.UTC)
 		require.NoError(t, err)
 		got.Time = got.Time.Local()
@@ -156,7 +156,7 @@ func TestControlBytesNeverReachATerminal(t *testing.T) {
 	s.terminal = true
 	require.Equal(t, `\x1b[2J\a\u009b\x7f\u202e\x9b`+"\n", s.ok("consume t --max-messages 1"))
 	for _, line := range []string{"consume t --key-separator =", "consume t --json", "dump t", "dump t --json"} {
-		require.False(t, strings.ContainsFunc(strings.ReplaceAll(s.ok(line), "\n", ""), steersTerminal), line)
+		require.False(t, strings.ContainsFunc(strings.ReplaceAll(s.ok(line), "\n", ""), isTerminalControl), line)
 	}
 	require.NotContains(t, s.fails("consume", hostile), "\x1b")
 }
@@ -195,7 +195,7 @@ func TestGroups(t *testing.T) {
 	s.ok("groups reset billing --to-offset 1")
 	s.ok("retain")
 	require.Contains(t, s.table("groups describe billing"), "t 0 1 4 1 2")
-	require.Contains(t, s.fails("consume t --group billing"), "overtook")
+	require.Contains(t, s.fails("consume t --group billing"), "records that the group has not read")
 	o := s.run("", "consume t --group billing --from-beginning")
 	require.Equal(t, "d\n", o.out)
 	require.Contains(t, o.messages, "offsets 1 to 2")

@@ -10,10 +10,10 @@ import (
 )
 
 func restoreCommand(a *app) *cobra.Command {
-	return leaf("restore [TOPIC | PARTITION DESTINATION]", "Make a topic or a partition again from --tier alone, or list what that holds", 0, 2, a.restore)
+	return leaf("restore [TOPIC | PARTITION DESTINATION]", "Restore a topic or a partition from --tier alone, or list what --tier holds", 0, 2, a.restore)
 }
 
-type archiveRow struct {
+type manifestRow struct {
 	Name     string   `json:"name"`
 	Start    int64    `json:"start_offset"`
 	End      int64    `json:"end_offset"`
@@ -47,11 +47,11 @@ func (a *app) restore(ctx context.Context, args []string) error {
 		return err
 	}
 	archives, err := partition.Archives(ctx, store, "")
-	var rows []archiveRow
+	var rows []manifestRow
 	for _, r := range archives {
-		rows = append(rows, archiveRow{r.Name, r.StartOffset, r.EndOffset, r.Segments, r.Bytes, nullable(formatTime(r.Time))})
+		rows = append(rows, manifestRow{r.Name, r.StartOffset, r.EndOffset, r.Segments, r.Bytes, nullable(formatTime(r.Time))})
 	}
-	show(a, rows, "PARTITION\tSTART\tEND\tSEGMENTS\tSIZE\tAS OF", func(r archiveRow) []string {
+	show(a, rows, "PARTITION\tSTART\tEND\tSEGMENTS\tSIZE\tAS OF", func(r manifestRow) []string {
 		return []string{r.Name, number(r.Start), number(r.End), number(r.Segments), formatBytes(r.Bytes), string(r.Time)}
 	})
 	return err

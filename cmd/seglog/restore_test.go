@@ -46,7 +46,7 @@ func TestTierFromUploadToRestore(t *testing.T) {
 	require.Empty(t, left)
 }
 
-func TestRepairGivesUpAnObjectOnlyWithCold(t *testing.T) {
+func TestRepairDiscardsAnObjectOnlyWithCold(t *testing.T) {
 	s, store := newShell(t), filepath.Join(t.TempDir(), "cold")
 	s.ok("topics create orders --config segment.bytes=14 --config local.retention.bytes=100")
 	for _, line := range []string{"a", "b", "c"} {
@@ -108,7 +108,7 @@ func TestPurgeRemovesWhatADeletedCopyInherited(t *testing.T) {
 	s.ok("restore orders --tier", store)
 	s.ok("topics delete orders --tier", store)
 
-	name := decode[[]archiveRow](t, s.ok("restore --json --tier", store))[0].Name
+	name := decode[[]manifestRow](t, s.ok("restore --json --tier", store))[0].Name
 	require.Contains(t, s.fails("purge orders-0 --tier", store), "whole name")
 	require.Contains(t, s.fails("purge", name), "--tier")
 	s.ok("purge --tier", store, name)
@@ -118,10 +118,10 @@ func TestPurgeRemovesWhatADeletedCopyInherited(t *testing.T) {
 	require.Contains(t, s.fails("purge --tier", store, name), "has nothing of")
 }
 
-func TestRetainGoesOnPastAPassThatHangs(t *testing.T) {
+func TestRetainContinuesPastARunThatHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		answer := make(chan int)
-		wait := overlap(func() (retention.Result, error) { return retention.Result{Evicted: <-answer}, nil })
+		wait := startRetention(func() (retention.Result, error) { return retention.Result{Evicted: <-answer}, nil })
 		answer <- 3
 		result, err := wait()
 		require.NoError(t, err)

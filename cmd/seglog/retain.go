@@ -27,10 +27,10 @@ type dropRow struct {
 
 func retainCommand(a *app) *cobra.Command {
 	var dryRun bool
-	c := leaf("retain [TOPIC...]", "Drop expired segments by the stored settings; with --tier, also upload and evict", 0, many, func(ctx context.Context, names []string) error {
-		need, pass, verb := writing, (*partition.Partition).Retain, "dropped"
+	c := leaf("retain [TOPIC...]", "Drop expired segments by the stored settings; with --tier, also upload and evict", 0, unlimited, func(ctx context.Context, names []string) error {
+		need, retain, verb := writing, (*partition.Partition).Retain, "dropped"
 		if dryRun {
-			need, pass, verb = reading, (*partition.Partition).RetainDryRun, "would drop"
+			need, retain, verb = reading, (*partition.Partition).RetainDryRun, "would drop"
 		}
 		var rows []dropRow
 		var total int64
@@ -40,10 +40,10 @@ func retainCommand(a *app) *cobra.Command {
 			var reports []func() error
 			failures := eachTopicIn(d, names, func(t *topic.Topic) error {
 				for n, p := range t.Partitions() {
-					if err := checkAgeIsChosen(ctx, t, p); err != nil {
+					if err := checkRetentionConfigured(ctx, t, p); err != nil {
 						return err
 					}
-					wait := overlap(func() (retention.Result, error) { return pass(p, ctx) })
+					wait := startRetention(func() (retention.Result, error) { return retain(p, ctx) })
 					reports = append(reports, func() error {
 						result, err := wait()
 						for _, d := range result.Dropped {
@@ -60,14 +60,16 @@ func retainCommand(a *app) *cobra.Command {
 			}
 			return failures
 		})
-		if len(names) == 0 && !dryRun && a.tier != "" && ctx.Err() == nil {
+		purgeDeletedTopics := len(names) == 0 && !dryRun && a.tier != ""
+		if purgeDeletedTopics && ctx.Err() == nil {
 			err = errors.Join(err, a.withDir(writing, func(d *topic.Dir) error { return d.Purge(ctx) }))
 		}
 		stop()
 		show(a, rows, "TOPIC\tPARTITION\tBASE\tNEXT\tSIZE\tREASON", func(r dropRow) []string {
 			return []string{r.Topic, number(r.Partition), number(r.Base), number(r.Next), formatBytes(r.Bytes), string(r.Reason)}
 		})
-		if _ = a.out.Flush(); err == nil || len(rows) > 0 {
+		_ = a.out.Flush() // so that the summary follows the table
+		if err == nil || len(rows) > 0 {
 			a.note("%s %s, %s", verb, counted(len(rows), "segment"), formatBytes(total))
 		}
 		if uploaded+evicted > 0 {
@@ -75,14 +77,15 @@ func retainCommand(a *app) *cobra.Command {
 		}
 		return err
 	})
-	c.Flags().BoolVar(&dryRun, "dry-run", false, "only show what would go; works beside a running service")
+	c.Flags().BoolVar(&dryRun, "dry-run", false, "only show what would be dropped; works beside a running service")
 	return c
 }
 
-// overlap starts a pass and waits a second at most, as topic.Dir.Retain does, so that
-// a store that hangs holds up the partitions together. wait returns the outcome.
-func overlap(pass func() (retention.Result, error)) (wait func() (retention.Result, error)) {
-	wait, done := sync.OnceValues(pass), make(chan struct{})
+// startRetention starts one partition's retention run, and waits for it a second at most,
+// as topic.Dir.Retain does. If the store hangs, the partitions then time out together and
+// not one after another. wait blocks until the run ends, and returns its result.
+func startRetention(run func() (retention.Result, error)) (wait func() (retention.Result, error)) {
+	wait, done := sync.OnceValues(run), make(chan struct{})
 	go func() {
 		defer close(done)
 		_, _ = wait()
@@ -94,17 +97,19 @@ func overlap(pass func() (retention.Result, error)) (wait func() (retention.Resu
 	return wait
 }
 
-// checkAgeIsChosen refuses a pass that would drop segments by the default
-// retention.ms before any owner has had its say. A broker keeps its settings
-// elsewhere, and a service stores its own only when it opens the topic.
-func checkAgeIsChosen(ctx context.Context, t *topic.Topic, p *partition.Partition) error {
+// checkRetentionConfigured returns an error if a retention run would drop segments by the
+// default retention.ms, and no service has stored its settings for the topic. The real
+// limit may then be longer: a Kafka broker keeps its settings outside the log directory,
+// and a service stores its own only when it opens the topic.
+func checkRetentionConfigured(ctx context.Context, t *topic.Topic, p *partition.Partition) error {
 	all := p.Settings()
-	if all[settings.RetentionMs].Source != partition.SourceDefault ||
-		slices.ContainsFunc(all, func(s partition.Setting) bool { return s.Source == partition.SourceOptions }) {
+	hasServiceSettings := slices.ContainsFunc(all, func(s partition.Setting) bool { return s.Source == partition.SourceOptions })
+	if hasServiceSettings || all[settings.RetentionMs].Source != partition.SourceDefault {
 		return nil
 	}
-	due, _ := p.RetainDryRun(ctx) // the pass reports what fails
-	if !slices.ContainsFunc(due.Dropped, func(d retention.Drop) bool { return d.Reason == retention.ByAge }) || t.Describe().Owned {
+	due, _ := p.RetainDryRun(ctx) // the real run reports any error
+	dropsByAge := slices.ContainsFunc(due.Dropped, func(d retention.Drop) bool { return d.Reason == retention.ByAge })
+	if !dropsByAge || t.Describe().Owned {
 		return nil
 	}
 	return fmt.Errorf("no service has stored its settings for topic %s, and the default would drop what is over 7 days old; "+

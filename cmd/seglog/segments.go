@@ -21,12 +21,12 @@ type segmentRow struct {
 	Bytes     int64    `json:"bytes"`
 	Active    bool     `json:"active"`
 	Tier      string   `json:"tier"`
-	Time      nullable `json:"time"` // that its age counts from
+	Time      nullable `json:"time"` // the segment's age counts from this time
 	Expiry    string   `json:"expiry"`
 	ExpiresAt nullable `json:"expires_at"`
 	Reason    nullable `json:"reason"` // why it is due
 
-	age, expires string // for a person
+	age, expires string // table cells, which are not in the JSON
 }
 
 func segmentsCommand(a *app) *cobra.Command {
@@ -60,7 +60,8 @@ func segmentsCommand(a *app) *cobra.Command {
 
 func (a *app) describeSegments(ctx context.Context, t *topic.Topic, n int, p *partition.Partition) (rows []segmentRow) {
 	due, err := p.RetainDryRun(ctx)
-	if err = cmp.Or(err, checkAgeIsChosen(ctx, t, p)); err != nil {
+	err = cmp.Or(err, checkRetentionConfigured(ctx, t, p))
+	if err != nil {
 		due.Dropped = nil
 		a.note("expiry is unknown: %v", err)
 	}
@@ -70,7 +71,7 @@ func (a *app) describeSegments(ctx context.Context, t *topic.Topic, n int, p *pa
 	}
 	now, values := a.now(), valuesOf(p)
 	maxAge := values.Duration(settings.RetentionMs)
-	var expiry time.Time // a segment outlasts all those before it
+	var expiry time.Time // retention drops from the front, so no segment expires before an earlier one
 	for _, s := range p.Segments() {
 		row := segmentRow{Partition: n, Base: s.BaseOffset, Next: s.NextOffset, Bytes: s.Bytes, Active: s.Active, Tier: string(s.Tier), age: "-"}
 		if s.Bytes > 0 {

@@ -10,7 +10,8 @@ import (
 	"github.com/seglog/seglog/tier/s3"
 )
 
-// store returns what --tier names, or nil. A command that only reads makes no directory.
+// store returns what --tier names, or nil. For a command that only reads, a missing
+// directory is an error and is not created.
 func (a *app) store(need access) (tier.Store, error) {
 	switch scheme, _, isURL := strings.Cut(a.tier, "://"); {
 	case a.tier == "":

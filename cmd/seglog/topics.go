@@ -17,7 +17,7 @@ func topicsCommand(a *app) *cobra.Command {
 	return parent("topics", "Create, list, describe, grow and delete topics",
 		createTopicCommand(a),
 		leaf("list", "List the topics", 0, 0, a.listTopics),
-		leaf("describe [TOPIC...]", "Show each partition's offsets and size", 0, many, a.describeTopics),
+		leaf("describe [TOPIC...]", "Show each partition's offsets and size", 0, unlimited, a.describeTopics),
 		growTopicCommand(a),
 		deleteTopicCommand(a),
 	)
@@ -72,7 +72,7 @@ func (a *app) listTopics(context.Context, []string) error {
 	})
 }
 
-// showNames writes one a line, with no header.
+// showNames writes one name a line, with no header.
 func (a *app) showNames(names []string) {
 	if a.json {
 		showJSON(a, append([]string{}, names...))
@@ -144,7 +144,8 @@ func growTopicCommand(a *app) *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			if a.note("topic %s has %d partitions", t.Name(), partitions.value); moved > 0 {
+			a.note("topic %s has %d partitions", t.Name(), partitions.value)
+			if moved > 0 {
 				a.note("%.4g%% of its keys go to another partition from now on", 100*moved)
 			}
 			return nil

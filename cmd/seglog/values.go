@@ -47,7 +47,7 @@ func requireFlags(c *cobra.Command, names ...string) {
 	}
 }
 
-// atLeast parses decimal numbers, where the flag package would take 010 for 8.
+// atLeast returns a parser of decimal numbers. The flag package would read 010 as octal.
 func atLeast(least int) func(string) (int, error) {
 	return func(text string) (int, error) {
 		n, err := strconv.Atoi(text)
@@ -81,7 +81,9 @@ func parseSize(text string) (int64, error) {
 // parseDuration reads 7d and 1h30m, but no number without a unit.
 func parseDuration(text string) (time.Duration, error) {
 	d, err := time.ParseDuration(text)
-	if ms, unitErr := settings.Millis.Parse(text); unitErr == nil && ms >= 0 && ms <= math.MaxInt64/int64(time.Millisecond) {
+	ms, unitErr := settings.Millis.Parse(text)
+	fitsDuration := ms >= 0 && ms <= math.MaxInt64/int64(time.Millisecond)
+	if unitErr == nil && fitsDuration {
 		d, err = time.Duration(ms)*time.Millisecond, nil
 	}
 	if err != nil || d < 0 || !hasUnit(text) {

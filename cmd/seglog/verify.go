@@ -24,7 +24,7 @@ func verifyCommand(a *app) *cobra.Command {
 
 func repairCommand(a *app) *cobra.Command {
 	var cold, trust bool
-	c := leaf("repair PATH", "Give up what is damaged, so that the rest can be used", 1, 1,
+	c := leaf("repair PATH", "Discard what is damaged, so that the rest can be used", 1, 1,
 		func(ctx context.Context, args []string) error {
 			if cold || trust {
 				if _, err := a.existingStore(); err != nil {
@@ -37,13 +37,13 @@ func repairCommand(a *app) *cobra.Command {
 			}
 			return a.examine(ctx, args, "repaired", func(dir string, store tier.Store) (partition.Report, error) {
 				if path, _ := filepath.Abs(dir); filepath.Base(path) == brokerMetadata+"-0" {
-					return partition.Report{}, fmt.Errorf("%s is a broker's metadata log, which a repair would wreck; use Kafka's own tools", dir)
+					return partition.Report{}, fmt.Errorf("%s is a broker's metadata log, which a repair would break; use Kafka's own tools", dir)
 				}
 				return partition.Repair(ctx, dir, partition.RepairOptions{Tier: store, Cold: offsets, TrustTier: trust})
 			})
 		})
-	c.Flags().BoolVar(&cold, "cold", false, "also download every evicted segment from --tier, and give up what is damaged or missing there")
-	c.Flags().BoolVar(&trust, "trust-tier", false, "take --tier for all that is left of the store, even if it is empty or an old copy")
+	c.Flags().BoolVar(&cold, "cold", false, "also download every evicted segment from --tier, and discard what is damaged or missing there")
+	c.Flags().BoolVar(&trust, "trust-tier", false, "accept --tier as all that is left of the store, even if it is empty or an old copy")
 	return c
 }
 
@@ -70,8 +70,8 @@ type damageRow struct {
 
 type examiner func(dir string, store tier.Store) (partition.Report, error)
 
-// examine runs Verify or Repair on each partition. onDamage is the state of one
-// where it finds any.
+// examine runs Verify or Repair on each partition. onDamage is the state to report
+// for a partition in which run finds damage.
 func (a *app) examine(ctx context.Context, args []string, onDamage string, run examiner) error {
 	found, failures := a.resolve(args)
 	if failures != nil {
@@ -87,7 +87,8 @@ func (a *app) examine(ctx context.Context, args []string, onDamage string, run e
 			return fmt.Sprintf("reading %s, %d of %d", filepath.Base(path), i+1, len(found.partitions))
 		})
 		report, err := run(path, store)
-		if stop(); ctx.Err() != nil {
+		stop()
+		if ctx.Err() != nil {
 			failures = errors.Join(failures, ctx.Err())
 			break
 		}
@@ -107,7 +108,8 @@ func (a *app) examine(ctx context.Context, args []string, onDamage string, run e
 	if failures != nil || len(found.topics) == 0 {
 		return failures
 	}
-	// Only a topic's own file knows of a partition that is missing altogether.
+	// A partition whose directory is gone was not examined above. Opening the topic finds
+	// that, from the partition count in the topic's metadata.
 	a.dir = found.dataDir
 	return a.eachTopic(reading, found.topics, func(*topic.Topic) error { return nil })
 }

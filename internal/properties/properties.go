@@ -1,5 +1,5 @@
-// Package properties reads a file like Kafka's server.properties: Java's format,
-// but refusing what Java would silently take for something else.
+// Package properties reads a file like Kafka's server.properties. The format is Java's,
+// but a line that Java would silently read as something other than intended is an error.
 package properties
 
 import (
@@ -37,9 +37,9 @@ var (
 	escape     = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`)
 )
 
-// Parse reads a file whole, and reports every fault in it with its line. Its
-// settings must not disagree with those beside it, which are of the same level.
-func Parse(data []byte, beside []settings.Property) (File, error) {
+// Parse reads a file whole, and reports every fault in it with its line. flags holds
+// any settings given on the command line. One that disagrees with the file is a fault.
+func Parse(data []byte, flags []settings.Property) (File, error) {
 	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
 	switch {
 	case err != nil:
@@ -50,7 +50,7 @@ func Parse(data []byte, beside []settings.Property) (File, error) {
 		// A damaged name would be ignored as unknown, and its setting would be lost.
 		return File{}, errors.New("it starts as UTF-16, but is not valid as that; save it as UTF-8")
 	}
-	file, level := File{Settings: map[string]string{}}, slices.Clone(beside)
+	file, level := File{Settings: map[string]string{}}, slices.Clone(flags)
 	for _, p := range split(string(text)) {
 		var fault error
 		switch {
@@ -59,7 +59,8 @@ func Parse(data []byte, beside []settings.Property) (File, error) {
 		case applies(p.Name):
 			level, file.Settings[p.Name] = append(level, p), p.Value
 		default:
-			if fault = checkIgnored(p); !slices.Contains(file.Ignored, p.Name) {
+			fault = checkIgnored(p)
+			if !slices.Contains(file.Ignored, p.Name) {
 				file.Ignored = append(file.Ignored, p.Name)
 			}
 		}
@@ -77,6 +78,7 @@ func hasReplacement(data []byte) bool {
 	return bytes.Contains(data, []byte("\ufffd")) || bytes.Contains(data, []byte("\xff\xfd")) || bytes.Contains(data, []byte("\xfd\xff"))
 }
 
+// applies reports whether name is a key that seglog uses.
 func applies(name string) bool {
 	_, _, err := settings.Lookup(name)
 	return err == nil || name == partitionsKey
@@ -104,7 +106,7 @@ func checkIgnored(p settings.Property) error {
 		return fmt.Errorf("there is no such setting; write %s, or start the line with # to leave it out", meant)
 	}
 	for _, parts := range assignment.FindAllStringSubmatch(p.Value, -1) {
-		for name := parts[1]; name != ""; name = name[1:] { // a path may run into it
+		for name := parts[1]; name != ""; name = name[1:] { // after a continued line, the name has the end of a path before it
 			if applies(name) {
 				return fmt.Errorf(`%s is part of this value, and sets nothing; start a line with it, with no \ at the end of the line above`, name)
 			}
@@ -121,8 +123,9 @@ func split(content string) (list []settings.Property) {
 		if line == "" || line[0] == '#' || line[0] == '!' {
 			continue
 		}
-		for (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1 {
-			if line = line[:len(line)-1]; i+1 < len(lines) {
+		for continues(line) {
+			line = line[:len(line)-1]
+			if i+1 < len(lines) {
 				i++
 				line += trimLeft(lines[i])
 			}
@@ -136,7 +139,10 @@ func split(content string) (list []settings.Property) {
 	return list
 }
 
-// trimLeft also drops the byte-order mark that joining two files leaves.
+// continues reports whether a line ends in a backslash that is not itself escaped.
+func continues(line string) bool { return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1 }
+
+// trimLeft drops leading space, and the byte-order mark that concatenating two files leaves.
 func trimLeft(line string) string {
 	return strings.TrimLeftFunc(line, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' })
 }

@@ -17,8 +17,9 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return ErrInvalid }
 
-// Expose lets errors.As find the first Error in err as a *T, its exported twin in
-// package partition, which cannot be imported here. The message stays the same.
+// Expose lets errors.As find the first Error in err as a *T. T is the public error
+// type with the same fields in package partition, which this package cannot import.
+// The message stays the same.
 func Expose[T ~struct{ Name, Value, Reason string }, P interface {
 	*T
 	error
@@ -27,12 +28,12 @@ func Expose[T ~struct{ Name, Value, Reason string }, P interface {
 	if !ok {
 		return err
 	}
-	twin := T(*e)
-	return &exposedError{err, P(&twin)}
+	public := T(*e)
+	return &exposedError{err, P(&public)}
 }
 
-type exposedError struct{ cause, twin error }
+type exposedError struct{ cause, public error }
 
 func (e *exposedError) Error() string { return e.cause.Error() }
 
-func (e *exposedError) Unwrap() []error { return []error{e.cause, e.twin} }
+func (e *exposedError) Unwrap() []error { return []error{e.cause, e.public} }

@@ -10,10 +10,10 @@ import (
 	"time"
 )
 
-// Level is the settings that one source gives.
+// Level is the settings from one source, such as the options or a topic's overrides.
 type Level map[Key]int64
 
-// Property is a setting as it was written. Origin, if set, stands for Name in errors.
+// Property is a setting as it was written. Origin, if set, replaces Name in errors.
 type Property struct{ Name, Value, Origin string }
 
 // Properties lists a map's entries in the order of their names.
@@ -32,7 +32,7 @@ func (p Property) label() string {
 	return p.Name
 }
 
-// Parse reads one level whole, and reports every fault in it.
+// Parse turns the properties of one source into a Level, and reports every invalid one.
 func Parse(properties []Property) (Level, error) {
 	type spelling struct {
 		key   Key
@@ -82,7 +82,7 @@ func (l Level) Altered(set map[string]string, unset []string) (Level, error) {
 	return altered, err
 }
 
-// Strings writes the level as Parse reads it.
+// Strings formats the level as names and values that Parse accepts.
 func (l Level) Strings() map[string]string {
 	m := make(map[string]string, len(l))
 	for key, value := range l {
@@ -118,7 +118,7 @@ func Lookup(name string) (Key, int64, error) {
 
 func (k Key) names() []Synonym { return append([]Synonym{{Table[k].Name, 1}}, Table[k].Synonyms...) }
 
-// distance is Levenshtein's.
+// distance returns the Levenshtein distance between a and b.
 func distance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {
@@ -140,7 +140,7 @@ func distance(a, b string) int {
 // Values is the value in force for every setting.
 type Values [count]int64
 
-// Resolve lays levels over the defaults, weakest first.
+// Resolve applies levels to the defaults in order, so that a later level wins.
 func Resolve(levels ...Level) Values {
 	var v Values
 	for key := range count {
@@ -157,7 +157,9 @@ func Resolve(levels ...Level) Values {
 // Check refuses values that contradict each other.
 func (v *Values) Check() (err error) {
 	for _, pair := range [][2]Key{{LocalRetentionMs, RetentionMs}, {LocalRetentionBytes, RetentionBytes}} {
-		if local, total := pair[0], pair[1]; v[total] != Off && (v[local] == Off || v[local] > v[total]) {
+		local, total := pair[0], pair[1]
+		localExceedsTotal := v[total] != Off && (v[local] == Off || v[local] > v[total])
+		if localExceedsTotal {
 			err = errors.Join(err, &Error{
 				Name: Table[local].Name, Value: Table[local].Format(v[local]),
 				Reason: fmt.Sprintf("it keeps more than %s=%d, which counts both tiers; lower the one or raise the other", Table[total].Name, v[total]),
@@ -167,7 +169,7 @@ func (v *Values) Check() (err error) {
 	return err
 }
 
-// Local returns the limits on what a tiered log keeps on its disk. Negative is none.
+// Local returns the limits on what a tiered log keeps on its disk. A negative value means no limit.
 func (v *Values) Local() (age time.Duration, bytes int64) {
 	age, bytes = v.Duration(LocalRetentionMs), v[LocalRetentionBytes]
 	if v[LocalRetentionMs] == SameAsTotal {

@@ -35,7 +35,7 @@ const (
 	count
 )
 
-// LogAppendTime is the value of TimestampType under which the log dates records.
+// LogAppendTime is the value of TimestampType under which the partition's clock sets each timestamp.
 const LogAppendTime = 1
 
 // Off is the value that turns a limit off.
@@ -92,17 +92,17 @@ var Table = [count]Definition{
 	LocalRetentionMs: {
 		Name: "local.retention.ms", Synonyms: []Synonym{{"log.local.retention.ms", 1}},
 		Unit: Millis, Min: SameAsTotal, Max: math.MaxInt64, Default: SameAsTotal,
-		Help: "With a tier, give up the local copy of an uploaded segment once its newest record is older than this.",
+		Help: "With a tier, evict the local copy of an uploaded segment once its newest record is older than this.",
 	},
 	LocalRetentionBytes: {
 		Name: "local.retention.bytes", Synonyms: []Synonym{{"log.local.retention.bytes", 1}},
 		Unit: Bytes, Min: SameAsTotal, Max: math.MaxInt64, Default: SameAsTotal,
-		Help: "With a tier, give up local copies of uploaded segments until the local .log files are at or under this size.",
+		Help: "With a tier, evict local copies of uploaded segments until the local .log files are at or under this size.",
 	},
 	CheckIntervalMs: {
 		Name: "log.retention.check.interval.ms", Synonyms: []Synonym{{"retention.check.interval.ms", 1}},
 		Unit: Millis, Min: 1, Max: math.MaxInt64, Default: retention.DefaultInterval.Milliseconds(),
-		Help: "How often a scheduler with no interval of its own makes a pass.",
+		Help: "How often a scheduler with no interval of its own runs retention.",
 	},
 	CleanupPolicy: {
 		Name: "cleanup.policy", Synonyms: []Synonym{{"log.cleanup.policy", 1}},
@@ -117,7 +117,7 @@ var Table = [count]Definition{
 	SegmentBytes: {
 		Name: "segment.bytes", Synonyms: []Synonym{{"log.segment.bytes", 1}},
 		Unit: Bytes, Min: 14, Max: math.MaxInt32, Default: 1 << 30,
-		Help: "Roll before a .log would pass this size. A larger batch gets a segment to itself.",
+		Help: "Roll before a .log would exceed this size. A larger batch gets a segment to itself.",
 	},
 	SegmentMs: {
 		Name: "segment.ms", Synonyms: []Synonym{{"log.roll.ms", 1}, {"log.segment.ms", 1}, {"log.roll.hours", hour}},
@@ -127,7 +127,7 @@ var Table = [count]Definition{
 	SegmentIndexBytes: {
 		Name: "segment.index.bytes", Synonyms: []Synonym{{"log.index.size.max.bytes", 1}},
 		Unit: Bytes, Min: index.TimeEntrySize, Max: math.MaxInt32, Default: 10 << 20,
-		Help: "Roll before either index would pass this size.",
+		Help: "Roll before either index would exceed this size.",
 	},
 	IndexIntervalBytes: {
 		Name: "index.interval.bytes", Synonyms: []Synonym{{"log.index.interval.bytes", 1}},

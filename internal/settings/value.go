@@ -39,24 +39,27 @@ func (u Unit) examples() string {
 	return "90s, 36h or 7d"
 }
 
-// A fraction needs a suffix, and must not have three digits, which some write for thousands.
+// quantity matches a number and its suffix. A fraction needs a suffix, and has at most two
+// digits, because 1.000 means one thousand in many countries.
 var quantity = regexp.MustCompile(`^([+-]?\d{1,30})(?:(\.\d{1,2})? *([a-z]+))?$`)
 
 // Parse reads a whole number of the unit, plain or with a suffix.
 func (u Unit) Parse(text string) (int64, error) {
 	text = strings.TrimSpace(text)
 	parts := quantity.FindStringSubmatch(strings.ToLower(text))
-	if parts == nil || suffixes[u][parts[3]] == 0 || strings.HasSuffix(text, "M") { // minutes or months?
+	ambiguous := strings.HasSuffix(text, "M") // minutes or months
+	if parts == nil || suffixes[u][parts[3]] == 0 || ambiguous {
 		return 0, fmt.Errorf("write a whole number of %v, or a value such as %s", u, u.examples())
 	}
 	n, _ := new(big.Rat).SetString(parts[1] + parts[2])
-	if n.Mul(n, big.NewRat(suffixes[u][parts[3]], 1)); !n.IsInt() || !n.Num().IsInt64() {
+	n.Mul(n, big.NewRat(suffixes[u][parts[3]], 1))
+	if !n.IsInt() || !n.Num().IsInt64() {
 		return 0, fmt.Errorf("it is not a whole number of %v that fits 64 bits", u)
 	}
 	return n.Num().Int64(), nil
 }
 
-// parse reads a value that was given under a name of the scale.
+// parse reads a value. scale is the Synonym.Scale of the name under which it was given.
 func (d *Definition) parse(text string, scale int64) (value int64, err error) {
 	text = strings.TrimSpace(text)
 	for _, choice := range d.Choices {
@@ -69,13 +72,18 @@ func (d *Definition) parse(text string, scale int64) (value int64, err error) {
 	}
 	if scale == 1 {
 		value, err = d.Unit.Parse(text)
-	} else if value, err = strconv.ParseInt(text, 10, 32); err != nil {
-		err = fmt.Errorf("write a whole number that fits 32 bits, or give %s a value such as %s", d.Name, d.Unit.examples())
+	} else {
+		value, err = strconv.ParseInt(text, 10, 32)
+		if err != nil {
+			err = fmt.Errorf("write a whole number that fits 32 bits, or give %s a value such as %s", d.Name, d.Unit.examples())
+		}
 	}
+	// For sizes, hours and minutes, Kafka reads any negative value as no limit.
+	meansOff := value == Off || value < 0 && (scale > 1 || d.Unit == Bytes)
 	switch {
 	case err != nil:
 		return 0, err
-	case d.CanBeOff && (value == Off || value < 0 && (scale > 1 || d.Unit == Bytes)): // as Kafka reads them
+	case d.CanBeOff && meansOff:
 		return Off, nil
 	case value*scale < d.Min || value*scale > d.Max:
 		return 0, fmt.Errorf("%s must be %s", d.Name, d.Range())
@@ -115,7 +123,8 @@ func (d *Definition) Range() string {
 	return text
 }
 
-// OffsetReset reads auto.offset.reset, which is a reader's and so is not in the Table.
+// OffsetReset parses auto.offset.reset. That setting belongs to a reader and not to a
+// partition, so it is not in Table.
 func OffsetReset[T ~string](given T) (T, error) {
 	switch reset := strings.ToLower(strings.TrimSpace(string(given))); reset {
 	case "", "none", "earliest", "latest":

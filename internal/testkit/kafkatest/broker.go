@@ -58,7 +58,7 @@ const (
 )
 
 // Broker is a KRaft cluster of one node, which listens on loopback only. It keeps
-// records for ever, and dies with the test.
+// records for ever, and is killed when the test ends.
 type Broker struct {
 	// Addr and LogDir stay the same across restarts.
 	Addr, LogDir string
@@ -85,7 +85,8 @@ func StartBroker(t testing.TB) *Broker {
 	config := fmt.Appendf(nil, properties, b.Addr, loopback.Reserve(t), filepath.ToSlash(b.LogDir), b.SecureAddr, filepath.ToSlash(b.PEM), User, Password)
 	require.NoError(t, os.WriteFile(b.config, config, 0o600))
 	t.Cleanup(func() {
-		if b.Kill(); t.Failed() {
+		b.Kill()
+		if t.Failed() {
 			t.Logf("the broker's output ends:\n%s", b.lastOutput())
 		}
 	})
@@ -99,7 +100,7 @@ func (b *Broker) Start() {
 	require.NoError(b.t, b.TryStart())
 }
 
-// TryStart is Start, but returns the broker's last words if it exits instead.
+// TryStart is Start, but returns the end of the broker's output as an error if it exits.
 func (b *Broker) TryStart() (err error) {
 	b.t.Helper()
 	output, err := os.Create(b.output)
@@ -133,7 +134,8 @@ func (b *Broker) lastOutput() []byte {
 	return text[max(0, len(text)-8000):]
 }
 
-// leadsAll asks every partition for its end offset, which only its leader gives.
+// leadsAll asks every partition for its end offset, which only its leader gives. It
+// also fails if a topic named in including does not exist yet.
 func (b *Broker) leadsAll(including ...string) error {
 	client, err := kgo.NewClient(kgo.SeedBrokers(b.Addr), kgo.RequestRetries(0))
 	if err != nil {
@@ -167,7 +169,7 @@ func (b *Broker) Stop() {
 	require.NoError(b.t, err)
 	select {
 	case <-b.exited:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		b.t.Fatal("the broker did not stop")
 	}
 }

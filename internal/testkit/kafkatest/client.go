@@ -14,7 +14,7 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// Kafka's stand-ins for a time.
+// The special timestamps of Kafka's ListOffsets request.
 const latest, earliest = -1, -2
 
 // Client returns a client of the cluster at addr, which is closed with the test.
@@ -34,7 +34,7 @@ type Remote struct {
 	number int32
 }
 
-// Partition looks at a partition through a client.
+// Partition returns a Remote that reads through client.
 func Partition(t testing.TB, client *kgo.Client, topic string, number int) Remote {
 	return Remote{t: t, client: client, topic: topic, number: int32(number)}
 }
@@ -67,7 +67,7 @@ func listOffset(ctx context.Context, client *kgo.Client, topic string, number in
 }
 
 // Records returns the committed records, up to the one at the offset before end.
-// That may be a transaction's marker, but not a gap.
+// Offset end-1 may hold a transaction marker, but must not be in a gap, or Records times out.
 func (r Remote) Records(end int64) (records []partition.Record) {
 	r.t.Helper()
 	consumer, err := kgo.NewClient(append(r.client.Opts(),
@@ -75,13 +75,14 @@ func (r Remote) Records(end int64) (records []partition.Record) {
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())...)
 	require.NoError(r.t, err)
 	defer consumer.Close()
-	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.t.Context(), timeout)
 	defer cancel()
 	for next := r.StartOffset(); next < end; {
 		fetches := consumer.PollFetches(ctx)
 		require.NoError(r.t, fetches.Err(), "%s-%d at offset %d", r.topic, r.number, next)
 		for fetched := range fetches.RecordsAll() {
-			if next = fetched.Offset + 1; next <= end && !fetched.Attrs.IsControl() {
+			next = fetched.Offset + 1
+			if next <= end && !fetched.Attrs.IsControl() {
 				records = append(records, recordOf(fetched))
 			}
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Dumped is what DumpLogSegments made of one directory.
+// Dumped is what DumpLogSegments reported for one directory.
 type Dumped struct {
 	// Batches has the line for each batch, and Offsets and Times those of each record.
 	Batches        []string
@@ -26,8 +26,8 @@ var (
 	batchLine  = regexp.MustCompile(`^baseOffset: .* isvalid: true$`)
 	entryLine  = regexp.MustCompile(`^(offset: \d+ position|timestamp: -?\d+ offset): \d+$`)
 	gapLine    = regexp.MustCompile(`^  \d+ is followed by \d+$`)
-	// The tool takes any segment that starts above 0, Kafka's own too, for a gap after -1.
-	idleLine = regexp.MustCompile(`^$|^  -1 is followed by \d+$|^Log starting offset: \d+$|index is empty\.$|index passed sanity check\.$`)
+	// The tool reports a gap after -1 for any segment that starts above 0, even one that Kafka wrote.
+	harmlessLine = regexp.MustCompile(`^$|^  -1 is followed by \d+$|^Log starting offset: \d+$|index is empty\.$|index passed sanity check\.$`)
 )
 
 // Dump runs DumpLogSegments over every segment in dirs, with deep iteration and
@@ -66,7 +66,7 @@ func Dump(t testing.TB, dirs ...string) (dumped map[string]*Dumped, complaints [
 			current.IndexEntries++
 		case gapLine.MatchString(line):
 			current.Gaps++
-		case !idleLine.MatchString(line):
+		case !harmlessLine.MatchString(line):
 			complaints = append(complaints, line)
 		}
 	}

@@ -73,7 +73,7 @@ var recipes = map[string]func(*writer){
 		for i := range 12 {
 			w.append(kafkatest.Batch{}, keyed("front", fmt.Sprint("kept ", i), "middle", fmt.Sprint("also ", i), "end")...)
 			w.append(kafkatest.Batch{}, keyed("front", "end")...)
-			w.append(kafkatest.Batch{Producer: int64(1 + i)}, keyed("middle")...) // kept empty, for the producer's sake
+			w.append(kafkatest.Batch{Producer: int64(1 + i)}, keyed("middle")...) // the cleaner keeps this batch, emptied, for the producer's state
 			w.append(kafkatest.Batch{}, partition.Record{Time: w.storage.Now, Key: fmt.Append(nil, "tombstone ", i)})
 		}
 		w.log.Roll()
@@ -100,7 +100,7 @@ type writer struct {
 	random  *rand.Rand
 }
 
-// records makes up n whose times never fall, and moves the clock along.
+// records generates n records whose times never fall, and moves the clock along.
 func (w *writer) records(n int) []partition.Record {
 	records := make([]partition.Record, n)
 	for i := range records {
@@ -181,7 +181,7 @@ func TestFixturesCanBeMadeAgain(t *testing.T) {
 	}
 }
 
-// describe writes Kafka's account of the log in dir.
+// describe writes to dir what Kafka reports about the log: case.json, lookups.json and expected.jsonl.
 func (w *writer) describe(dir string, f fixture, records []partition.Record) (lookups []lookup) {
 	f.Segments, f.End, f.Records, f.Differing = w.log.Segments(), w.log.EndOffset(), len(records), 0
 	f.Start = f.Segments[0]

@@ -23,8 +23,8 @@ import (
 
 const jarsVariable = "SEGLOG_KAFKA_JARS"
 
-// patience bounds every wait for Kafka. It is long, as a JVM starts slowly on a busy machine.
-const patience = 3 * time.Minute
+// timeout bounds every wait for Kafka. It is long, as a JVM starts slowly on a busy machine.
+const timeout = 3 * time.Minute
 
 //go:embed java
 var sources embed.FS
@@ -51,13 +51,13 @@ func java(t testing.TB, main string, args ...string) *exec.Cmd {
 	}, args...)...)
 }
 
-// pipe speaks to a program that answers each line of JSON with another.
+// pipe talks to a program that answers each line of JSON with another.
 type pipe struct {
 	requests  *json.Encoder
 	responses *json.Decoder
 }
 
-// startPipe starts such a program, which ends with the test.
+// startPipe starts the Java program main, which ends with the test.
 func startPipe(t testing.TB, main string) pipe {
 	t.Helper()
 	cmd := java(t, main)
@@ -82,7 +82,7 @@ func run(cmd *exec.Cmd, input string) (stdout, stderr string, err error) {
 // Await polls until check returns nil.
 func Await(t testing.TB, what string, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(timeout)
 	for err := check(); err != nil; err = check() {
 		require.Truef(t, time.Now().Before(deadline), "still waiting for %s: %v", what, err)
 		time.Sleep(20 * time.Millisecond)

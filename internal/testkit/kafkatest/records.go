@@ -11,10 +11,10 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// Epoch is about when made-up records are dated.
+// Epoch is the base timestamp of generated records.
 var Epoch = time.UnixMilli(1_700_000_000_000)
 
-// Varied makes up n records, with times out of order, and with nil, empty and
+// Varied generates n records, with times out of order, and with nil, empty and
 // binary keys, values and headers.
 func Varied(random *rand.Rand, from time.Time, n int) []partition.Record {
 	field := func() []byte {
@@ -58,7 +58,7 @@ func RequireSame(t testing.TB, want, got []partition.Record) {
 	require.Equal(t, len(want), len(got), "the number of records") //nolint:testifylint // Len would print them all
 }
 
-// Entry is a record as JSON: what Storage.java speaks, and a line of a fixture's expected.jsonl.
+// Entry is a record as JSON: the format of Storage.java, and a line of a fixture's expected.jsonl.
 type Entry struct {
 	Offset    int64         `json:"offset"`
 	Timestamp int64         `json:"timestamp"`

@@ -29,7 +29,7 @@ type Load struct {
 	Records      int    `json:"records"`
 }
 
-type lap struct {
+type timing struct {
 	Work, Sync time.Duration
 	Records    int
 }
@@ -41,7 +41,7 @@ func (s Stopwatch) Append(l Load) (appending, syncing time.Duration) {
 	return answer.Work, answer.Sync
 }
 
-// Replay reads what Append wrote, checking each CRC. If owned, it copies each value.
+// Replay reads what Append wrote, checking each CRC. If owned is set, it also copies each value.
 func (s Stopwatch) Replay(l Load, owned bool) time.Duration {
 	s.t.Helper()
 	if owned {
@@ -50,7 +50,7 @@ func (s Stopwatch) Replay(l Load, owned bool) time.Duration {
 	return s.do("replay", l).Work
 }
 
-func (s Stopwatch) do(op string, l Load) (answer lap) {
+func (s Stopwatch) do(op string, l Load) (answer timing) {
 	s.t.Helper()
 	require.NoError(s.t, s.requests.Encode(struct {
 		Op string `json:"op"`

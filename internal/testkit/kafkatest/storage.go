@@ -12,7 +12,7 @@ import (
 )
 
 // Storage is the broker's storage engine, UnifiedLog, with no broker around it, so
-// that a test decides what time it is and when upkeep runs. It has one log open at a time.
+// that a test decides what time it is and when retention and compaction run. It has one log open at a time.
 type Storage struct {
 	// Now is Kafka's clock.
 	Now time.Time
@@ -30,7 +30,7 @@ func StartStorage(t testing.TB) *Storage {
 type Batch struct {
 	// Codec is empty for none.
 	Codec string `json:"codec"`
-	// Epoch is the leader's.
+	// Epoch is the leader epoch.
 	Epoch int `json:"epoch"`
 	// Producer, above zero, is the id of an idempotent producer.
 	Producer int64 `json:"producer"`
@@ -107,13 +107,13 @@ func (l Log) Append(b Batch, records ...partition.Record) error {
 	return nil
 }
 
-// StartAt empties the log, and makes offset its next.
+// StartAt empties the log, and sets its next offset.
 func (l Log) StartAt(offset int64) { l.do(request{Op: "startAt", Number: offset}) }
 
 // Roll starts a new segment.
 func (l Log) Roll() { l.do(request{Op: "roll"}) }
 
-// Retain makes one pass of retention.
+// Retain runs retention once.
 func (l Log) Retain() { l.do(request{Op: "retain"}) }
 
 // Compact makes one round of cleaning over the closed segments.
@@ -122,7 +122,7 @@ func (l Log) Compact() { l.do(request{Op: "compact"}) }
 // Close closes the log cleanly.
 func (l Log) Close() { l.do(request{Op: "close"}) }
 
-// Segments returns their base offsets.
+// Segments returns the base offset of each segment.
 func (l Log) Segments() []int64 { return l.do(request{Op: "end"}).Segments }
 
 // EndOffset is the log end offset.

@@ -10,8 +10,8 @@ import (
 )
 
 // Reserve returns an address on 127.0.0.1 that nobody listens on, and whose port the
-// system gives to no one else until the test ends. A server takes seconds to start,
-// and comes back on the same port after a kill.
+// system gives to no one else until the test ends. The port must stay reserved because a
+// server takes seconds to start, and restarts on the same port after a kill.
 //
 // A connection holds the port. A server can still listen there if it sets
 // SO_REUSEADDR, as those in Go and Java do.

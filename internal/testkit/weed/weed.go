@@ -22,9 +22,9 @@ import (
 
 const bucket, region = "seglog", "us-east-1"
 
-// Server is one that lasts as long as a test.
+// Server is a SeaweedFS process, which is stopped when the test ends.
 type Server struct {
-	// Options reach it.
+	// Options connect package s3 to the server.
 	Options s3.Options
 
 	tb          testing.TB
@@ -50,7 +50,7 @@ func Start(tb testing.TB) *Server {
 	for _, flag := range []string{"master.port", "volume.port", "filer.port", "s3.port"} {
 		port := loopback.Reserve(tb).Port
 		s.args = append(s.args, fmt.Sprintf("-%s=%d", flag, port), fmt.Sprintf("-%s.grpc=%d", flag, loopback.Reserve(tb).Port))
-		s.Options.Endpoint = fmt.Sprintf("http://127.0.0.1:%d", port) // of the last
+		s.Options.Endpoint = fmt.Sprintf("http://127.0.0.1:%d", port) // s3.port comes last, so its value stays
 	}
 	s.Options.Region, s.Options.PathStyle, s.Options.Credentials = region, true, s3.Static(s.key, s.secret, "")
 	tb.Cleanup(s.Stop)
@@ -71,7 +71,7 @@ func (s *Server) Restart() {
 
 	ctx, client := s.tb.Context(), s.Client()
 	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(200 * time.Millisecond) {
-		_ = client.MakeBucket(ctx, bucket, minio.MakeBucketOptions{}) // which may exist
+		_ = client.MakeBucket(ctx, bucket, minio.MakeBucketOptions{}) // fails after a restart, as the bucket exists
 		if _, err = client.PutObject(ctx, bucket, "ready", strings.NewReader("x"), 1, minio.PutObjectOptions{}); err == nil {
 			return
 		}
@@ -86,12 +86,12 @@ func (s *Server) Restart() {
 func (s *Server) Stop() {
 	if s.process != nil {
 		_ = s.process.Process.Kill() // it may have died
-		_ = s.process.Wait()         // of the signal
+		_ = s.process.Wait()         // the error only reports the kill
 		s.process = nil
 	}
 }
 
-// Client returns a client that goes around package s3.
+// Client returns a client that bypasses package s3.
 func (s *Server) Client() *minio.Client {
 	client, err := minio.New(strings.TrimPrefix(s.Options.Endpoint, "http://"),
 		&minio.Options{Creds: credentials.NewStaticV4(s.key, s.secret, ""), Region: region, MaxRetries: 1})

@@ -62,7 +62,7 @@ func TestRealKafkaServesWhatSeglogWrote(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(filepath.Join(broker.Dir("copied", 0), filepath.Base(path)), data, 0o600))
 	}
-	// An export that was cut short keeps the broker from starting, until it is run again.
+	// An interrupted export keeps the broker from starting, until it is run again.
 	require.Panics(t, func() {
 		_ = export.Topic(t.Context(), broker.LogDir, "codecs", topics["codecs"], func(int64) { panic("killed") })
 	})

@@ -1,9 +1,9 @@
 // Package export lays a topic's records out in the log directory of a stopped
 // Kafka broker, which then serves them at the same offsets.
 //
-// A KRaft broker disowns a directory that it did not make, so the topic must
-// have been created there first, and be empty. Only .log files are written: the
-// broker indexes a segment that has no index when it starts.
+// A KRaft broker treats a partition directory that it did not create as stray, so the
+// topic must have been created there first, and be empty. Only .log files are written:
+// the broker indexes a segment that has no index when it starts.
 package export
 
 import (
@@ -38,8 +38,8 @@ var ErrNoTopic = errors.New("the broker lacks the topic")
 const markerSuffix = "-seglog-export-unfinished"
 
 // Topic exports partitions, in the order of their numbers, to the broker's topic
-// of that name in logDir. It exports all of them or none. progress hears of the
-// size of each segment that is done.
+// of that name in logDir. It exports all of them or none. progress is called with
+// the size of each finished segment.
 func Topic(ctx context.Context, logDir, topic string, partitions []Source, progress func(bytes int64)) error {
 	if isBrokers, err := vfs.Exists(filepath.Join(logDir, "meta.properties")); err != nil {
 		return err
@@ -80,7 +80,7 @@ func Topic(ctx context.Context, logDir, topic string, partitions []Source, progr
 }
 
 // findEmpty returns the broker's directories for the topic. They must never have
-// held a record, unless an export that was cut short put it there.
+// held a record, unless an interrupted export put it there.
 func findEmpty(logDir, topic string, n int, resumed bool) ([]string, error) {
 	all, err := vfs.List(logDir)
 	if err != nil {
@@ -88,7 +88,9 @@ func findEmpty(logDir, topic string, n int, resumed bool) ([]string, error) {
 	}
 	held := 0
 	for _, name := range all {
-		if number, ok := strings.CutPrefix(name, topic+"-"); ok && number != "" && strings.Trim(number, "0123456789") == "" {
+		suffix, ofTopic := strings.CutPrefix(name, topic+"-")
+		isNumber := suffix != "" && strings.Trim(suffix, "0123456789") == ""
+		if ofTopic && isNumber {
 			held++
 		}
 	}
@@ -105,7 +107,7 @@ func findEmpty(logDir, topic string, n int, resumed bool) ([]string, error) {
 			return nil, err
 		}
 		if !slices.Contains(names, "partition.metadata") {
-			return nil, fmt.Errorf("%w: %s has no partition.metadata, so the broker would disown it", ErrNoTopic, dir)
+			return nil, fmt.Errorf("%w: %s has no partition.metadata, so the broker would treat it as stray", ErrNoTopic, dir)
 		}
 		for _, name := range names {
 			if base, kind, _ := segment.ParseName(name); kind == segment.Log && !resumed {
@@ -148,7 +150,8 @@ func exportPartition(ctx context.Context, from Source, dir string, progress func
 		}
 		progress(s.Bytes)
 	}
-	// The name of an empty segment carries the next offset, also if the log ends in a gap.
+	// End with an empty segment. Its name gives the broker the log end offset, even if the
+	// log ends in a gap.
 	if err := vfs.WriteFile(to.File(end, segment.Log), strings.NewReader("")); err != nil {
 		return err
 	}

@@ -153,7 +153,7 @@ func TestRefusals(t *testing.T) {
 
 	logDir = newLogDir(t, t.TempDir(), 2)
 	require.NoError(t, os.Remove(filepath.Join(logDir, "orders-1", "partition.metadata")))
-	require.ErrorContains(t, run(t, logDir, sources), "disown")
+	require.ErrorContains(t, run(t, logDir, sources), "stray")
 }
 
 func TestAFailedExportLeavesNothing(t *testing.T) {
@@ -195,7 +195,8 @@ func TestACrashLeavesAllOrNothingOrABrokerThatWillNotStart(t *testing.T) {
 	require.Greater(t, len(images), 40)
 	for _, image := range images {
 		logDir := image.Use(t).Path("logs")
-		// It refuses only what has records and no marker, which must then be whole.
+		// A second export refuses only a topic that has records and no marker. The first
+		// export must then have finished.
 		if err := run(t, logDir, sources); err != nil {
 			require.ErrorIs(t, err, fs.ErrExist)
 		}

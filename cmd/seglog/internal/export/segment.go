@@ -17,12 +17,12 @@ import (
 
 var errCannotCopy = errors.New("the segment cannot be copied as it is")
 
-// splitBytes ends a segment that is written anew. Without its compression it could
-// reach 2 GiB, which Kafka cannot load.
+// splitBytes is the size at which a re-encoded segment rolls. Re-encoding does not
+// compress, so one segment could otherwise reach 2 GiB, which Kafka cannot load.
 var splitBytes = 1 << 30
 
-// exportSegment copies a segment byte for byte where it can. Otherwise it writes
-// the records that a reader gets, which also explains any damage.
+// exportSegment copies a segment byte for byte where it can. Otherwise it re-encodes
+// the records that a Reader returns. If the segment is damaged, the Reader reports how.
 func exportSegment(ctx context.Context, from Source, s partition.Segment, offsets partition.Range, to segment.Dir) error {
 	err := errCannotCopy
 	if offsets == (partition.Range{From: s.BaseOffset, To: s.NextOffset}) {
@@ -46,10 +46,12 @@ func writeFile(path string, write func(io.Writer) error) error {
 		return err
 	}
 	w := bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 1<<20)
-	if err = errors.Join(write(w), w.Flush()); err == nil {
+	err = errors.Join(write(w), w.Flush())
+	if err == nil {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return errors.Join(err, vfs.Remove(path))
 	}
 	return nil
@@ -70,7 +72,8 @@ func copyBatches(ctx context.Context, w io.Writer, dir string, s partition.Segme
 		}
 		for rest := batches; len(rest) > 0; {
 			var b log.Batch
-			if b, rest = log.First(rest); b.BaseOffset() != at.Offset || isAnotherClusters(b) {
+			b, rest = log.First(rest)
+			if b.BaseOffset() != at.Offset || hasEpochOrProducer(b) {
 				return errCannotCopy
 			}
 			at = log.Position{Byte: at.Byte + b.Size(), Offset: b.NextOffset()}
@@ -85,11 +88,11 @@ func copyBatches(ctx context.Context, w io.Writer, dir string, s partition.Segme
 	return nil
 }
 
-// isAnotherClusters reports whether a batch of an adopted log names a leader epoch
-// or a producer. The new cluster gives those numbers out again, and would drop a
-// new producer's records as duplicates.
-func isAnotherClusters(b log.Batch) bool {
-	const epochAt, producerAt = 12, 43
+// hasEpochOrProducer reports whether a batch has a leader epoch or a producer ID, as
+// one that another Kafka cluster wrote may. The new cluster assigns those numbers again,
+// and would drop a new producer's records as duplicates.
+func hasEpochOrProducer(b log.Batch) bool {
+	const epochAt, producerAt = 12, 43 // package log has no accessor for these fields
 	return binary.BigEndian.Uint32(b[epochAt:]) != 0 || binary.BigEndian.Uint64(b[producerAt:]) != math.MaxUint64
 }
 
@@ -100,7 +103,7 @@ func encodeRecords(ctx context.Context, w io.Writer, p *partition.Partition, off
 	if err != nil {
 		return 0, err
 	}
-	// A record without a time has none to keep, and is dated 1970.
+	// Encoding.Now is 0, so a record that has no timestamp is dated 1970.
 	encoding := log.Encoding{MaxSize: log.MaxBatchSize, Latest: math.MaxInt64}
 	var batch log.Batch
 	for size := 0; reader.Offset() < offsets.To; {
@@ -118,7 +121,8 @@ func encodeRecords(ctx context.Context, w io.Writer, p *partition.Partition, off
 			for n < len(records) && records[n].Offset == first+int64(n) && records[n].Offset < offsets.To {
 				n++
 			}
-			if batch, err = encoding.Encode(batch, records[:n]); err != nil {
+			batch, err = encoding.Encode(batch, records[:n])
+			if err != nil {
 				return 0, err
 			}
 			batch.SetBaseOffset(first)
