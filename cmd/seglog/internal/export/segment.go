@@ -3,11 +3,12 @@ package export
 import (
 	"bufio"
 	"context"
-	"encoding/binary"
 	"errors"
 	"io"
 	"math"
 	"os"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
@@ -92,8 +93,9 @@ func copyBatches(ctx context.Context, w io.Writer, dir string, s partition.Segme
 // one that another Kafka cluster wrote may. The new cluster assigns those numbers again,
 // and would drop a new producer's records as duplicates.
 func hasEpochOrProducer(b log.Batch) bool {
-	const epochAt, producerAt = 12, 43 // package log has no accessor for these fields
-	return binary.BigEndian.Uint32(b[epochAt:]) != 0 || binary.BigEndian.Uint64(b[producerAt:]) != math.MaxUint64
+	var header kmsg.RecordBatch
+	_ = header.ReadFrom(b) // cannot fail: log.File.Read has checked the batch's length
+	return header.PartitionLeaderEpoch != 0 || header.ProducerID != -1
 }
 
 // encodeRecords writes a batch for each run of offsets that one read returns.
