@@ -61,6 +61,6 @@ func TestReadmeProgram(t *testing.T) {
 	}
 	require.Equal(t, map[string]bool{
 		"example.test/user": true, module: true, "golang.org/x/sys": true, "github.com/cespare/xxhash/v2": true,
-		"github.com/klauspost/compress": true, "github.com/pierrec/lz4/v4": true,
+		"github.com/klauspost/compress": true, "github.com/pierrec/lz4/v4": true, "golang.org/x/text": true,
 	}, linked)
 }
