@@ -8,51 +8,54 @@ import (
 	"sync"
 )
 
-// Result is what became of one record.
+// Result is the outcome of appending one record.
 type Result struct {
-	// Partition is -1 if the record could not be placed.
+	// Partition is -1 if Append failed before it chose the partitions.
 	Partition int
 	// Offset is -1 if Err is set.
 	Offset int64
-	// Err means that the record was not written, unless it is partition.ErrUnknownOutcome.
+	// Err means that the record was not written, except that after
+	// partition.ErrUnknownOutcome it may or may not have been.
 	Err error
 }
 
-// Append writes records, and returns a Result for each, in their order. A record
-// with a key, even an empty one, goes where the partitioner says. Those with a nil
-// key go to one partition together, and the next call's to the next.
+// Append writes records, and returns a Result for each, in their order. A record with a
+// key, even an empty one, goes to the partition that the partitioner chooses. All of a
+// call's records with a nil key go to one partition, and successive calls take the
+// partitions in turn.
 //
-// Each partition's share is one atomic batch, and the batches are written in
-// parallel. Some can fail while others succeed: the error joins the failures, and
-// the results say which records to send again. Append neither keeps nor changes
-// its arguments.
+// The records for one partition are written as one atomic batch, but the call is not
+// atomic across partitions. Some batches can fail while others succeed: the error joins
+// the failures, and the results say which records to send again. Append neither keeps
+// nor changes its arguments.
 func (t *Topic) Append(records ...Record) ([]Result, error) {
 	results := make([]Result, len(records))
-	s, spread, err := t.place(records, results)
+	s, spread, err := t.choosePartitions(records, results)
 	switch {
 	case err != nil:
 		for i := range results {
 			results[i] = Result{Partition: -1, Offset: -1, Err: err}
 		}
 	case spread:
-		// Where an append is only a copy, a few are done before a goroutine has started.
-		err = s.scatter(records, results, t.dir.opts.Defaults.SyncInterval == 0 || len(records) > 1024)
+		// With a SyncInterval an append only copies memory, which for a small call is
+		// faster than starting goroutines.
+		err = s.appendSplit(records, results, t.dir.opts.Defaults.SyncInterval == 0 || len(records) > 1024)
 	case len(records) > 0:
-		var b share
-		b.first, b.err = s.partitions[results[0].Partition].Append(records...)
+		var b partitionBatch
+		b.next, b.err = s.partitions[results[0].Partition].Append(records...)
 		for i := range results {
-			b.report(&results[i])
+			b.fillResult(&results[i])
 		}
 		err = b.err
 	}
 	return results, opError("append to topic", t.name, err)
 }
 
-// AppendTo writes records to the partition with a number, whatever their keys, as
-// one batch. It returns the offset of the first.
+// AppendTo writes records to partition n, whatever their keys, as one atomic batch. It
+// returns the offset of the first.
 func (t *Topic) AppendTo(n int, records ...Record) (first int64, err error) {
 	p, err := t.Partition(n)
-	if err == nil && !t.state.Load().entry.Keyed && hasKeys(records) {
+	if err == nil && !t.state.Load().metadata.Keyed && hasKeys(records) {
 		t.mu.Lock()
 		err = opError("append to topic", t.name, t.markKeyedLocked())
 		t.mu.Unlock()
@@ -67,11 +70,13 @@ func hasKeys(records []Record) bool {
 	return slices.ContainsFunc(records, func(r Record) bool { return r.Key != nil })
 }
 
-// place sets each result's Partition, and reports whether they differ.
-func (t *Topic) place(records []Record, results []Result) (s *state, spread bool, err error) {
+// choosePartitions sets each result's Partition. It returns the state that it used, and
+// whether the records are spread over more than one partition.
+func (t *Topic) choosePartitions(records []Record, results []Result) (s *state, spread bool, err error) {
 	s = t.state.Load()
-	if !s.takesKeys() && hasKeys(records) {
-		if s, err = t.admitKeys(); err != nil {
+	if !s.acceptsKeys() && hasKeys(records) {
+		s, err = t.enableKeys()
+		if err != nil {
 			return nil, false, err
 		}
 	}
@@ -79,11 +84,12 @@ func (t *Topic) place(records []Record, results []Result) (s *state, spread bool
 	for i := range records {
 		to := keyless
 		if key := records[i].Key; key != nil {
-			if to = s.place(key, n); to < 0 || to >= n {
-				return nil, false, fmt.Errorf("the partitioner %q chose partition %d, and there are 0 to %d", s.entry.Partitioner, to, n-1)
+			to = s.place(key, n)
+			if to < 0 || to >= n {
+				return nil, false, fmt.Errorf("the partitioner %q chose partition %d, and there are 0 to %d", s.metadata.Partitioner, to, n-1)
 			}
 		} else if keyless < 0 {
-			keyless = int((t.turn.Add(1) - 1) % uint64(n))
+			keyless = int((t.nextKeyless.Add(1) - 1) % uint64(n))
 			to = keyless
 		}
 		results[i].Partition = to
@@ -92,34 +98,38 @@ func (t *Topic) place(records []Record, results []Result) (s *state, spread bool
 	return s, spread, nil
 }
 
-func (s *state) takesKeys() bool { return s.entry.Keyed && s.place != nil }
+func (s *state) acceptsKeys() bool { return s.metadata.Keyed && s.place != nil }
 
-// admitKeys returns a state that takes keys.
-func (t *Topic) admitKeys() (*state, error) {
+// enableKeys returns a state that accepts keys. It fails if the topic has a custom
+// partitioner that Ensure has not supplied.
+func (t *Topic) enableKeys() (*state, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.state.Load()
 	switch {
-	case s.takesKeys():
+	case s.acceptsKeys():
 		return s, nil
-	case s.place == nil && s.entry.Partitioner != "":
-		return nil, fmt.Errorf("appending keys without the partitioner %q is %w; give it to Ensure, or name the partition", s.entry.Partitioner, ErrMismatch)
+	case s.place == nil && s.metadata.Partitioner != "":
+		return nil, fmt.Errorf("appending keys without the partitioner %q is %w; give it to Ensure, or name the partition", s.metadata.Partitioner, ErrMismatch)
 	}
 	err := t.markKeyedLocked()
 	return t.state.Load(), err
 }
 
-// markKeyedLocked stores that the topic has keyed records before it has any, so
-// that Grow cannot miss them.
+// markKeyedLocked stores Keyed in the metadata. It runs before the first keyed record
+// is written, so that Grow knows of the record even after a crash.
 func (t *Topic) markKeyedLocked() error {
-	return t.editLocked(func(e *entry) error {
-		e.Keyed, e.Partitioner = true, cmp.Or(e.Partitioner, murmur2Name)
+	return t.editLocked(func(md *metadata) error {
+		md.Keyed = true
+		md.Partitioner = cmp.Or(md.Partitioner, murmur2Name)
 		return nil
 	})
 }
 
-// emptiest is where keyless records start, so that short-lived writers spread them too.
-func (s *state) emptiest() (n uint64) {
+// shortestPartition returns the partition with the lowest end offset. Records without
+// keys go there first, so that writers that append once and exit do not all pick
+// partition 0.
+func (s *state) shortestPartition() (n uint64) {
 	for i, p := range s.partitions {
 		if p.EndOffset() < s.partitions[n].EndOffset() {
 			n = uint64(i)
@@ -128,46 +138,49 @@ func (s *state) emptiest() (n uint64) {
 	return n
 }
 
-// share is one partition's part of an append.
-type share struct {
+// partitionBatch is the records of one Append that go to one partition.
+type partitionBatch struct {
 	records []Record
-	first   int64
+	next    int64 // the offset for the next call of fillResult
 	err     error
 }
 
-// report completes the result of the share's next record.
-func (b *share) report(r *Result) {
-	if r.Offset, r.Err = b.first, b.err; b.err != nil {
+// fillResult sets Offset and Err in the result of the batch's next record.
+func (b *partitionBatch) fillResult(r *Result) {
+	r.Offset, r.Err = b.next, b.err
+	if b.err != nil {
 		r.Offset = -1
 	}
-	b.first++
+	b.next++
 }
 
-// sorter is the scratch space of one scatter.
-type sorter struct {
-	shares []share // by partition
-	used   []int
+// splitBuffer is the reusable memory of one appendSplit.
+type splitBuffer struct {
+	batches []partitionBatch // by partition
+	used    []int            // the partitions that have records
 }
 
-var sorters = sync.Pool{New: func() any { return new(sorter) }}
+var splitBuffers = sync.Pool{New: func() any { return new(splitBuffer) }}
 
-func (s *state) scatter(records []Record, results []Result, parallel bool) (err error) {
-	w := sorters.Get().(*sorter)
-	defer sorters.Put(w)
-	if len(w.shares) < len(s.partitions) {
-		w.shares = make([]share, len(s.partitions))
+// appendSplit groups records by the Partition in their results, appends each group as a
+// batch, and completes the results.
+func (s *state) appendSplit(records []Record, results []Result, parallel bool) (err error) {
+	w := splitBuffers.Get().(*splitBuffer)
+	defer splitBuffers.Put(w)
+	if len(w.batches) < len(s.partitions) {
+		w.batches = make([]partitionBatch, len(s.partitions))
 	}
 	for i := range records {
 		n := results[i].Partition
-		if len(w.shares[n].records) == 0 {
+		if len(w.batches[n].records) == 0 {
 			w.used = append(w.used, n)
 		}
-		w.shares[n].records = append(w.shares[n].records, records[i])
+		w.batches[n].records = append(w.batches[n].records, records[i])
 	}
 	write := func(i int) error {
-		b := &w.shares[w.used[i]]
-		b.first, b.err = s.partitions[w.used[i]].Append(b.records...)
-		return nil // one failure stops no other share
+		b := &w.batches[w.used[i]]
+		b.next, b.err = s.partitions[w.used[i]].Append(b.records...)
+		return nil // a failure must not stop the other batches
 	}
 	if parallel {
 		_ = inParallel(0, len(w.used), write)
@@ -177,13 +190,13 @@ func (s *state) scatter(records []Record, results []Result, parallel bool) (err 
 		}
 	}
 	for i := range results {
-		w.shares[results[i].Partition].report(&results[i])
+		w.batches[results[i].Partition].fillResult(&results[i])
 	}
 	for _, n := range w.used {
-		b := &w.shares[n]
+		b := &w.batches[n]
 		err = errors.Join(err, b.err)
 		clear(b.records)
-		*b = share{records: b.records[:0]}
+		*b = partitionBatch{records: b.records[:0]}
 	}
 	w.used = w.used[:0]
 	return err

@@ -46,7 +46,7 @@ func TestResultsLocateEveryRecord(t *testing.T) {
 	}
 }
 
-func TestKeylessRecordsStickForABatch(t *testing.T) {
+func TestKeylessRecordsOfOneCallShareAPartition(t *testing.T) {
 	disk, d, tp := orders(t, 3)
 	for _, n := range []int{0, 1, 2, 0} {
 		results := must(tp.Append(value("a"), value("b")))(t)
@@ -58,7 +58,7 @@ func TestKeylessRecordsStickForABatch(t *testing.T) {
 	require.Equal(t, 1, must(tp.Append(value("a")))(t)[0].Partition)
 }
 
-func TestOneShareFailsAlone(t *testing.T) {
+func TestOnePartitionsBatchFailsAlone(t *testing.T) {
 	_, _, tp := orders(t, 3)
 	require.NoError(t, tp.Alter(map[string]string{"max.message.bytes": "200"}))
 	results, err := tp.Append(keyed("abc"), topic.Record{Key: []byte("a"), Value: make([]byte, 500)}, keyed("ab"), keyed("user-42"))
@@ -70,7 +70,7 @@ func TestOneShareFailsAlone(t *testing.T) {
 	require.ErrorIs(t, err, topic.ErrNotFound)
 }
 
-func TestSharesAreWrittenInParallel(t *testing.T) {
+func TestPartitionsAreWrittenInParallel(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk, _, tp := orders(t, 3)
 		var syncing atomic.Int64
@@ -91,7 +91,7 @@ func TestSharesAreWrittenInParallel(t *testing.T) {
 	})
 }
 
-func TestOwnPartitioner(t *testing.T) {
+func TestCustomPartitioner(t *testing.T) {
 	disk := sim.New().Use(t)
 	config := topic.Config{Partitions: 3, Partitioner: topic.Partitioner{Name: "length", Place: func(key []byte, _ int) int { return len(key) }}}
 	d := open(t, disk, topic.Options{})
@@ -140,7 +140,7 @@ func TestGrowReportsTheShareThatMoves(t *testing.T) {
 	}
 }
 
-func TestKeysCountAlsoInANamedPartition(t *testing.T) {
+func TestAppendToMarksTheTopicKeyed(t *testing.T) {
 	_, _, tp := orders(t, 1)
 	must(tp.AppendTo(0, value("no key")))(t)
 	must(tp.Grow(2, topic.GrowOptions{}))(t)

@@ -10,25 +10,25 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// Backup copies the topic into the data directory at path, which it creates if need
-// be, as partition.Partition.Backup copies each partition. After a failure or a
-// crash the copy is absent. It works on a read-only topic too.
+// Backup copies the topic into the data directory at path, which it creates if need be.
+// Each partition is copied by partition.Partition.Backup. After a failure or a crash,
+// the destination has no such topic. Backup works on a read-only topic too.
 func (t *Topic) Backup(ctx context.Context, path string) error {
 	if err := t.refresh(); err != nil {
 		return opError("back up topic", t.name, err)
 	}
 	if abs, _ := filepath.Abs(path); strings.HasPrefix(abs, string(t.dir.catalog)+string(filepath.Separator)) {
-		return opError("back up topic", t.name, fmt.Errorf("%s is inside the data directory, which holds only partitions; name a place outside it", path))
+		return opError("back up topic", t.name, fmt.Errorf("%s is inside the data directory, which holds only partitions; name a path outside it", path))
 	}
 	to, err := Open(path, Options{Defaults: partition.Options{Guest: true}})
 	if err != nil {
 		return err
 	}
 	s := t.state.Load()
-	e := s.entry
-	e.Keyed = true // the first keyed record may arrive during the copy
-	e.Source, e.Copied = e.ID, len(s.partitions)
-	err = to.add(t.name, e, len(s.partitions), func(n int) error {
+	md := s.metadata
+	md.Keyed = true // the first keyed record may arrive during the copy
+	md.Source, md.Copied = md.ID, len(s.partitions)
+	err = to.add(t.name, md, len(s.partitions), func(n int) error {
 		return s.partitions[n].Backup(ctx, to.catalog.partitionPath(t.name, n))
 	})
 	return opError("back up topic", t.name, errors.Join(err, to.Close()))

@@ -18,60 +18,71 @@ import (
 )
 
 const (
-	entrySuffix               = sidefile.TopicSuffix
-	entryKind   sidefile.Kind = "TOPC"
+	metadataSuffix               = sidefile.TopicSuffix
+	metadataKind   sidefile.Kind = "TOPC"
 
-	// adoptedPrefix starts the ID of a topic that was there before its entry.
+	// adoptedPrefix starts the ID of a topic whose partitions existed before its .topic
+	// file.
 	adoptedPrefix = "adopted-"
 )
 
-// entry is a topic's file. It has a fixed size, so it can change on a full disk.
+// metadata is the content of a .topic file. The file has a fixed size, so it can be
+// changed on a full disk.
 //
-// The directories numbered from Partitions up to Extent are being made or removed,
-// and are no part of the topic. So one write of the entry commits each change:
+// The partition directories numbered from Partitions up to Extent are being created or
+// removed, and are not part of the topic. So one write of the file commits each change.
+// With the file written as {Partitions, Extent}:
 //
 //	create  {0, n}, make the directories, {n, n}
 //	grow    {n, m}, make the directories, {m, m}
-//	delete  {0, n}, remove the directories, remove the entry
+//	delete  {0, n}, remove the directories, remove the file
 //
-// and recovering from any of them is the same sweep.
-type entry struct {
+// Recovery from all three is the same: catalog.reconcile removes those directories.
+type metadata struct {
 	ID         string `json:"id"`
 	Partitions int    `json:"partitions"`
 	Extent     int    `json:"extent"`
 	// Partitioner is empty for an adopted topic, until a program names or uses one.
 	Partitioner string `json:"partitioner"`
-	Keyed       bool   `json:"keyed"`
-	Owned       bool   `json:"owned"`
-	// Overrides are set on every partition, and Unset removed from every one.
+	// Keyed and Owned are as in Description.
+	Keyed bool `json:"keyed"`
+	Owned bool `json:"owned"`
+	// Overrides are set on every partition. Unset names the overrides that Alter has
+	// removed, which must be removed from every partition too.
 	Overrides map[string]string `json:"overrides"`
 	Unset     []string          `json:"unset"`
-	// A backup or a restored topic took its first Copied partitions from the topic whose ID is Source.
+	// In a topic made by Backup or Restore, Source is the ID of the original topic, and
+	// Copied is the number of partitions that came from it.
 	Source string `json:"source,omitempty"`
 	Copied int    `json:"copied,omitempty"`
 
-	stored  bool // false for partition directories that have no entry
-	durable bool
+	stored  bool // read from a .topic file, and not inferred from the partition directories
+	durable bool // the file is known to be synced
 }
 
-// continues reports whether e is a later entry of the same topic.
-func (e *entry) continues(old *entry) bool {
-	return e.ID == old.ID || old.ID == "" && strings.HasPrefix(e.ID, adoptedPrefix)
+func (md *metadata) needsSync() bool { return md.stored && !md.durable }
+
+// isSameTopic reports whether md is a later version of old, and not the metadata of a
+// new topic with the same name. Inferred metadata has no ID until it is stored.
+func (md *metadata) isSameTopic(old *metadata) bool {
+	return md.ID == old.ID || old.ID == "" && strings.HasPrefix(md.ID, adoptedPrefix)
 }
 
-// catalog is the absolute path of a data directory.
+// catalog reads and changes the topic metadata of a data directory, without needing an
+// open Dir. Its value is the directory's absolute path.
 type catalog string
 
 func (c catalog) join(name string) string { return filepath.Join(string(c), name) }
 
 func (c catalog) partitionPath(topic string, n int) string { return c.join(partitionName(topic, n)) }
 
-// names returns the names that have an entry or a partition directory, sorted.
+// names returns the topic names that have a .topic file or a partition directory,
+// sorted.
 func (c catalog) names() ([]string, error) {
 	files, err := vfs.List(string(c))
 	names := map[string]bool{}
 	for _, file := range files {
-		if name, ok := strings.CutSuffix(file, entrySuffix); ok && checkName(name) == nil {
+		if name, ok := strings.CutSuffix(file, metadataSuffix); ok && checkName(name) == nil {
 			names[name] = true
 		} else if name, _, ok := parsePartitionName(file); ok {
 			names[name] = true
@@ -80,87 +91,95 @@ func (c catalog) names() ([]string, error) {
 	return slices.Sorted(maps.Keys(names)), err
 }
 
-// read returns a topic's entry, which has no partitions if there is no such topic.
-func (c catalog) read(name string) (entry, error) {
+// read returns a topic's metadata. If there is no such topic, Partitions is 0.
+func (c catalog) read(name string) (metadata, error) {
 	if err := checkName(name); err != nil {
-		return entry{}, err
+		return metadata{}, err
 	}
-	e, err := c.readStored(name)
+	md, err := c.readStored(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		found, findErr := c.discover(name)
-		// What it found may be the work of a Create that began meanwhile.
-		if e, err = c.readStored(name); errors.Is(err, fs.ErrNotExist) {
+		found, findErr := c.inferMetadata(name)
+		// A Create that began after the first read may have made the directories that
+		// inferMetadata saw. Create writes the .topic file first, so look for that again.
+		md, err = c.readStored(name)
+		if errors.Is(err, fs.ErrNotExist) {
 			return found, findErr
 		}
 	}
-	return e, err
+	return md, err
 }
 
 // find is read for a topic that must exist.
-func (c catalog) find(name string) (entry, error) {
-	e, err := c.read(name)
-	if err == nil && e.Partitions == 0 {
+func (c catalog) find(name string) (metadata, error) {
+	md, err := c.read(name)
+	if err == nil && md.Partitions == 0 {
 		err = c.errNoTopic()
 	}
-	return e, err
+	return md, err
 }
 
 func (c catalog) errNoTopic() error { return fmt.Errorf("%w in %s", ErrNotFound, c) }
 
-func (c catalog) readStored(name string) (entry, error) {
-	path := c.join(name + entrySuffix)
-	state, err := entryKind.ReadSlots(path)
+func (c catalog) readStored(name string) (metadata, error) {
+	path := c.join(name + metadataSuffix)
+	state, err := metadataKind.ReadSlots(path)
 	if errors.Is(err, partition.ErrCorrupt) {
-		return entry{}, fmt.Errorf("%w; restore the file, or remove it to have the partitions adopted", err)
+		return metadata{}, fmt.Errorf("%w; restore the file, or remove it to have the partitions adopted", err)
 	} else if err != nil {
-		return entry{}, err
+		return metadata{}, err
 	}
-	e, err := decodeEntry(path, state.Payload)
-	e.stored, e.durable = err == nil, state.Settled
-	return e, err
+	md, err := decodeMetadata(path, state.Payload)
+	md.stored, md.durable = err == nil, state.Settled
+	return md, err
 }
 
-func decodeEntry(path string, payload []byte) (e entry, err error) {
-	if json.Unmarshal(payload, &e) != nil || e.Partitions < 0 || e.Extent < e.Partitions || e.Extent > maxPartitions {
-		return entry{}, sidefile.Corrupt(path, "it does not describe a topic")
+func decodeMetadata(path string, payload []byte) (md metadata, err error) {
+	err = json.Unmarshal(payload, &md)
+	validCounts := 0 <= md.Partitions && md.Partitions <= md.Extent && md.Extent <= maxPartitions
+	if err != nil || !validCounts {
+		return metadata{}, sidefile.Corrupt(path, "it does not describe a topic")
 	}
-	if err := new(entry).alter(e.Overrides, e.Unset); err != nil {
-		return entry{}, fmt.Errorf("%s needs a newer seglog: %w: %w", path, errors.ErrUnsupported, err)
+	if err := new(metadata).alter(md.Overrides, md.Unset); err != nil {
+		return metadata{}, fmt.Errorf("%s needs a newer seglog: %w: %w", path, errors.ErrUnsupported, err)
 	}
-	return e, nil
+	return md, nil
 }
 
-// discover makes up the entry for partitions that Kafka or package partition wrote.
-func (c catalog) discover(name string) (entry, error) {
+// inferMetadata derives metadata from partition directories that have no .topic file,
+// because Kafka or package partition wrote them. A directory counts if it holds a
+// segment file, or if permission to list it is denied.
+func (c catalog) inferMetadata(name string) (metadata, error) {
 	isSegment := func(file string) bool { _, _, ok := segment.ParseName(file); return ok }
-	e := entry{Keyed: true}
+	md := metadata{Keyed: true}
 	dirs, err := vfs.List(string(c))
 	for _, dir := range dirs {
-		if topic, n, ok := parsePartitionName(dir); ok && topic == name && n >= e.Partitions {
+		if topic, n, ok := parsePartitionName(dir); ok && topic == name && n >= md.Partitions {
 			if files, err := vfs.List(c.join(dir)); errors.Is(err, fs.ErrPermission) || slices.ContainsFunc(files, isSegment) {
-				e.Partitions, e.Extent = n+1, n+1
+				md.Partitions, md.Extent = n+1, n+1
 			}
 		}
 	}
-	return e, err
+	return md, err
 }
 
-// edit changes an entry durably. Any process may, beside the directory's writer.
-func (c catalog) edit(name string, change func(*entry) error) (e entry, err error) {
-	err = c.exclusively(func() error {
-		if e, err = c.read(name); err != nil {
+// edit changes a topic's metadata durably. Any process may call it, even while the
+// directory has a writer.
+func (c catalog) edit(name string, change func(*metadata) error) (md metadata, err error) {
+	err = c.withEditLock(func() error {
+		md, err = c.read(name)
+		if err != nil {
 			return err
 		}
-		if err := change(&e); err != nil {
+		if err := change(&md); err != nil {
 			return err
 		}
-		return c.write(name, &e)
+		return c.write(name, &md)
 	})
-	return e, err
+	return md, err
 }
 
-func (c catalog) exclusively(work func() error) error {
-	held, err := awaitLock(c.join(editLock))
+func (c catalog) withEditLock(work func() error) error {
+	held, err := lockWithRetry(c.join(editLock))
 	if err != nil {
 		return err
 	}
@@ -168,21 +187,22 @@ func (c catalog) exclusively(work func() error) error {
 	return work()
 }
 
-func (c catalog) write(name string, e *entry) error {
-	path, existed := c.join(name+entrySuffix), e.stored
-	if e.stored, e.durable = true, true; e.ID == "" {
-		e.ID = adoptedPrefix + rand.Text()
+func (c catalog) write(name string, md *metadata) error {
+	path, existed := c.join(name+metadataSuffix), md.stored
+	md.stored, md.durable = true, true
+	if md.ID == "" {
+		md.ID = adoptedPrefix + rand.Text()
 	}
-	payload, _ := json.Marshal(e) // cannot fail
+	payload, _ := json.Marshal(md) // cannot fail
 	if existed {
-		slots, err := entryKind.OpenSlots(path)
+		slots, err := metadataKind.OpenSlots(path)
 		if err != nil {
 			return err
 		}
 		return errors.Join(slots.Commit(payload), slots.Close())
 	}
-	temp := c.join("seglog.topic.new") // the longest name has no room for another suffix
-	if err := entryKind.CreateSlots(temp, payload); err != nil {
+	temp := c.join("seglog.topic.new") // a fixed name, as the longest topic name leaves no room for another suffix
+	if err := metadataKind.CreateSlots(temp, payload); err != nil {
 		return err
 	}
 	if err := vfs.At(path).Rename(temp, path); err != nil {
@@ -191,76 +211,78 @@ func (c catalog) write(name string, e *entry) error {
 	return vfs.SyncDir(string(c))
 }
 
-// sweep leaves a topic as its entry says, and that durable: what the writer acts
-// on must not be undone by a power cut. It needs the writer's lock.
-func (c catalog) sweep(name string) (entry, error) {
-	e, err := c.read(name)
-	if err == nil && e.stored && !e.durable {
-		e, err = c.edit(name, func(*entry) error { return nil })
+// reconcile rolls back an unfinished Create or Grow, or finishes a Delete, by removing
+// the directories from Partitions up to Extent. It first syncs the metadata, so that a
+// power cut cannot undo what the writer goes on to act on. The caller holds
+// seglog.writer.lock.
+func (c catalog) reconcile(name string) (metadata, error) {
+	md, err := c.read(name)
+	if err == nil && md.needsSync() {
+		md, err = c.edit(name, func(*metadata) error { return nil })
 	}
-	if err != nil || !e.stored || e.Partitions == e.Extent {
-		return e, err
+	if err != nil || !md.stored || md.Partitions == md.Extent {
+		return md, err
 	}
-	for n := e.Partitions; n < e.Extent; n++ {
+	for n := md.Partitions; n < md.Extent; n++ {
 		if err := c.removePartition(name, n); err != nil {
-			return e, err
+			return md, err
 		}
 	}
 	if err := vfs.SyncDir(string(c)); err != nil {
-		return e, err
+		return md, err
 	}
-	if e.Partitions > 0 {
-		return c.edit(name, func(e *entry) error { e.Extent = e.Partitions; return nil })
+	if md.Partitions > 0 {
+		return c.edit(name, func(md *metadata) error { md.Extent = md.Partitions; return nil })
 	}
-	return entry{}, c.exclusively(func() error {
-		return errors.Join(vfs.Remove(c.join(name+entrySuffix)), vfs.SyncDir(string(c)))
+	return metadata{}, c.withEditLock(func() error {
+		return errors.Join(vfs.Remove(c.join(name+metadataSuffix)), vfs.SyncDir(string(c)))
 	})
 }
 
-// extend gives a topic n partitions, or leaves it as it was. prepare sees the entry
-// first, and build makes the directories from a number on. It needs the writer's lock.
-func (c catalog) extend(name string, n int, prepare func(*entry) error, build func(from int) error) error {
-	if _, err := c.sweep(name); err != nil {
+// extend raises a topic to n partitions, or on failure leaves it as it was. prepare can
+// change the metadata or refuse, before anything is created. build creates the
+// partition directories in [from, n). The caller holds seglog.writer.lock.
+func (c catalog) extend(name string, n int, prepare func(*metadata) error, build func(from int) error) error {
+	if _, err := c.reconcile(name); err != nil {
 		return err
 	}
-	e, err := c.edit(name, func(e *entry) error {
-		if err := prepare(e); err != nil {
+	md, err := c.edit(name, func(md *metadata) error {
+		if err := prepare(md); err != nil {
 			return err
 		}
-		e.Extent = n
-		return c.checkVacant(name, e.Partitions, n)
+		md.Extent = n
+		return c.checkNoDirectories(name, md.Partitions, n)
 	})
 	if err == nil {
-		err = build(e.Partitions)
+		err = build(md.Partitions)
 	}
 	if err == nil {
-		_, err = c.edit(name, func(e *entry) error { e.Partitions = n; return nil })
+		_, err = c.edit(name, func(md *metadata) error { md.Partitions = n; return nil })
 	}
 	if err != nil {
-		_, _ = c.sweep(name) // the next one takes what this one cannot
+		_, _ = c.reconcile(name) // if the rollback fails, the next reconcile repeats it
 	}
 	return err
 }
 
-// checkVacant keeps a sweep from ever removing what seglog did not make.
-func (c catalog) checkVacant(name string, from, to int) error {
+// checkNoDirectories fails if the path of any partition in [from, to) exists. Once
+// Extent covers such a path, reconcile could remove files that seglog did not create.
+func (c catalog) checkNoDirectories(name string, from, to int) error {
 	for n := from; n < to; n++ {
 		if exists, err := vfs.Exists(c.partitionPath(name, n)); err != nil {
 			return err
 		} else if exists {
-			return fmt.Errorf("%s %w, and is no part of this topic; move it away", c.partitionPath(name, n), ErrExists)
+			return fmt.Errorf("%s %w, and is not part of this topic; move it away", c.partitionPath(name, n), ErrExists)
 		}
 	}
 	return nil
 }
 
-// removeAll follows no symbolic link, since it looks inside only what it cannot unlink.
+// removeAll removes path and its contents. It never follows a symbolic link, because it
+// lists only what it failed to unlink.
 func removeAll(path string) error {
 	err := vfs.Remove(path)
-	if err == nil {
-		return nil
-	}
-	if errors.Is(err, fs.ErrPermission) {
+	if err == nil || errors.Is(err, fs.ErrPermission) {
 		return err
 	}
 	names, _ := vfs.List(path)

@@ -9,17 +9,18 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// Config is how a topic is made. The zero value takes the defaults.
+// Config describes a topic to create. The zero value takes the defaults.
 type Config struct {
-	// Partitions is how many it has. The default is Options.Partitions.
+	// Partitions is the partition count. The default is Options.Partitions.
 	Partitions int
 	// Partitioner places keyed records. The default is Murmur2.
 	Partitioner Partitioner
-	// Overrides are its first settings, by their Kafka names. See Topic.Alter.
+	// Overrides are the topic's initial settings, by their Kafka names. See Topic.Alter.
 	Overrides map[string]string
 }
 
-// Create makes a topic, or returns ErrExists. After a crash it is whole or absent.
+// Create makes a topic, or returns ErrExists. After a crash the topic either exists
+// with all its partitions or does not exist.
 func (d *Dir) Create(name string, config Config) (*Topic, error) {
 	d.admin.Lock()
 	defer d.admin.Unlock()
@@ -27,9 +28,11 @@ func (d *Dir) Create(name string, config Config) (*Topic, error) {
 	return t, opError("create topic", name, err)
 }
 
-// Ensure returns a topic, and creates it if there is none. If there is, a count or
-// a partitioner in config that is not the stored one is ErrMismatch, and the stored
-// overrides stay as they are.
+// Ensure opens a topic, and creates it from config if it does not exist.
+//
+// For an existing topic, config.Overrides is ignored, and Ensure returns ErrMismatch if
+// config names a partition count or a partitioner other than the stored one. Leave
+// config.Partitions zero if the topic may be grown.
 func (d *Dir) Ensure(name string, config Config) (*Topic, error) {
 	d.admin.Lock()
 	defer d.admin.Unlock()
@@ -47,11 +50,12 @@ func (d *Dir) Ensure(name string, config Config) (*Topic, error) {
 
 func (d *Dir) createLocked(name string, config Config) (*Topic, error) {
 	n := cmp.Or(config.Partitions, d.opts.Partitions)
-	e := entry{Partitioner: cmp.Or(config.Partitioner.Name, murmur2Name), Owned: !d.opts.Defaults.Guest}
-	if err := errors.Join(checkCount(n), config.Partitioner.check(), e.alter(config.Overrides, nil)); err != nil {
+	md := metadata{Partitioner: cmp.Or(config.Partitioner.Name, murmur2Name), Owned: !d.opts.Defaults.Guest}
+	err := md.alter(config.Overrides, nil)
+	if err := errors.Join(checkCount(n), config.Partitioner.check(), err); err != nil {
 		return nil, err
 	}
-	err := d.add(name, e, n, func(i int) error { return d.createPartition(name, i, e.Overrides) })
+	err = d.add(name, md, n, func(i int) error { return d.createPartition(name, i, md.Overrides) })
 	if err != nil {
 		return nil, err
 	}
@@ -65,8 +69,9 @@ func (d *Dir) createLocked(name string, config Config) (*Topic, error) {
 	return t, nil
 }
 
-// add makes a topic with the entry e, and n partitions that build makes.
-func (d *Dir) add(name string, e entry, n int, build func(n int) error) error {
+// add creates a topic on disk, with the metadata md and n partitions, and does not open
+// it. build creates the directory of one partition.
+func (d *Dir) add(name string, md metadata, n int, build func(n int) error) error {
 	if err := errors.Join(d.writable(), checkName(name)); err != nil {
 		return err
 	}
@@ -76,22 +81,25 @@ func (d *Dir) add(name string, e entry, n int, build func(n int) error) error {
 	}
 	for _, other := range others {
 		if other == name {
-			return ErrExists // before any sweep, which would undo a Grow that is under way
+			return ErrExists // checked here, because extend would roll back a Grow that is under way
 		} else if collide(name, other) {
-			return fmt.Errorf("topic %q %w, and Kafka does not tell . from _", other, ErrExists)
+			return fmt.Errorf("topic %q %w, and Kafka treats . and _ as the same", other, ErrExists)
 		}
 	}
-	return d.catalog.extend(name, n, func(old *entry) error {
+	return d.catalog.extend(name, n, func(old *metadata) error {
 		if old.Partitions > 0 {
 			return ErrExists
 		}
-		e.ID, e.Partitions, e.stored = rand.Text(), 0, old.stored
-		*old = e
+		md.ID = rand.Text()
+		md.Partitions = 0
+		md.stored = old.stored
+		*old = md
 		return nil
 	}, func(int) error { return inParallel(0, n, build) })
 }
 
-// createPartition fails if overrides contradict the options.
+// createPartition creates an empty partition. It checks overrides against the
+// partition's options, but does not store them.
 func (d *Dir) createPartition(topic string, n int, overrides map[string]string) error {
 	opts := d.opts.forPartition(topic, n)
 	opts.MustExist = false

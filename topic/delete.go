@@ -7,18 +7,20 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// Delete removes a topic with its records and its groups, or returns ErrNotFound.
-// After a crash it is whole or absent. Calls under way on the topic finish or get
-// partition.ErrClosed. Delete needs no free space.
+// Delete removes a topic with its records and its groups, or returns ErrNotFound. After
+// a crash the topic is either intact or gone. Calls under way on the topic finish or
+// get partition.ErrClosed. Delete needs no free space.
 //
-// It then deletes what the topic uploaded to a store. If that fails, or the store has none
-// of it, the error is partition.ErrUnavailable, the topic is gone all the same, and
-// Retain finishes the work.
+// Delete then removes the objects that the topic uploaded to a store. If the store
+// cannot be reached, or holds none of those objects and so may be the wrong store, the
+// error is partition.ErrUnavailable. The topic is deleted even then, and a later Retain
+// or Purge removes the objects.
 func (d *Dir) Delete(name string) error {
 	d.admin.Lock()
 	err := d.deleteLocked(name)
-	if d.admin.Unlock(); err == nil {
-		err = d.purge(d.life, name)
+	d.admin.Unlock()
+	if err == nil {
+		err = d.purge(d.ctx, name)
 	}
 	return opError("delete topic", name, err)
 }
@@ -27,24 +29,26 @@ func (d *Dir) deleteLocked(name string) error {
 	if err := d.writable(); err != nil {
 		return err
 	}
-	e, err := d.catalog.find(name)
+	md, err := d.catalog.find(name)
 	if err != nil {
 		return err
 	}
-	if t := d.lookup(name); t != nil {
+	if t := d.open.get(name); t != nil {
 		d.warn("a topic did not close", name, t.close())
-	} else if err := inParallel(0, e.Partitions, func(n int) error { return d.checkRemovable(name, n, e.stored) }); err != nil {
+	} else if err := inParallel(0, md.Partitions, func(n int) error { return d.checkRemovable(name, n, md.stored) }); err != nil {
 		return err
 	}
-	if _, err := d.catalog.edit(name, func(e *entry) error { e.Partitions = 0; return nil }); err != nil {
+	if _, err := d.catalog.edit(name, func(md *metadata) error { md.Partitions = 0; return nil }); err != nil {
 		return err
 	}
-	_, err = d.catalog.sweep(name)
+	_, err = d.catalog.reconcile(name)
 	return err
 }
 
-// checkRemovable finds a writer that opened the partition by itself, a newer format and,
-// where no entry vouches for it, a directory that is no partition. Damage is no obstacle.
+// checkRemovable is for a partition that this Dir has not opened. It fails if another
+// writer has the partition open, if the partition is in a newer format, or if the topic
+// has no .topic file (stored is false) and the directory is not a partition. A corrupt
+// partition can be removed.
 func (d *Dir) checkRemovable(topic string, n int, stored bool) error {
 	p, err := partition.Open(d.catalog.partitionPath(topic, n), d.opts.forPartition(topic, n))
 	switch {
@@ -53,7 +57,7 @@ func (d *Dir) checkRemovable(topic string, n int, stored bool) error {
 	case errors.Is(err, partition.ErrLocked), stored && errors.Is(err, errors.ErrUnsupported):
 		return err
 	case !stored && errors.Is(err, fs.ErrNotExist):
-		return d.catalog.checkVacant(topic, n, n+1)
+		return d.catalog.checkNoDirectories(topic, n, n+1)
 	}
 	return nil
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// pollInterval is how often a Dir looks for what other processes changed.
+// pollInterval is how often a Dir rereads the metadata of its open topics, which other
+// processes can change.
 const pollInterval = 500 * time.Millisecond
 
 // Dir is an open data directory.
@@ -25,22 +26,21 @@ type Dir struct {
 	opts    Options
 	lock    io.Closer // nil if read-only
 
-	life    context.Context // ends at Close
-	end     context.CancelFunc
+	ctx     context.Context // cancelled by Close
+	cancel  context.CancelFunc
 	polling sync.WaitGroup
 
 	admin sync.Mutex // held to open, create, delete or close a topic; taken before Topic.mu
-	open  struct {
-		sync.Mutex
-		topics map[string]*Topic
-	}
+	open  registry
 }
 
-// Open opens the data directory at path, and creates it if there is none. It undoes
-// or finishes what a crash interrupted, and adopts partitions that Kafka wrote. A
-// topic that cannot be opened keeps no other from use; Topic returns its error.
+// Open opens the data directory at path, and creates it if there is none. It rolls back
+// or finishes any Create, Grow or Delete that a crash interrupted. Partition
+// directories that have no .topic file, such as Kafka's, are adopted as a topic.
 //
-// It fails with partition.ErrLocked if the directory has a writer.
+// A topic that cannot be opened does not fail Open or affect the other topics:
+// Dir.Topic returns its error. Open fails with partition.ErrLocked if the directory
+// already has a writer.
 func Open(path string, opts Options) (*Dir, error) {
 	d, err := open(path, opts)
 	return d, opError("open the data directory", path, err)
@@ -54,11 +54,11 @@ func open(path string, opts Options) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Dir{catalog: c, opts: opts}
-	d.open.topics = map[string]*Topic{}
-	d.life, d.end = context.WithCancel(context.Background())
+	d := &Dir{catalog: c, opts: opts, open: registry{topics: map[string]*Topic{}}}
+	d.ctx, d.cancel = context.WithCancel(context.Background())
 	if !opts.Defaults.ReadOnly {
-		if d.lock, err = lock(c.join(writerLock)); err != nil {
+		d.lock, err = lock(c.join(writerLock))
+		if err != nil {
 			return nil, err
 		}
 		if err := d.recover(); err != nil {
@@ -69,6 +69,8 @@ func open(path string, opts Options) (*Dir, error) {
 	return d, nil
 }
 
+// locate returns the catalog of the data directory at path. Unless mustExist is set, it
+// creates the directory.
 func locate(path string, mustExist bool) (catalog, error) {
 	if path == "" {
 		return "", errors.New("the path is empty; name a directory")
@@ -88,18 +90,20 @@ func locate(path string, mustExist bool) (catalog, error) {
 	return catalog(path), vfs.MakeDir(path)
 }
 
+// recover reconciles every topic with its metadata and, unless the Dir is a guest,
+// opens it.
 func (d *Dir) recover() error {
-	// A writer that was killed may have left names that are not on the disk.
+	// A killed writer may have created or removed files without syncing the directory.
 	if err := vfs.SyncDir(string(d.catalog)); err != nil {
 		return err
 	}
 	names, err := d.catalog.names()
 	for _, name := range names {
-		e, err := d.catalog.sweep(name)
-		if err == nil && e.Partitions > 0 && !d.opts.Defaults.Guest {
+		md, err := d.catalog.reconcile(name)
+		if err == nil && md.Partitions > 0 && !d.opts.Defaults.Guest {
 			_, err = d.Topic(name)
 		}
-		if errors.Is(err, partition.ErrSetting) && !errors.Is(err, errors.ErrUnsupported) { // the fault is in the Options
+		if errors.Is(err, partition.ErrSetting) && !errors.Is(err, errors.ErrUnsupported) { // the Options are wrong, not the topic
 			return err
 		}
 		d.warn("a topic could not be opened", name, err)
@@ -107,39 +111,42 @@ func (d *Dir) recover() error {
 	return err
 }
 
-// poll applies the overrides that Alter stores from other processes. In a read-only
-// Dir it also follows the writer as that grows and deletes topics.
+// poll applies the overrides that other processes store with Alter. In a read-only Dir
+// it also picks up the partitions that the writer adds, and closes the topics that the
+// writer deletes.
 func (d *Dir) poll() {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for {
 		select {
-		case <-d.life.Done():
+		case <-d.ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		for _, t := range d.openTopics() {
-			d.warn("a topic could not be brought up to date", t.name, t.refresh())
+		for _, t := range d.open.all() {
+			err := t.refresh()
+			d.warn("a topic's metadata could not be reloaded", t.name, err)
 		}
 	}
 }
 
 // Topics returns the names of the topics, sorted.
 func (d *Dir) Topics() ([]string, error) {
-	if d.life.Err() != nil {
+	if d.ctx.Err() != nil {
 		return nil, opError("list the topics of", string(d.catalog), partition.ErrClosed)
 	}
 	names, err := d.catalog.names()
 	return slices.DeleteFunc(names, func(name string) bool {
-		e, err := d.catalog.read(name)
-		return err == nil && e.Partitions == 0 // a damaged topic is still a topic
+		md, err := d.catalog.read(name)
+		return err == nil && md.Partitions == 0 // a damaged topic is still a topic
 	}), opError("list the topics of", string(d.catalog), err)
 }
 
-// Topic returns a topic as it is stored, or ErrNotFound. The Topic stays valid
-// until it is deleted or the Dir is closed.
+// Topic returns an existing topic, or ErrNotFound. The Topic stays valid until it is
+// deleted or the Dir is closed. To append keyed records to a topic that has a custom
+// partitioner, use Ensure instead.
 func (d *Dir) Topic(name string) (*Topic, error) {
-	if t := d.lookup(name); t != nil && !d.opts.Defaults.ReadOnly {
+	if t := d.open.get(name); t != nil && !d.opts.Defaults.ReadOnly {
 		return t, nil
 	}
 	d.admin.Lock()
@@ -149,14 +156,14 @@ func (d *Dir) Topic(name string) (*Topic, error) {
 }
 
 func (d *Dir) topicLocked(name string) (*Topic, error) {
-	if d.life.Err() != nil {
+	if d.ctx.Err() != nil {
 		return nil, partition.ErrClosed
 	}
-	t := d.lookup(name)
+	t := d.open.get(name)
 	if t != nil {
 		if err := t.refresh(); err != nil {
 			return nil, err
-		} else if t.life.Err() == nil {
+		} else if t.ctx.Err() == nil {
 			return t, nil
 		}
 	}
@@ -164,44 +171,22 @@ func (d *Dir) topicLocked(name string) (*Topic, error) {
 	if err := t.refresh(); err != nil {
 		return nil, errors.Join(err, t.close())
 	}
-	d.open.Lock()
-	defer d.open.Unlock()
-	d.open.topics[name] = t
+	d.open.add(t)
 	return t, nil
 }
 
-func (d *Dir) lookup(name string) *Topic {
-	d.open.Lock()
-	defer d.open.Unlock()
-	return d.open.topics[name]
-}
-
-func (d *Dir) openTopics() []*Topic {
-	d.open.Lock()
-	defer d.open.Unlock()
-	return slices.Collect(maps.Values(d.open.topics))
-}
-
-func (d *Dir) forget(t *Topic) {
-	d.open.Lock()
-	defer d.open.Unlock()
-	if d.open.topics[t.name] == t {
-		delete(d.open.topics, t.name)
-	}
-}
-
-// Close closes every topic and releases the directory. Members of groups, and all
-// later calls, get partition.ErrClosed.
+// Close closes every topic and releases the directory's lock. A Poll that is waiting,
+// and all later calls, get partition.ErrClosed.
 func (d *Dir) Close() error {
 	d.admin.Lock()
 	defer d.admin.Unlock()
-	if d.life.Err() != nil {
+	if d.ctx.Err() != nil {
 		return opError("close", string(d.catalog), partition.ErrClosed)
 	}
-	d.end()
+	d.cancel()
 	d.polling.Wait()
 	var err error
-	for _, t := range d.openTopics() {
+	for _, t := range d.open.all() {
 		err = errors.Join(err, t.close())
 	}
 	if d.lock != nil {
@@ -210,10 +195,10 @@ func (d *Dir) Close() error {
 	return err
 }
 
-// writable says why the directory can take no change, or returns nil.
+// writable returns an error if the Dir is closed or read-only.
 func (d *Dir) writable() error {
 	switch {
-	case d.life.Err() != nil:
+	case d.ctx.Err() != nil:
 		return partition.ErrClosed
 	case d.opts.Defaults.ReadOnly:
 		return partition.ErrReadOnly
@@ -221,9 +206,42 @@ func (d *Dir) writable() error {
 	return nil
 }
 
-// warn logs the failure of work that nobody is waiting for.
+// warn logs err, if it is not nil. It is for failures that no caller receives.
 func (d *Dir) warn(what, topic string, err error) {
 	if err != nil {
 		d.opts.Defaults.Logger.Warn(what, "dir", string(d.catalog), "topic", topic, "error", err)
+	}
+}
+
+// registry holds the open topics of a Dir, by name.
+type registry struct {
+	mu     sync.Mutex
+	topics map[string]*Topic
+}
+
+func (r *registry) add(t *Topic) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.topics[t.name] = t
+}
+
+func (r *registry) get(name string) *Topic {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.topics[name]
+}
+
+func (r *registry) all() []*Topic {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Values(r.topics))
+}
+
+// remove leaves in place a newer topic of the same name.
+func (r *registry) remove(t *Topic) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.topics[t.name] == t {
+		delete(r.topics, t.name)
 	}
 }

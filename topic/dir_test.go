@@ -19,7 +19,7 @@ import (
 	"github.com/seglog/seglog/topic"
 )
 
-func TestLifeOfATopic(t *testing.T) {
+func TestCreateDeleteAndCreateAgain(t *testing.T) {
 	path, longest := t.TempDir(), strings.Repeat("x", 249)
 	d := must(topic.Open(path, topic.Options{Partitions: 2}))(t)
 	tp := must(d.Create("a-1", topic.Config{}))(t)
@@ -81,7 +81,7 @@ func TestWhatIsNotATopicIsLeftAlone(t *testing.T) {
 	require.FileExists(t, elsewhere)
 }
 
-func TestDeleteSparesWhatIsNoPartition(t *testing.T) {
+func TestDeleteRefusesADirectoryThatIsNotAPartition(t *testing.T) {
 	disk, d, _ := orders(t, 1)
 	require.NoError(t, must(partition.Open(disk.Path("data", "old-2"), partition.Options{}))(t).Close())
 	require.NoError(t, vfs.MakeDir(disk.Path("data", "old-0")))
@@ -111,7 +111,7 @@ func TestOneWriter(t *testing.T) {
 	require.ErrorIs(t, err, fs.ErrNotExist)
 }
 
-func TestEnsureRefusesAnotherShape(t *testing.T) {
+func TestEnsureRefusesAnotherCountOrPartitioner(t *testing.T) {
 	disk := sim.New().Use(t)
 	d, config := open(t, disk, topic.Options{}), topic.Config{Partitions: 3, Partitioner: topic.Jump()}
 	must(d.Ensure("orders", config))(t)
@@ -148,14 +148,14 @@ func TestAdoptsPartitions(t *testing.T) {
 
 func TestDamageStaysInItsTopic(t *testing.T) {
 	disk, d, _ := orders(t, 1)
-	must(d.Create("sound", topic.Config{}))(t)
+	must(d.Create("intact", topic.Config{}))(t)
 	require.NoError(t, d.Close())
 	disk.Rot(disk.Path("data", "orders.topic"), 30, 1)
 	disk.Rot(disk.Path("data", "orders.topic"), 4096+30, 1)
 
 	d = open(t, disk, topic.Options{})
-	require.Equal(t, []string{"orders", "sound"}, must(d.Topics())(t))
-	must(d.Topic("sound"))(t)
+	require.Equal(t, []string{"intact", "orders"}, must(d.Topics())(t))
+	must(d.Topic("intact"))(t)
 	_, err := d.Ensure("orders", topic.Config{})
 	require.ErrorIs(t, err, partition.ErrCorrupt)
 }

@@ -11,24 +11,29 @@ import (
 
 // Errors for errors.Is.
 var (
-	// ErrNotFound is a topic, a partition or a group that does not exist.
+	// ErrNotFound means that a topic, a partition or a group does not exist.
 	ErrNotFound = partition.ErrNotFound
-	// ErrExists refuses to create a topic whose name is taken.
+	// ErrExists means that a topic's name is taken, or that a directory is in the way of
+	// one of its partitions.
 	ErrExists = errors.New("already exists")
 	// ErrName is a topic name that Kafka would refuse.
 	ErrName = errors.New("invalid topic name")
-	// ErrMismatch is a partition count or a partitioner that is not the topic's.
-	ErrMismatch = errors.New("not how the topic was made")
-	// ErrKeysMove refuses to grow a topic that has taken keyed records: see KeysMoveError.
+	// ErrMismatch means that a partition count or a partitioner differs from the one
+	// stored with the topic.
+	ErrMismatch = errors.New("not what the topic was created with")
+	// ErrKeysMove is the error of Grow for a topic that may hold keyed records: see
+	// KeysMoveError.
 	ErrKeysMove = errors.New("growing breaks the order of keys")
-	// ErrNotOwner refuses to commit a batch that its member no longer holds.
+	// ErrNotOwner means that Batch.Commit came too late, and committed nothing.
 	ErrNotOwner = errors.New("the member no longer holds this batch")
-	// ErrGroupActive refuses to reset or delete a group that has members.
+	// ErrGroupActive means that a group cannot be reset or deleted, because it has
+	// members.
 	ErrGroupActive = errors.New("the group has members; have them leave first")
 )
 
-// KeysMoveError gives the Share of keys, from 0 to 1, that would land in another
-// partition. It matches ErrKeysMove.
+// KeysMoveError gives the Share of keys, from 0 to 1, that would go to another
+// partition if the topic grew From one partition count To another. It matches
+// ErrKeysMove.
 type KeysMoveError struct {
 	From, To int
 	Share    float64
@@ -41,8 +46,8 @@ func (e *KeysMoveError) Error() string {
 
 func (e *KeysMoveError) Unwrap() error { return ErrKeysMove }
 
-// opError adds the operation and its object to an error, and ErrFull if that is
-// what it comes to.
+// opError prefixes err with the operation and the name of its subject. An error from a
+// full disk is made to match partition.ErrFull.
 func opError(op, name string, err error) error {
 	switch {
 	case err == nil:

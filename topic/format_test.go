@@ -24,12 +24,12 @@ import (
 
 var update = flag.Bool("update", false, "write testdata/format-1 again, which a released format forbids")
 
-// format1 has a data directory and its store. The topic "orders" is whole, and its
-// growth to three partitions was interrupted. So was the creation of "new", the
-// deletion of "old", and the purge of "gone".
+// format1 has a data directory and its store. The topic "orders" is intact. Four
+// operations were interrupted: a Grow of "orders" to three partitions, the Create of
+// "new", the Delete of "old", and the purge of "gone".
 const format1 = "testdata/format-1"
 
-const entryKind sidefile.Kind = "TOPC"
+const metadataKind sidefile.Kind = "TOPC"
 
 // unpack puts the files of format1 on a new disk.
 func unpack(t *testing.T, files fixture.Files) (*sim.Disk, topic.Options) {
@@ -118,24 +118,24 @@ func TestFormat1OpensWhole(t *testing.T) {
 	}
 }
 
-// setEntry replaces the payload of orders.topic.
-func setEntry(disk *sim.Disk, payload string) error {
-	return entryKind.CreateSlots(disk.Path("data", "orders.topic"), []byte(payload))
+// setMetadata replaces the payload of orders.topic.
+func setMetadata(disk *sim.Disk, payload string) error {
+	return metadataKind.CreateSlots(disk.Path("data", "orders.topic"), []byte(payload))
 }
 
-// The fields that format1 does not show at work must at least survive a change.
-func TestFormat1EntryKeepsEveryField(t *testing.T) {
-	const entry = `{"id":"B","partitions":2,"extent":3,"partitioner":"own","keyed":true,"owned":true,` +
+// An edit must preserve every field, including those that format1 does not exercise.
+func TestFormat1MetadataKeepsEveryField(t *testing.T) {
+	const metadata = `{"id":"B","partitions":2,"extent":3,"partitioner":"own","keyed":true,"owned":true,` +
 		`"overrides":{"retention.ms":"%d"},"unset":["segment.ms"],"source":"A","copied":1}`
 	disk, _ := unpack(t, fixture.Read(t, format1))
-	require.NoError(t, setEntry(disk, fmt.Sprintf(entry, 5)))
+	require.NoError(t, setMetadata(disk, fmt.Sprintf(metadata, 5)))
 	require.NoError(t, topic.Alter(disk.Path("data"), "orders", map[string]string{"retention.ms": "6"}))
-	require.JSONEq(t, fmt.Sprintf(entry, 6), string(must(entryKind.ReadSlots(disk.Path("data", "orders.topic")))(t).Payload))
+	require.JSONEq(t, fmt.Sprintf(metadata, 6), string(must(metadataKind.ReadSlots(disk.Path("data", "orders.topic")))(t).Payload))
 }
 
-func TestTopicFromTheFutureIsRefusedUntouched(t *testing.T) {
+func TestTopicInANewerFormatIsRefusedUntouched(t *testing.T) {
 	for name, change := range map[string]func(*testing.T, *sim.Disk, fixture.Files){
-		"entry": func(t *testing.T, disk *sim.Disk, files fixture.Files) {
+		"metadata": func(t *testing.T, disk *sim.Disk, files fixture.Files) {
 			files.Postdate("data/orders.topic", "TOPC")
 			files.Write(t, disk.Path())
 		},
@@ -143,10 +143,10 @@ func TestTopicFromTheFutureIsRefusedUntouched(t *testing.T) {
 			files.Postdate("data/orders-0/seglog.manifest", "COLD")
 			files.Postdate("data/orders-1/seglog.manifest", "COLD")
 			files.Write(t, disk.Path())
-			require.NoError(t, setEntry(disk, `{"partitions":2,"extent":2}`))
+			require.NoError(t, setMetadata(disk, `{"partitions":2,"extent":2}`))
 		},
 		"setting": func(t *testing.T, disk *sim.Disk, _ fixture.Files) {
-			require.NoError(t, setEntry(disk, `{"partitions":2,"extent":2,"overrides":{"retention.ms":"5","not.yet":"1"}}`))
+			require.NoError(t, setMetadata(disk, `{"partitions":2,"extent":2,"overrides":{"retention.ms":"5","not.yet":"1"}}`))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -167,7 +167,7 @@ func TestTopicFromTheFutureIsRefusedUntouched(t *testing.T) {
 	}
 }
 
-func TestPurgeFromTheFutureIsRefusedUntouched(t *testing.T) {
+func TestPurgeFileInANewerFormatIsRefusedUntouched(t *testing.T) {
 	files := fixture.Read(t, format1)
 	name, object := files.Find(t, "data/*.purge"), files.Find(t, "cold/old-0/*/*.manifest")
 	files.Postdate(name, "COLD")
@@ -189,9 +189,9 @@ func TestAnAdoptedTopicCanBeRestored(t *testing.T) {
 	require.Equal(t, []int64{2}, ends(must(open(t, sim.New().Use(t), opts).Restore(t.Context(), "orders"))(t)))
 }
 
-// FuzzEntry gives a .topic file any payload in an envelope whose digest is right.
-func FuzzEntry(f *testing.F) {
-	state, err := entryKind.ReadSlots(format1 + "/data/orders.topic")
+// FuzzMetadata gives a .topic file any payload in an envelope whose digest is right.
+func FuzzMetadata(f *testing.F) {
+	state, err := metadataKind.ReadSlots(format1 + "/data/orders.topic")
 	require.NoError(f, err)
 	f.Add(string(state.Payload))
 	f.Add(`{"partitions":100000,"extent":100000,"source":"A","copied":1}`)
@@ -199,7 +199,7 @@ func FuzzEntry(f *testing.F) {
 	maps.DeleteFunc(files, func(name, _ string) bool { return !strings.HasPrefix(name, "data/orders-") })
 	f.Fuzz(func(t *testing.T, payload string) {
 		disk, opts := unpack(t, files)
-		if setEntry(disk, payload) != nil {
+		if setMetadata(disk, payload) != nil {
 			return // too long
 		}
 		fixture.Frugal(t)

@@ -10,19 +10,20 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// Group is a named set of consumers that share a topic's partitions. Its positions
-// are the partitions' cursors of that name, and it exists for as long as they do.
+// Group is a named set of consumers that share a topic's partitions. Its committed
+// offset in each partition is the partition's cursor with the group's name. The group
+// exists for as long as any of those cursors does.
 type Group struct {
 	topic *Topic
 	name  string
 
 	// topic.mu guards these.
-	members []*Member // oldest first
-	claims  []*claim  // each partition's latest
+	members     []*Member     // oldest first
+	assignments []*assignment // by partition; the latest, whose member may have left
 }
 
-// Group returns the group with a name: up to 255 bytes of text. Nothing is stored
-// until a member joins or the group is reset.
+// Group returns the group with the given name, which is up to 255 bytes of text.
+// Nothing is stored until a member joins or the group is reset.
 func (t *Topic) Group(name string) *Group {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -32,7 +33,8 @@ func (t *Topic) Group(name string) *Group {
 	return t.groups[name]
 }
 
-// Groups returns the names of the groups that have positions, sorted.
+// Groups returns the names of the groups that have committed offsets, sorted. These are
+// the names of all the partitions' cursors.
 func (t *Topic) Groups() ([]string, error) {
 	var names []string
 	for _, p := range t.state.Load().partitions {
@@ -48,18 +50,19 @@ func (t *Topic) Groups() ([]string, error) {
 	return slices.Compact(names), nil
 }
 
-// Position is a group's place in one partition.
+// Position is a group's committed offset in one partition.
 type Position struct {
 	Partition int
-	// Offset is the next to consume. It is below StartOffset if retention overtook it.
+	// Offset is the next offset to consume. It is below StartOffset if retention deleted
+	// records that the group had not committed.
 	Offset                 int64
 	StartOffset, EndOffset int64
-	// Lag is how many offsets of the partition are yet to be consumed.
+	// Lag is how many offsets still in the partition are yet to be consumed.
 	Lag int64
 }
 
-// Positions returns the group's committed place in each partition, or ErrNotFound.
-// It works on a read-only topic too.
+// Positions returns the group's Position in each partition, or ErrNotFound if the group
+// does not exist. It works on a read-only topic too.
 func (g *Group) Positions() ([]Position, error) {
 	positions, missing, err := g.positions()
 	if err == nil && len(missing) == len(positions) {
@@ -71,13 +74,15 @@ func (g *Group) Positions() ([]Position, error) {
 	return positions, nil
 }
 
-// positions also says which partitions have no cursor. They count from their start.
+// positions returns a Position for every partition. missing lists the partitions that
+// have no cursor for the group; their Offset is their start offset.
 func (g *Group) positions() (all []Position, missing []int, err error) {
 	for n, p := range g.topic.state.Load().partitions {
 		offset, err := p.Cursor(g.name)
 		start, end := p.StartOffset(), p.EndOffset()
 		if errors.Is(err, partition.ErrNotFound) {
-			offset, missing = start, append(missing, n)
+			offset = start
+			missing = append(missing, n)
 		} else if err != nil {
 			return nil, nil, err
 		}
@@ -88,10 +93,13 @@ func (g *Group) positions() (all []Position, missing []int, err error) {
 
 func (g *Group) errNoGroup() error { return fmt.Errorf("%w on topic %q", ErrNotFound, g.topic.name) }
 
-// Reset moves the group to an offset, which may be partition.Earliest or
-// partition.Latest, in the partitions named or else in all. An offset that one of
-// them lacks is partition.ErrOutOfRange, and moves none. The group must have no
-// members. Each partition's move is atomic; if Reset is interrupted, run it again.
+// Reset sets the group's committed offset to from, which may be partition.Earliest or
+// partition.Latest, in the partitions named or else in all. If from is out of range in
+// any of them, the error is partition.ErrOutOfRange and nothing changes. If the group
+// has members, the error is ErrGroupActive.
+//
+// Reset is atomic in each partition, but not across them. If it is interrupted, run it
+// again.
 func (g *Group) Reset(from int64, partitions ...int) error {
 	return g.reset(partitions, func(p *partition.Partition) (int64, error) {
 		switch start, end := p.StartOffset(), p.EndOffset(); {
@@ -113,7 +121,7 @@ func (g *Group) ResetToTime(ctx context.Context, t time.Time, partitions ...int)
 }
 
 func (g *Group) reset(numbers []int, target func(*partition.Partition) (int64, error)) error {
-	return g.whileEmpty("reset group", func(all []*partition.Partition) error {
+	return g.withoutMembers("reset group", func(all []*partition.Partition) error {
 		if len(numbers) == 0 {
 			for n := range all {
 				numbers = append(numbers, n)
@@ -125,7 +133,8 @@ func (g *Group) reset(numbers []int, target func(*partition.Partition) (int64, e
 			if err != nil {
 				return err
 			}
-			if offsets[i], err = target(p); err != nil {
+			offsets[i], err = target(p)
+			if err != nil {
 				return fmt.Errorf("%s: %w", partitionName(g.topic.name, n), err)
 			}
 		}
@@ -133,9 +142,10 @@ func (g *Group) reset(numbers []int, target func(*partition.Partition) (int64, e
 	})
 }
 
-// Delete removes the group's positions, or returns ErrNotFound. The group must have no members.
+// Delete removes the group's committed offsets. It returns ErrNotFound if there are
+// none, and ErrGroupActive if the group has members.
 func (g *Group) Delete() error {
-	return g.whileEmpty("delete group", func(all []*partition.Partition) error {
+	return g.withoutMembers("delete group", func(all []*partition.Partition) error {
 		result := g.errNoGroup()
 		for _, p := range all {
 			if err := p.DeleteCursor(g.name); err == nil {
@@ -148,7 +158,7 @@ func (g *Group) Delete() error {
 	})
 }
 
-func (g *Group) whileEmpty(op string, work func([]*partition.Partition) error) error {
+func (g *Group) withoutMembers(op string, work func([]*partition.Partition) error) error {
 	t := g.topic
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -162,9 +172,10 @@ func (g *Group) whileEmpty(op string, work func([]*partition.Partition) error) e
 	return opError(op, g.name, err)
 }
 
-// startLocked gives the group a position in every partition. Only a group that has
-// none at all may start at the end.
-func (g *Group) startLocked(reset partition.OffsetReset) error {
+// createCursorsLocked commits a cursor in every partition that has none for the group.
+// ResetLatest applies only to a new group, one with no cursor at all. An existing group
+// starts at the start of such a partition, so that it skips no record.
+func (g *Group) createCursorsLocked(reset partition.OffsetReset) error {
 	positions, missing, err := g.positions()
 	if err != nil {
 		return err
@@ -183,19 +194,20 @@ func (g *Group) startLocked(reset partition.OffsetReset) error {
 	})
 }
 
-// rebalanceLocked spreads the partitions evenly, moving as few as it can.
+// rebalanceLocked spreads the partitions evenly over the members, and moves as few as
+// it can.
 func (g *Group) rebalanceLocked() {
 	if len(g.members) == 0 {
 		return
 	}
 	all := g.topic.state.Load().partitions
-	g.claims = append(g.claims, make([]*claim, len(all)-len(g.claims))...)
+	g.assignments = append(g.assignments, make([]*assignment, len(all)-len(g.assignments))...)
 	owned := map[*Member][]int{}
 	byLoad := func(a, b *Member) int { return len(owned[a]) - len(owned[b]) }
 	var free []int
-	for n, c := range g.claims {
-		if c != nil && slices.Contains(g.members, c.owner) {
-			owned[c.owner] = append(owned[c.owner], n)
+	for n, a := range g.assignments {
+		if a != nil && slices.Contains(g.members, a.owner) {
+			owned[a.owner] = append(owned[a.owner], n)
 		} else {
 			free = append(free, n)
 		}
@@ -210,12 +222,13 @@ func (g *Group) rebalanceLocked() {
 			break
 		}
 		last := len(owned[most]) - 1
-		owned[least], owned[most] = append(owned[least], owned[most][last]), owned[most][:last]
+		owned[least] = append(owned[least], owned[most][last])
+		owned[most] = owned[most][:last]
 	}
 	for m, numbers := range owned {
 		for _, n := range numbers {
-			if old := g.claims[n]; old == nil || old.owner != m {
-				g.claims[n] = startClaim(m, n, all[n], old)
+			if old := g.assignments[n]; old == nil || old.owner != m {
+				g.assignments[n] = startAssignment(m, n, all[n], old)
 			}
 		}
 	}

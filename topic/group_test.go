@@ -22,7 +22,7 @@ func join(t *testing.T, tp *topic.Topic, opts topic.MemberOptions) *topic.Member
 	return must(tp.Group("billing").Join(opts))(t)
 }
 
-// poll returns nil if nothing comes within a minute of the bubble's time.
+// poll returns nil if nothing comes within a minute of synctest's clock.
 func poll(t *testing.T, m *topic.Member) *topic.Batch {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -92,6 +92,22 @@ func TestAFormerOwnerCannotCommit(t *testing.T) {
 	})
 }
 
+func TestPollNeitherCommitsNorRedelivers(t *testing.T) {
+	_, _, tp := orders(t, 1)
+	fill(t, tp, 3)
+	opts := topic.MemberOptions{MaxRecords: 1}
+	m := join(t, tp, opts)
+	require.EqualValues(t, 0, poll(t, m).Records[0].Offset)
+	require.EqualValues(t, 1, poll(t, m).Records[0].Offset, "Poll goes on after an uncommitted batch")
+	require.Equal(t, []int64{0}, offsets(t, tp))
+	m.Leave()
+
+	m = join(t, tp, opts)
+	require.EqualValues(t, 0, poll(t, m).Records[0].Offset, "a new member starts at the committed offset")
+	require.NoError(t, poll(t, m).Commit())
+	require.Equal(t, []int64{2}, offsets(t, tp), "a commit covers the uncommitted batch before it")
+}
+
 func TestDeliveryUnderChurn(t *testing.T) {
 	const partitions, each = 4, 150
 	disk, _, tp := orders(t, partitions)
@@ -114,7 +130,7 @@ func TestDeliveryUnderChurn(t *testing.T) {
 	var workers sync.WaitGroup
 	for w := range uint64(6) {
 		workers.Go(func() {
-			for chance := rand.New(rand.NewPCG(w, 1)); ctx.Err() == nil; {
+			for rng := rand.New(rand.NewPCG(w, 1)); ctx.Err() == nil; {
 				m, err := tp.Group("billing").Join(topic.MemberOptions{MaxRecords: 3})
 				if err != nil {
 					t.Error(err)
@@ -122,7 +138,8 @@ func TestDeliveryUnderChurn(t *testing.T) {
 				}
 				for stay := true; stay; {
 					b, err := m.Poll(ctx)
-					if stay = err == nil && chance.IntN(4) > 0; err == nil {
+					stay = err == nil && rng.IntN(4) > 0
+					if err == nil {
 						handle(b, stay)
 					}
 				}
@@ -162,7 +179,7 @@ func TestWhereANewGroupStarts(t *testing.T) {
 	})
 }
 
-func TestAGroupThatRetentionOvertook(t *testing.T) {
+func TestRetentionDeletesRecordsThatAGroupHasNotRead(t *testing.T) {
 	for reset, resumes := range map[partition.OffsetReset]int64{partition.ResetEarliest: 3, partition.ResetLatest: 5, partition.ResetNone: 0, "": 0} {
 		_, _, tp := orders(t, 1)
 		fill(t, tp, 5)
@@ -183,7 +200,7 @@ func TestAGroupThatRetentionOvertook(t *testing.T) {
 	}
 }
 
-func TestAGroupHearsOfTruncation(t *testing.T) {
+func TestPollAndCommitReportTruncation(t *testing.T) {
 	_, _, tp := orders(t, 1)
 	fill(t, tp, 3)
 	m := join(t, tp, topic.MemberOptions{})

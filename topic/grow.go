@@ -13,19 +13,20 @@ import (
 
 // GrowOptions configure Grow.
 type GrowOptions struct {
-	_ [0]func() // not comparable, so that a field of any type can join
+	_ [0]func() // not comparable, so that a field of any type can be added
 
 	// MoveKeys accepts that some keys go to another partition from now on, where
 	// their new records can be read before their old ones.
 	MoveKeys bool
 }
 
-// Grow raises the number of partitions to n, while writers and readers run. Old
-// records stay where they are, and every group starts the new partitions at their
-// first record. After a crash the topic has all of them or none.
+// Grow raises the number of partitions to n, while writers and readers run. Old records
+// stay where they are, and every group starts the new partitions at their first record.
+// After a crash the topic has all of the new partitions or none.
 //
-// It returns the share of keys that move, from 0 to 1. If the topic has taken keyed
-// records and opts.MoveKeys is not set, it changes nothing and returns ErrKeysMove.
+// Grow returns the fraction of keys, from 0 to 1, that now go to another partition. If
+// the topic may hold keyed records (see Description.Keyed) and opts.MoveKeys is not
+// set, Grow changes nothing and returns a *KeysMoveError.
 func (t *Topic) Grow(n int, opts GrowOptions) (moved float64, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -36,15 +37,15 @@ func (t *Topic) Grow(n int, opts GrowOptions) (moved float64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	err = t.dir.catalog.extend(t.name, n, func(e *entry) error {
-		if n <= e.Partitions {
-			return fmt.Errorf("it has %d partitions, and they can only be added; ask for more than %[1]d", e.Partitions)
+	err = t.dir.catalog.extend(t.name, n, func(md *metadata) error {
+		if n <= md.Partitions {
+			return fmt.Errorf("it has %d partitions, and they can only be added; ask for more than %[1]d", md.Partitions)
 		}
-		if e.Keyed {
-			moved = shareMoved(e.Partitioner, e.Partitions, n)
+		if md.Keyed {
+			moved = shareMoved(md.Partitioner, md.Partitions, n)
 		}
-		if e.Keyed && !opts.MoveKeys {
-			return &KeysMoveError{From: e.Partitions, To: n, Share: moved}
+		if md.Keyed && !opts.MoveKeys {
+			return &KeysMoveError{From: md.Partitions, To: n, Share: moved}
 		}
 		return nil
 	}, func(from int) error {
@@ -56,10 +57,12 @@ func (t *Topic) Grow(n int, opts GrowOptions) (moved float64, err error) {
 	return moved, opError("grow topic", t.name, err)
 }
 
-// addPartition makes a partition that has the groups' cursors from the start, so
-// that neither auto.offset.reset nor retention.Consumed passes over its records.
+// addPartition creates partition n with a cursor at offset 0 for each group. Without
+// the cursor, auto.offset.reset could make a group skip the partition's first records,
+// and retention.Consumed could delete them unread.
 func (t *Topic) addPartition(n int, groups []string) error {
-	d, path := t.dir, t.dir.catalog.partitionPath(t.name, n)
+	d := t.dir
+	path := d.catalog.partitionPath(t.name, n)
 	err := d.createPartition(t.name, n, nil)
 	if err == nil && d.opts.Defaults.Guest {
 		err = inheritSettings(d.catalog.partitionPath(t.name, 0), path)
@@ -77,8 +80,9 @@ func (t *Topic) addPartition(n int, groups []string) error {
 	return errors.Join(err, p.Close())
 }
 
-// inheritSettings gives a partition that a guest made what the owner stored in
-// another. Without them, a guest would run retention there by the defaults.
+// inheritSettings copies the settings that the owner stored in one partition to a
+// partition that a guest has just created. Without them, a guest would run retention on
+// the new partition with the built-in defaults.
 func inheritSettings(from, to string) error {
 	data, err := vfs.ReadFile(filepath.Join(from, sidefile.SettingsName))
 	if err == nil {

@@ -45,7 +45,7 @@ func value(text string) topic.Record { return topic.Record{Value: []byte(text)} 
 
 func keyed(key string) topic.Record { return topic.Record{Key: []byte(key), Value: []byte(key)} }
 
-// fill appends so many records to each partition, one at a time.
+// fill appends the given number of records to each partition, one at a time.
 func fill(t *testing.T, tp *topic.Topic, each int) {
 	t.Helper()
 	for n := range tp.Partitions() {

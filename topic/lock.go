@@ -19,12 +19,12 @@ func lock(path string) (io.Closer, error) {
 	return file, err
 }
 
-// awaitLock is for a lock that nobody keeps for long.
-func awaitLock(path string) (io.Closer, error) {
-	const patience, pause = 10 * time.Second, 2 * time.Millisecond
+// lockWithRetry waits for a file lock that other processes hold only briefly.
+func lockWithRetry(path string) (io.Closer, error) {
+	const timeout, pause = 10 * time.Second, 2 * time.Millisecond
 	for began := time.Now(); ; time.Sleep(pause) {
 		held, err := lock(path)
-		if !errors.Is(err, partition.ErrLocked) || time.Since(began) > patience {
+		if !errors.Is(err, partition.ErrLocked) || time.Since(began) > timeout {
 			return held, err
 		}
 	}

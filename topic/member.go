@@ -13,66 +13,76 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// MemberOptions configure Join. With the zero value, a new group starts at the
-// earliest record, and no record is ever passed over.
+// MemberOptions configure Join. With the zero value, a new group starts at the earliest
+// record, and if retention deletes records that the group has yet to read, Poll returns
+// an error and does not skip them.
 type MemberOptions struct {
-	_ [0]func() // not comparable, so that a field of any type can join
+	_ [0]func() // not comparable, so that a field of any type can be added
 
-	// AutoOffsetReset is auto.offset.reset: where a new group starts, and where one
-	// that retention overtook goes on. With ResetNone, the first is ErrNotFound and
-	// the second partition.ErrOutOfRange. Left empty, only the second is an error.
+	// AutoOffsetReset is auto.offset.reset. It decides where a new group starts, and what
+	// Poll does when retention has deleted the next record to read:
+	//
+	//	value          a new group               the next record was deleted
+	//	empty          starts at the earliest    partition.ErrOutOfRange
+	//	ResetEarliest  starts at the earliest    skips to the earliest
+	//	ResetLatest    starts at the end         skips to the end
+	//	ResetNone      Join returns ErrNotFound  partition.ErrOutOfRange
+	//
+	// Batch.Missed reports each skip.
 	AutoOffsetReset partition.OffsetReset
 	// MaxRecords and MaxBytes bound a batch, as in partition.ReaderOptions.
 	MaxRecords, MaxBytes int
-	// HandOverTimeout is how long the member may keep a batch once its partition is
-	// assigned to another. Kafka's max.poll.interval.ms does this job. The default
-	// is 5 minutes.
+	// HandOverTimeout is how long the member can still commit its current batch after that
+	// batch's partition is assigned to another member, which waits meanwhile. Kafka's
+	// max.poll.interval.ms does this job. The default is 5 minutes.
 	HandOverTimeout time.Duration
 }
 
-// Member is one consumer in a group. It serves one goroutine, but any may call Leave.
+// Member is one consumer in a group. Only one goroutine at a time may call Poll. Any
+// goroutine may call Leave and Partitions.
 type Member struct {
-	group   *Group
-	opts    MemberOptions
-	life    context.Context // ends when it leaves or the topic closes
-	end     context.CancelFunc
-	batches chan *Batch // from its claims
-	feeding sync.WaitGroup
-	held    *Batch
+	group    *Group
+	opts     MemberOptions
+	ctx      context.Context // cancelled by Leave, or when the topic closes
+	cancel   context.CancelFunc
+	batches  chan *Batch // sent by the fetch goroutines of its assignments
+	fetchers sync.WaitGroup
+	current  *Batch // returned by the last Poll, and not yet released
 }
 
-// Batch is the next records of one partition. They belong to the caller.
+// Batch is the next records of one partition. The caller may keep and change them.
 type Batch struct {
 	Partition int
 	// Records is in order, and empty only if Missed is not.
 	Records []Record
-	// Missed is the offsets that AutoOffsetReset passed over, after retention
-	// overtook the group.
+	// Missed is the offsets that AutoOffsetReset skipped, because retention had deleted
+	// the next record to read. Such a batch has no Records. Committing it stores the skip.
 	Missed partition.Range
 
 	err      error
 	group    string
-	released chan struct{}
+	released chan struct{}     // closed by the next Poll
 	mu       sync.Mutex        // held for a commit
-	reader   *partition.Reader // nil once the member no longer holds the batch
+	reader   *partition.Reader // positioned just after the batch; nil once Commit is refused
 }
 
-// Join adds a member to the group, and spreads the partitions anew. A member
-// beyond their number gets none until another leaves or the topic grows. A new
-// group's positions are stored before Join returns. Call Leave when done.
+// Join adds a member to the group, and rebalances the partitions. If there are more
+// members than partitions, the new member gets none until another leaves or the topic
+// grows. For a new group, Join commits the starting offsets before it returns. Call
+// Leave when done.
 func (g *Group) Join(opts MemberOptions) (*Member, error) {
 	t := g.topic
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	err := errors.Join(t.writableLocked(), opts.check())
 	if err == nil {
-		err = g.startLocked(opts.AutoOffsetReset)
+		err = g.createCursorsLocked(opts.AutoOffsetReset)
 	}
 	if err != nil {
 		return nil, opError("join group", g.name, err)
 	}
 	m := &Member{group: g, opts: opts, batches: make(chan *Batch)}
-	m.life, m.end = context.WithCancel(t.life)
+	m.ctx, m.cancel = context.WithCancel(t.ctx)
 	g.members = append(g.members, m)
 	g.rebalanceLocked()
 	return m, nil
@@ -80,7 +90,8 @@ func (g *Group) Join(opts MemberOptions) (*Member, error) {
 
 func (o *MemberOptions) check() (err error) {
 	o.HandOverTimeout = cmp.Or(o.HandOverTimeout, 5*time.Minute)
-	if o.AutoOffsetReset, err = settings.OffsetReset(o.AutoOffsetReset); err != nil {
+	o.AutoOffsetReset, err = settings.OffsetReset(o.AutoOffsetReset)
+	if err != nil {
 		return err
 	}
 	if o.MaxRecords < 0 || o.MaxBytes < 0 || o.HandOverTimeout < 0 {
@@ -89,29 +100,44 @@ func (o *MemberOptions) check() (err error) {
 	return nil
 }
 
-// Poll gives up the last batch, and waits for the next from any of the member's
-// partitions. A partition changes hands only between batches, and its new owner
-// starts at the last commit: so delivery is in order, and at least once.
+// Poll waits for the next batch from any of the member's partitions. Each partition's
+// records arrive in order.
 //
-// When ctx ends, the error is the context's own. After Leave, or once the topic is
-// closed, it is partition.ErrClosed. Any other concerns one partition, and a later
-// Poll tries that one again.
+// Poll commits nothing, and does not deliver the previous batch again. Whether or not
+// that batch was committed, the member goes on with the records after it, and
+// committing a later batch of that partition commits the earlier records too. So if a
+// batch cannot be processed, do not call Poll: retry with the Records in hand, or call
+// Leave and Join again.
+//
+// Uncommitted records are delivered again only when reading restarts from the group's
+// committed offset. That happens when the partition is assigned to a different Member
+// (after a Join, a Leave, a Grow or a restart of the program), and after Poll returns
+// partition.ErrTruncated for the partition. A consumer that processes each batch, then
+// commits it, then polls, processes every record at least once.
+//
+// Every call to Poll, even one that fails, first releases the previous batch: its
+// Commit returns ErrNotOwner from then on. If that batch's partition has been
+// reassigned, the new owner waits for this release, for Leave, or for HandOverTimeout.
+//
+// When ctx ends, Poll returns ctx.Err(). After Leave, or once the topic is closed, it
+// returns partition.ErrClosed. Any other error is from reading one partition: the
+// member keeps its partitions, and a later Poll tries that one again.
 func (m *Member) Poll(ctx context.Context) (*Batch, error) {
-	if m.held != nil {
-		m.held.revoke()
-		close(m.held.released)
-		m.held = nil
+	if m.current != nil {
+		m.current.revoke()
+		close(m.current.released)
+		m.current = nil
 	}
-	if ctx.Err() == nil && m.life.Err() == nil {
+	if ctx.Err() == nil && m.ctx.Err() == nil {
 		select {
 		case b := <-m.batches:
 			if b.err != nil {
 				return nil, opError("poll group", m.group.name, b.err)
 			}
-			m.held = b
+			m.current = b
 			return b, nil
 		case <-ctx.Done():
-		case <-m.life.Done():
+		case <-m.ctx.Done():
 		}
 	}
 	return nil, cmp.Or(ctx.Err(), opError("poll group", m.group.name, partition.ErrClosed))
@@ -121,31 +147,38 @@ func (m *Member) Poll(ctx context.Context) (*Batch, error) {
 func (m *Member) Partitions() (numbers []int) {
 	m.group.topic.mu.Lock()
 	defer m.group.topic.mu.Unlock()
-	for n, c := range m.group.claims {
-		if c.owner == m && m.life.Err() == nil {
+	for n, a := range m.group.assignments {
+		if a.owner == m && m.ctx.Err() == nil {
 			numbers = append(numbers, n)
 		}
 	}
 	return numbers
 }
 
-// Leave hands the member's partitions to the others, who get again whatever it did
-// not commit. Leaving twice is harmless.
+// Leave removes the member from the group, and commits nothing. Its partitions go to
+// the other members, or to the next one to join, who start at the committed offsets. So
+// the records after the last Commit in each partition are delivered again. Leaving
+// twice is harmless.
 func (m *Member) Leave() {
 	g := m.group
 	g.topic.mu.Lock()
 	defer g.topic.mu.Unlock()
-	m.end()
-	m.feeding.Wait()
+	m.cancel()
+	m.fetchers.Wait()
 	g.members = slices.DeleteFunc(g.members, func(other *Member) bool { return other == m })
 	if !g.topic.closed {
 		g.rebalanceLocked()
 	}
 }
 
-// Commit durably moves the group past this batch, and so past the partition's
-// earlier ones. It is ErrNotOwner after the next Poll, after Leave, and after
-// HandOverTimeout: a former owner cannot commit.
+// Commit durably sets the group's offset in the batch's partition to just after the
+// batch. That also commits every earlier record of the partition, including any batch
+// that was polled and never committed. Other partitions are not affected.
+//
+// Call Commit before the member's next Poll. Commit stores nothing and returns
+// ErrNotOwner after that Poll, after Leave, once the topic is closed, or when
+// HandOverTimeout has passed since the partition was reassigned. It returns
+// partition.ErrTruncated if a truncation has removed any of the records read.
 func (b *Batch) Commit() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -155,7 +188,7 @@ func (b *Batch) Commit() error {
 	return b.reader.Commit(b.group)
 }
 
-// revoke waits for a commit under way, and refuses later ones.
+// revoke waits for a Commit that is under way, and makes later ones fail.
 func (b *Batch) revoke() {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -7,22 +7,23 @@ import (
 	"strings"
 )
 
-// The longest name, a dash and the last partition's number fill a file name of 255 bytes.
+// With these limits the longest directory name, "<topic>-<partition>", is 255 bytes.
 const maxName, maxPartitions = 249, 100_000
 
 var legalName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
 
 // checkName applies Kafka's rules, under which no name can hold a path.
 func checkName(name string) error {
-	if !legalName.MatchString(name) || len(name) > maxName || name == "." || name == ".." {
+	isDots := name == "." || name == ".."
+	if !legalName.MatchString(name) || len(name) > maxName || isDots {
 		return fmt.Errorf(`%w; use 1 to %d of A-Z a-z 0-9 . _ -, and not "." or ".."`, ErrName, maxName)
-	} else if name == "__cluster_metadata" { // laid out as a partition, but retention there would wreck the broker
-		return fmt.Errorf("%w; Kafka keeps it for its controller's log", ErrName)
+	} else if name == "__cluster_metadata" { // laid out as a partition, but retention there would destroy the broker's metadata
+		return fmt.Errorf("%w; Kafka reserves it for its controller's log", ErrName)
 	}
 	return nil
 }
 
-// collide reports whether Kafka takes two names for one.
+// collide reports whether two names differ only in "." and "_", which Kafka refuses.
 func collide(a, b string) bool {
 	return strings.ReplaceAll(a, ".", "_") == strings.ReplaceAll(b, ".", "_")
 }
@@ -41,5 +42,6 @@ func parsePartitionName(name string) (topic string, n int, ok bool) {
 	dash := strings.LastIndexByte(name, '-')
 	n, err := strconv.Atoi(name[dash+1:])
 	topic = name[:max(dash, 0)]
-	return topic, n, err == nil && n < maxPartitions && partitionName(topic, n) == name && checkName(topic) == nil
+	validNumber := err == nil && n < maxPartitions
+	return topic, n, validNumber && partitionName(topic, n) == name && checkName(topic) == nil
 }

@@ -15,15 +15,17 @@ import (
 
 // Options configure Open. The zero value is safe and durable.
 type Options struct {
-	// Defaults are the options of every partition. A topic's overrides beat them.
-	// MustExist, ReadOnly and Guest hold for the directory too, and Configure cannot
-	// change them. A guest opens only the topics that it is asked for.
+	// Defaults are the options of every partition. A topic's overrides take precedence
+	// over them. MustExist, ReadOnly and Guest apply to the data directory too, and
+	// Configure cannot change them. Open opens every topic, except with Guest or ReadOnly:
+	// then each topic is opened when it is first used.
 	Defaults partition.Options
 	// Configure, if set, may change the options of one partition before it opens:
 	// to give a topic its own retention policy, say. It may be called concurrently,
 	// and must not call the Dir.
 	Configure func(topic string, n int, opts *partition.Options)
-	// Partitions is num.partitions, for a new topic that names no count. The default is 1.
+	// Partitions is num.partitions: the count for a new topic whose Config gives none. The
+	// default is 1.
 	Partitions int
 }
 
@@ -37,25 +39,25 @@ func (o *Options) Load(path string) (ignored []string, err error) {
 		return nil, err
 	}
 	file, err := properties.Parse(data, settings.Properties(o.Defaults.Properties))
-	if err == nil && o.Partitions != 0 && file.Partitions != 0 && o.Partitions != file.Partitions {
-		err = fmt.Errorf("num.partitions is %d, and Options.Partitions is %d; give only one", file.Partitions, o.Partitions)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, settings.Expose[partition.SettingError](err))
 	}
+	if o.Partitions != 0 && file.Partitions != 0 && o.Partitions != file.Partitions {
+		return nil, fmt.Errorf("%s: num.partitions is %d, and Options.Partitions is %d; give only one", path, file.Partitions, o.Partitions)
+	}
 	maps.Copy(file.Settings, o.Defaults.Properties)
-	o.Defaults.Properties, o.Partitions = file.Settings, cmp.Or(o.Partitions, file.Partitions)
+	o.Defaults.Properties = file.Settings
+	o.Partitions = cmp.Or(o.Partitions, file.Partitions)
 	return file.Ignored, nil
 }
 
-// check fills in the defaults.
+// check validates the options, and fills in the defaults.
 func (o *Options) check() error {
 	d := &o.Defaults
 	d.Guest, d.MustExist = d.Guest || d.ReadOnly, d.MustExist || d.ReadOnly
-	o.Partitions, d.Properties = cmp.Or(o.Partitions, 1), maps.Clone(d.Properties)
-	if d.Logger == nil {
-		d.Logger = slog.New(slog.DiscardHandler)
-	}
+	d.Properties = maps.Clone(d.Properties)
+	d.Logger = cmp.Or(d.Logger, slog.New(slog.DiscardHandler))
+	o.Partitions = cmp.Or(o.Partitions, 1)
 	_, err := settings.Parse(settings.Properties(d.Properties))
 	return errors.Join(err, checkCount(o.Partitions))
 }

@@ -6,26 +6,33 @@ import (
 	"sync/atomic"
 )
 
-// maxParallel bounds the threads that one call keeps waiting for the disk.
+// maxParallel bounds the goroutines of one inParallel call, each of which can block an
+// OS thread on the disk.
 const maxParallel = 64
 
-// inParallel calls work for the numbers from one up to another, so that their
-// syncs overlap. After an error it starts no more, and returns the lowest number's.
+// inParallel calls work concurrently for each n in [from, to), so that the disk syncs
+// overlap. After an error it starts no more calls. It returns the error of the lowest n
+// that failed.
 func inParallel(from, to int, work func(n int) error) error {
 	errs := make([]error, to-from)
 	var next atomic.Int64
-	drain := func() {
-		for i := next.Add(1) - 1; i < int64(len(errs)); i = next.Add(1) - 1 {
-			if errs[i] = work(from + int(i)); errs[i] != nil {
+	worker := func() {
+		for {
+			i := next.Add(1) - 1
+			if i >= int64(len(errs)) {
+				return
+			}
+			if err := work(from + int(i)); err != nil {
+				errs[i] = err
 				next.Store(int64(len(errs)))
 			}
 		}
 	}
-	var helpers sync.WaitGroup
+	var workers sync.WaitGroup
 	for range min(len(errs), maxParallel) - 1 {
-		helpers.Go(drain)
+		workers.Go(worker)
 	}
-	drain()
-	helpers.Wait()
+	worker()
+	workers.Wait()
 	return cmp.Or(errs...)
 }

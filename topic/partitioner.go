@@ -7,10 +7,12 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// Partitioner places keyed records. The zero value stands for the topic's own.
+// Partitioner chooses the partition for a keyed record. The zero value means the
+// partitioner stored with the topic, or Murmur2 for a new topic.
 type Partitioner struct {
-	// Name is stored with the topic, which then refuses any other. Change it whenever
-	// Place changes. "murmur2" and "jump" always mean the two of this package.
+	// Name is stored with the topic, and Ensure then refuses a partitioner of another
+	// name. Change Name whenever Place changes. The names "murmur2" and "jump" always
+	// select the functions of this package, whatever Place is.
 	Name string
 	// Place returns the partition for a key, from 0 to n-1. It is called concurrently.
 	Place func(key []byte, n int) int
@@ -43,14 +45,15 @@ func (p Partitioner) check() error {
 	return nil
 }
 
-// shareMoved is the share of keys that change partition when a topic grows. Of a
-// caller's own partitioner nothing is known, so it may be all.
+// shareMoved is the fraction of keys that change partition when a topic grows. For a
+// custom partitioner that is unknown, so the result is 1.
 func shareMoved(partitioner string, from, to int) float64 {
 	stay := 0
 	switch partitioner {
 	case murmur2Name, "":
-		for a, b := from, to; b > 0; stay = a { // the greatest common divisor
-			a, b = b, a%b
+		stay = from // Euclid's algorithm reduces it to the greatest common divisor
+		for rest := to; rest > 0; {
+			stay, rest = rest, stay%rest
 		}
 	case jumpName:
 		stay = from
@@ -79,7 +82,8 @@ func murmur2(key []byte) uint32 {
 func jump(hash uint64, n int) int {
 	var bucket int64
 	for next := int64(0); next < int64(n); {
-		bucket, hash = next, hash*2862933555777941757+1
+		bucket = next
+		hash = hash*2862933555777941757 + 1
 		next = int64(float64(bucket+1) * (float64(1<<31) / float64(hash>>33+1)))
 	}
 	return int(bucket)

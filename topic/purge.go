@@ -14,20 +14,23 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// A file with purgeSuffix is the manifest of a partition that was removed. It stays
-// in the data directory until that partition's objects are gone too. It takes
-// purgedSuffix before the last of them goes: until then, a store that has none is
-// the wrong store.
+// A purge file is the manifest of a deleted partition, moved into the data directory.
+// It stays there until the partition's objects are deleted from the store.
+//
+// The file is renamed from purgeSuffix to purgedSuffix just before the last object is
+// deleted. So if a store has none of the objects, purgeSuffix means that it is the
+// wrong store, and purgedSuffix that the purge had finished.
 const purgeSuffix, purgedSuffix = ".purge", ".purged"
 
 func purgeName(id [16]byte, suffix string) string { return fmt.Sprintf("seglog.%x%s", id, suffix) }
 
-var errOtherStore = fmt.Errorf("%w with the topic's store", partition.ErrUnavailable)
+var errStoreMismatch = fmt.Errorf("%w with the topic's store", partition.ErrUnavailable)
 
-// removePartition needs no free space, as it keeps the manifest by renaming it.
+// removePartition removes a partition's directory, and keeps its manifest, if any, as a
+// purge file. That is a rename, so it needs no free space.
 func (c catalog) removePartition(topic string, n int) error {
 	path := c.partitionPath(topic, n)
-	if vfs.Remove(path) == nil { // a link, whose target stays as it is
+	if vfs.Remove(path) == nil { // absent, empty, or a symbolic link, whose target is left alone
 		return nil
 	}
 	manifest := filepath.Join(path, cold.ManifestName)
@@ -38,14 +41,14 @@ func (c catalog) removePartition(topic string, n int) error {
 	if err == nil {
 		err = vfs.SyncDir(string(c))
 	}
-	if err != nil && !errors.Is(err, partition.ErrCorrupt) { // which is also that there is none
+	if err != nil && !errors.Is(err, partition.ErrCorrupt) { // a missing manifest is ErrCorrupt too
 		return err
 	}
 	return removeAll(path)
 }
 
 // Purge deletes the objects that deleted topics have left in their store, because
-// it was out of reach at the time. Retain does this too.
+// Delete could not reach the store or was interrupted. Retain does this too.
 func (d *Dir) Purge(ctx context.Context) error {
 	err := d.writable()
 	if err == nil {
@@ -54,52 +57,59 @@ func (d *Dir) Purge(ctx context.Context) error {
 	return opError("purge", string(d.catalog), err)
 }
 
-// purge deletes the objects of the removed partitions of a topic or, if only is
-// empty, of all. It holds no lock.
+// purge deletes the objects of the removed partitions of the topic named only or, if
+// only is empty, of all topics. It takes no lock.
 func (d *Dir) purge(ctx context.Context, only string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(d.life, cancel)()
+	defer context.AfterFunc(d.ctx, cancel)()
 	files, err := vfs.List(string(d.catalog))
-	var unseen []string
+	var notInStore []string
 	for _, file := range files {
-		if ext := filepath.Ext(file); !strings.HasPrefix(file, "seglog.") || ext != purgeSuffix && ext != purgedSuffix {
+		isPurgeFile := strings.HasPrefix(file, "seglog.") && (filepath.Ext(file) == purgeSuffix || filepath.Ext(file) == purgedSuffix)
+		if !isPurgeFile {
 			continue
 		}
 		path := d.catalog.join(file)
 		empty, oneErr := d.purgeOne(ctx, path, only)
-		if err = errors.Join(err, oneErr); empty {
-			unseen = append(unseen, path)
-		} else if errors.Is(oneErr, partition.ErrUnavailable) && !errors.Is(oneErr, errOtherStore) {
-			break // the rest would wait as long, to fail alike
+		err = errors.Join(err, oneErr)
+		if empty {
+			notInStore = append(notInStore, path)
+		} else if errors.Is(oneErr, partition.ErrUnavailable) && !errors.Is(oneErr, errStoreMismatch) {
+			break // the store is down, and each remaining purge would wait for the same timeout
 		}
 	}
-	for _, path := range unseen {
-		if err == nil { // or their archives may be in the store that the others' objects are in
+	// After any failure this may be the wrong store, and the right one may hold remote
+	// manifests of the partitions in notInStore. Keep their purge files then.
+	for _, path := range notInStore {
+		if err == nil {
 			err = vfs.Remove(path)
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("the objects of a deleted topic stay in its store until a pass of retention can delete them: %w", err)
+		return fmt.Errorf("the objects of a deleted topic stay in its store until a retention run can delete them: %w", err)
 	}
 	return nil
 }
 
-// purgeOne reports empty, and leaves the file, if the store has nothing of a
-// partition that uploaded no segment.
+// purgeOne deletes the objects of the partition whose purge file is at path, and then
+// that file. If the partition uploaded no segment and the store has nothing of it,
+// there is no telling whether the store is the right one: purgeOne then reports empty,
+// and leaves the file to the caller.
 func (d *Dir) purgeOne(ctx context.Context, path, only string) (empty bool, err error) {
 	m, err := cold.OpenManifest(path)
 	if exists, _ := vfs.Exists(path); err != nil && exists {
 		return false, err
 	}
 	topic, n, _ := parsePartitionName(m.Prefix.Label)
-	if err != nil || only != "" && topic != only {
+	otherTopic := only != "" && topic != only
+	if err != nil || otherTopic { // with an error, a concurrent purge has renamed or removed the file
 		return false, nil
 	}
 	purged := d.catalog.join(purgeName(m.Prefix.ID, purgedSuffix))
 	err = cold.Store{Tier: d.opts.forPartition(topic, n).Tier}.Purge(ctx, m.Prefix, func() error {
 		if path != purged {
-			if err := vfs.At(path).Rename(path, purged); err != nil && !errors.Is(err, fs.ErrNotExist) { // another purge got there first
+			if err := vfs.At(path).Rename(path, purged); err != nil && !errors.Is(err, fs.ErrNotExist) { // a concurrent purge may have renamed it
 				return err
 			}
 		}
@@ -110,11 +120,11 @@ func (d *Dir) purgeOne(ctx context.Context, path, only string) (empty bool, err 
 	}
 	switch data, err := vfs.ReadFile(path); {
 	case path == purged || errors.Is(err, fs.ErrNotExist):
-		return false, vfs.Remove(purged) // if a crash brings it back, the purge is just made again
+		return false, vfs.Remove(purged) // not synced: if a crash restores the file, the purge is repeated harmlessly
 	case err != nil:
 		return false, err
-	case bytes.Count(data, m.Prefix.ID[:]) > 1: // in the header, and as the owner of each segment that it uploaded
-		return false, fmt.Errorf("%w: this one has nothing of %v; if its objects are gone already, remove %s", errOtherStore, m.Prefix, path)
+	case bytes.Count(data, m.Prefix.ID[:]) > 1: // the ID is in the header once, and again for each segment that the partition uploaded
+		return false, fmt.Errorf("%w: this one has nothing of %v; if its objects are gone already, remove %s", errStoreMismatch, m.Prefix, path)
 	}
 	return true, nil
 }

@@ -15,15 +15,16 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// Restore makes a topic again from the store in its partitions' options, as
-// partition.Restore does each partition: it has its partitioner, its overrides and
-// its groups, and ends after the last segments that were uploaded. Where the topic
-// was itself a copy, a partition that had published nothing comes from its source.
+// Restore recreates a topic from the store in its partitions' options, by calling
+// partition.Restore for each partition. The topic gets back its partitioner, its
+// overrides and its groups. Each partition ends after its last uploaded segment. If the
+// topic was itself made by Backup or Restore, and one of its partitions never published
+// to the store, that partition is restored from the original topic.
 //
 // If the store has several topics of that name, the error lists them, each as
-// "name/ID"; give one of those. If it has none, or the topic needs objects that a
-// Delete in this directory has yet to remove, the error is ErrNotFound. After a
-// failure or a crash the topic is absent.
+// "name/ID"; call Restore again with one of those. The error is ErrNotFound if the
+// store has none, or if the topic needs objects that a Delete in this directory has yet
+// to remove. After a failure or a crash the topic does not exist.
 func (d *Dir) Restore(ctx context.Context, name string) (*Topic, error) {
 	t, err := d.restore(ctx, name)
 	return t, opError("restore topic", name, err)
@@ -38,23 +39,24 @@ func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Every request comes before the lock, which opening any topic needs.
-	found, err := d.findArchives(ctx, name, 0, name+"-")
+	// Make all requests to the store before taking d.admin, so that a slow store does
+	// not keep other topics from being opened.
+	found, err := d.findRemotePartitions(ctx, name, 0, name+"-")
 	if err != nil {
 		return nil, err
 	}
-	e, err := chooseTopic(name, id, found)
+	md, err := chooseTopic(name, id, found)
 	if err != nil {
 		return nil, err
 	}
-	archives := make([]*cold.RemoteManifest, e.Partitions)
-	err = inParallel(0, e.Partitions, func(n int) (err error) {
-		own, err := d.findArchives(ctx, name, n, partitionName(name, n)+"/")
+	manifests := make([]*cold.RemoteManifest, md.Partitions)
+	err = inParallel(0, md.Partitions, func(n int) (err error) {
+		own, err := d.findRemotePartitions(ctx, name, n, partitionName(name, n)+"/")
 		if err == nil {
-			archives[n], err = tracePartition(e, n, own, slices.Concat(found, own))
+			manifests[n], err = tracePartition(md, n, own, slices.Concat(found, own))
 		}
-		if err == nil && archives[n] != nil {
-			err = checkNotOwed(archives[n], files)
+		if err == nil && manifests[n] != nil {
+			err = checkNoPendingPurge(manifests[n], files)
 		}
 		return err
 	})
@@ -64,13 +66,13 @@ func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
 
 	d.admin.Lock()
 	defer d.admin.Unlock()
-	e.Keyed = true // as it may have become since
-	e.Source, e.Copied = e.ID, e.Partitions
-	err = d.add(name, e, e.Partitions, func(n int) error {
-		if archives[n] == nil { // it never had a pass, so it uploaded nothing
+	md.Keyed = true // the topic may have taken keys after this metadata was published
+	md.Source, md.Copied = md.ID, md.Partitions
+	err = d.add(name, md, md.Partitions, func(n int) error {
+		if manifests[n] == nil { // retention never ran on the partition, so it uploaded nothing
 			return d.createPartition(name, n, nil)
 		}
-		_, err := partition.Restore(ctx, cold.Prefetched(archives[n]), archives[n].Prefix.String(), d.catalog.partitionPath(name, n))
+		_, err := partition.Restore(ctx, cold.Prefetched(manifests[n]), manifests[n].Prefix.String(), d.catalog.partitionPath(name, n))
 		return err
 	})
 	if err != nil {
@@ -79,45 +81,52 @@ func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
 	return d.topicLocked(name)
 }
 
-// beginRestore returns the directory's files, with every purge that a topic of the
-// name has left owed. It looks before the store is read, as a purge may end meanwhile.
+// beginRestore fails if the topic exists, and finishes any interrupted Delete of it. It
+// returns the directory's file names, for checkNoPendingPurge. They are listed before
+// the store is read: a purge that ends after the store is read would leave no file to
+// show that the objects are gone.
 func (d *Dir) beginRestore(name string) ([]string, error) {
 	d.admin.Lock()
 	defer d.admin.Unlock()
-	e, err := d.catalog.read(name)
-	if err = cmp.Or(d.writable(), err); err != nil {
+	md, err := d.catalog.read(name)
+	if err := cmp.Or(d.writable(), err); err != nil {
 		return nil, err
-	} else if e.Partitions > 0 {
+	} else if md.Partitions > 0 {
 		return nil, ErrExists
 	}
-	if _, err := d.catalog.sweep(name); err != nil {
+	if _, err := d.catalog.reconcile(name); err != nil {
 		return nil, err
 	}
 	return vfs.List(string(d.catalog))
 }
 
-// checkNotOwed refuses an archive if the next pass would delete it, or what it inherits.
-func checkNotOwed(a *cold.RemoteManifest, files []string) error {
+// checkNoPendingPurge fails if files has a purge file for the partition of the remote
+// manifest a, or for a partition whose objects a refers to. The next retention run
+// would delete those objects.
+func checkNoPendingPurge(a *cold.RemoteManifest, files []string) error {
 	owners := map[[16]byte]bool{a.Prefix.ID: true}
 	for i := range a.Entries {
 		owners[a.Entries[i].Owner] = true
 	}
 	for id := range owners {
 		if slices.Contains(files, purgeName(id, purgeSuffix)) || slices.Contains(files, purgeName(id, purgedSuffix)) {
-			return fmt.Errorf("%w: %v was deleted from this directory, and the next pass deletes its objects", ErrNotFound, cold.Prefix{Label: a.Prefix.Label, ID: id})
+			return fmt.Errorf("%w: %v was deleted from this directory, and the next retention run deletes its objects", ErrNotFound, cold.Prefix{Label: a.Prefix.Label, ID: id})
 		}
 	}
 	return nil
 }
 
-// archived is a partition in a store, and what it knew of its topic, if anything.
-type archived struct {
+// remotePartition is the latest remote manifest of a partition, and the topic metadata
+// in it. topic is zero if the manifest has none.
+type remotePartition struct {
 	*cold.RemoteManifest
-	topic entry
+	topic metadata
 }
 
-// findArchives returns a topic's partitions under a prefix of one partition's store, oldest first.
-func (d *Dir) findArchives(ctx context.Context, name string, n int, prefix string) (found []archived, err error) {
+// findRemotePartitions returns the partitions of the named topic that lie under prefix
+// in the store of partition n. They are sorted by the age of their topic metadata,
+// oldest first: by partition count, which only grows, and then by time.
+func (d *Dir) findRemotePartitions(ctx context.Context, name string, n int, prefix string) (found []remotePartition, err error) {
 	store := d.opts.forPartition(name, n).Tier
 	if store == nil {
 		return nil, errors.New("there is no store to restore from; set Options.Defaults.Tier (--tier)")
@@ -127,26 +136,28 @@ func (d *Dir) findArchives(ctx context.Context, name string, n int, prefix strin
 		return ok && topic == name
 	})
 	for _, a := range all {
-		var e entry
+		var md metadata
 		if len(a.TopicMetadata) > 0 {
 			var err error
-			if e, err = decodeEntry("the archive of "+a.Prefix.String(), a.TopicMetadata); err != nil {
+			md, err = decodeMetadata("the remote manifest of "+a.Prefix.String(), a.TopicMetadata)
+			if err != nil {
 				return nil, err
-			} else if e.Partitions == 0 {
-				return nil, fmt.Errorf("%w in the archive of %v: it does not describe a topic", partition.ErrCorrupt, a.Prefix)
+			} else if md.Partitions == 0 {
+				return nil, fmt.Errorf("%w in the remote manifest of %v: it does not describe a topic", partition.ErrCorrupt, a.Prefix)
 			}
 		}
-		found = append(found, archived{a, e})
+		found = append(found, remotePartition{a, md})
 	}
-	slices.SortFunc(found, func(a, b archived) int {
+	slices.SortFunc(found, func(a, b remotePartition) int {
 		return cmp.Or(cmp.Compare(a.topic.Partitions, b.topic.Partitions), cmp.Compare(a.Time, b.Time))
 	})
 	return found, err
 }
 
-// chooseTopic returns the latest entry of the one topic that has an ID, or any ID.
-func chooseTopic(name, id string, found []archived) (entry, error) {
-	latest := map[string]archived{}
+// chooseTopic returns the latest metadata of the topic with the given ID. If id is
+// empty, found must hold exactly one topic.
+func chooseTopic(name, id string, found []remotePartition) (metadata, error) {
+	latest := map[string]remotePartition{}
 	for _, a := range found {
 		if a.topic.ID != "" && (id == "" || id == a.topic.ID) {
 			latest[a.topic.ID] = a
@@ -161,41 +172,46 @@ func chooseTopic(name, id string, found []archived) (entry, error) {
 		fmt.Fprintf(&choices, "\n  %s/%s has %d partitions as of %s", name, id, a.topic.Partitions, time.UnixMilli(a.Time).UTC().Format(time.RFC3339))
 	}
 	if len(latest) == 0 {
-		return entry{}, fmt.Errorf("%w in the store", ErrNotFound)
+		return metadata{}, fmt.Errorf("%w in the store", ErrNotFound)
 	}
-	return entry{}, fmt.Errorf("the store has %d topics of that name; give one of these:%s", len(latest), &choices)
+	return metadata{}, fmt.Errorf("the store has %d topics of that name; give one of these:%s", len(latest), &choices)
 }
 
-// tracePartition is choosePartition among own, but where a copy's partition has
-// published nothing, it goes on to the topic that was copied, which it finds in all.
-func tracePartition(e entry, n int, own, all []archived) (*cold.RemoteManifest, error) {
-	for range all { // so a cycle ends
-		if a, err := choosePartition(e.ID, own); a != nil || err != nil || n >= e.Copied {
+// tracePartition returns the remote manifest from which to restore partition n of the
+// topic md, or nil if the partition is to be empty. own holds the candidates for that
+// partition. If the topic is a copy and the partition has published nothing,
+// tracePartition follows md.Source to the original topic, whose metadata it finds in
+// all.
+func tracePartition(md metadata, n int, own, all []remotePartition) (*cold.RemoteManifest, error) {
+	for range all { // bounded, in case the sources form a cycle
+		if a, err := choosePartition(md.ID, own); a != nil || err != nil || n >= md.Copied {
 			return a, err
 		}
-		i := slices.IndexFunc(all, func(a archived) bool { return a.topic.ID != "" && a.topic.ID == e.Source })
+		i := slices.IndexFunc(all, func(a remotePartition) bool { return a.topic.ID != "" && a.topic.ID == md.Source })
 		if i < 0 {
 			break
 		}
-		e = all[i].topic
+		md = all[i].topic
 	}
 	return nil, fmt.Errorf("partition %d is a copy that never reached the store, and the topic that it was copied from is not there; restore the other partitions one by one", n)
 }
 
-// choosePartition returns the latest archive of a topic's partition, or nil. One that
-// has published only while opened by itself does not say whose it is.
-func choosePartition(id string, found []archived) (*cold.RemoteManifest, error) {
+// choosePartition returns the latest remote manifest in found that belongs to the topic
+// with the given ID, or nil. A partition that has published only while opened outside a
+// Dir has no topic metadata in its manifest. Such a manifest is accepted only if it is
+// the sole candidate.
+func choosePartition(id string, found []remotePartition) (*cold.RemoteManifest, error) {
 	for _, a := range slices.Backward(found) {
 		if a.topic.ID == id {
 			return a.RemoteManifest, nil
 		}
 	}
-	switch unclaimed := slices.DeleteFunc(slices.Clone(found), func(a archived) bool { return a.topic.ID != "" }); {
-	case len(unclaimed) == 0:
+	switch unidentified := slices.DeleteFunc(slices.Clone(found), func(a remotePartition) bool { return a.topic.ID != "" }); {
+	case len(unidentified) == 0:
 		return nil, nil
 	case len(found) == 1:
 		return found[0].RemoteManifest, nil
 	default:
-		return nil, fmt.Errorf("the store does not say whether %v is of this topic; restore the partitions one by one", unclaimed[0].Prefix)
+		return nil, fmt.Errorf("the store does not say whether %v belongs to this topic; restore the partitions one by one", unidentified[0].Prefix)
 	}
 }

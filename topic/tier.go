@@ -9,20 +9,24 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// partitionOptions has each partition put the topic's entry in its archives, so
-// that the store knows the topic however its passes are run.
+// partitionOptions returns the options with which to open partition n. They make the
+// partition include the topic metadata in each remote manifest that it publishes. So
+// Restore finds the metadata even if Retain was called on the partition and not on the
+// Dir.
 func (t *Topic) partitionOptions(n int, owned bool) partition.Options {
 	opts := t.dir.opts.forPartition(t.name, n)
-	if opts.Tier != nil && opts.Guest && owned && !opts.ReadOnly {
-		// A guest must not move records to a store that their owner has never had.
+	guestWriter := opts.Guest && !opts.ReadOnly
+	if opts.Tier != nil && guestWriter && owned {
+		// If the owner has never tiered this partition, a guest must not start to: the
+		// owner could not read the segments that the guest evicts.
 		if tiered, _ := vfs.Exists(filepath.Join(t.dir.catalog.partitionPath(t.name, n), cold.ManifestName)); !tiered {
 			opts.Tier = nil
 		}
 	}
 	if opts.Tier != nil {
 		opts.Tier = cold.TopicStore{Store: opts.Tier, TopicMetadata: func() json.RawMessage {
-			note, _ := json.Marshal(&t.state.Load().entry) // cannot fail
-			return note
+			encoded, _ := json.Marshal(&t.state.Load().metadata) // cannot fail
+			return encoded
 		}}
 	}
 	return opts

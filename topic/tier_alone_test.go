@@ -17,7 +17,7 @@ import (
 
 func TestRestoreAfterPartitionsWereOpenedAlone(t *testing.T) {
 	for name, publish := range map[string]func(*partition.Partition) error{
-		"a pass":       func(p *partition.Partition) error { _, err := p.Retain(t.Context()); return err },
+		"Retain":       func(p *partition.Partition) error { _, err := p.Retain(t.Context()); return err },
 		"DeleteBefore": func(p *partition.Partition) error { return p.DeleteBefore(p.StartOffset() + 1) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -37,15 +37,15 @@ func TestRestoreAfterPartitionsWereOpenedAlone(t *testing.T) {
 	}
 }
 
-func TestPartitionAloneReplacesADamagedArchive(t *testing.T) {
+func TestPartitionAloneReplacesADamagedRemoteManifest(t *testing.T) {
 	store, disk := sim.New().Use(t), sim.New().Use(t)
 	opts := tiered(t, store)
 	d := open(t, disk, opts)
-	home := coldTopic(t, d, "orders").Partitions()[0].ArchiveName()
+	prefix := coldTopic(t, d, "orders").Partitions()[0].ArchiveName()
 	require.NoError(t, d.Close())
-	archive := store.Path("cold", home, "00000000000000000001.manifest")
-	require.True(t, must(vfs.Exists(archive))(t))
-	writeFile(t, archive, "noise")
+	manifest := store.Path("cold", prefix, "00000000000000000001.manifest")
+	require.True(t, must(vfs.Exists(manifest))(t))
+	writeFile(t, manifest, "noise")
 
 	p := must(partition.Open(disk.Path("data", "orders-0"), opts.Defaults))(t)
 	must(p.Retain(t.Context()))(t)
@@ -53,13 +53,13 @@ func TestPartitionAloneReplacesADamagedArchive(t *testing.T) {
 	require.Equal(t, []int64{2, 2}, ends(must(open(t, sim.New().Use(t), opts).Restore(t.Context(), "orders"))(t)))
 }
 
-// babbling answers its first gets with these texts.
-type babbling struct {
+// garbledStore answers its first Get calls with these texts, in place of the object.
+type garbledStore struct {
 	tier.Store
 	answers []string
 }
 
-func (s *babbling) Get(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
+func (s *garbledStore) Get(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
 	if len(s.answers) == 0 {
 		return s.Store.Get(ctx, name, offset, length)
 	}
@@ -68,7 +68,7 @@ func (s *babbling) Get(ctx context.Context, name string, offset, length int64) (
 	return io.NopCloser(strings.NewReader(answer)), nil
 }
 
-func TestBadDownloadsOfAnArchiveDoNotCostItsNote(t *testing.T) {
+func TestBadDownloadsOfARemoteManifestKeepTheTopicMetadata(t *testing.T) {
 	for name, test := range map[string]struct {
 		answers []string
 		want    error
@@ -83,7 +83,7 @@ func TestBadDownloadsOfAnArchiveDoNotCostItsNote(t *testing.T) {
 			require.NoError(t, d.Close())
 			for _, dir := range []string{"orders-0", "orders-1"} {
 				alone := opts.Defaults
-				alone.Tier = &babbling{alone.Tier, test.answers}
+				alone.Tier = &garbledStore{alone.Tier, test.answers}
 				p := must(partition.Open(disk.Path("data", dir), alone))(t)
 				_, err := p.Retain(t.Context())
 				require.ErrorIs(t, err, test.want)

@@ -19,7 +19,8 @@ import (
 	"github.com/seglog/seglog/topic"
 )
 
-// tiered has a store in a directory of disk, and gives each record a segment.
+// tiered returns options with a store in a directory of disk, and one record to a
+// segment.
 func tiered(t *testing.T, disk *sim.Disk) topic.Options {
 	return topic.Options{Defaults: partition.Options{
 		Tier: must(tier.Dir(disk.Path("cold")))(t), SegmentBytes: 14, Properties: map[string]string{"local.retention.bytes": "0"},
@@ -46,7 +47,7 @@ func objects(t *testing.T, store tier.Store, prefix string) (names []string) {
 func TestRestore(t *testing.T) {
 	opts := tiered(t, sim.New().Use(t))
 	d := open(t, sim.New().Use(t), opts)
-	coldTopic(t, d, "orders-1") // whose labels start as those of orders do
+	coldTopic(t, d, "orders-1") // its object names also start with "orders-"
 	tp := coldTopic(t, d, "orders")
 	must(tp.Grow(3, topic.GrowOptions{}))(t)
 	require.NoError(t, tp.Partitions()[0].CommitCursor("billing", 1))
@@ -64,7 +65,7 @@ func TestRestore(t *testing.T) {
 	_, err = again.Restore(t.Context(), "order")
 	require.ErrorIs(t, err, topic.ErrNotFound)
 
-	// Once the copy has made a pass, the store has two topics of the name.
+	// Once the copy has run retention, the store has two topics of the name.
 	before := objects(t, opts.Defaults.Tier, "")
 	fill(t, restored, 2)
 	must(again.Retain(t.Context()))(t)
@@ -182,11 +183,11 @@ func TestLocalLimitIsCheckedBeforeItIsStored(t *testing.T) {
 	require.Equal(t, "345600000 override", setting(t, tp, "retention.ms"))
 }
 
-func TestDeleteWithAnotherStoreStaysOwed(t *testing.T) {
+func TestDeleteWithTheWrongStoreLeavesThePurgePending(t *testing.T) {
 	opts, disk := tiered(t, sim.New().Use(t)), sim.New().Use(t)
 	d := open(t, disk, opts)
 	must(coldTopic(t, d, "orders").Grow(3, topic.GrowOptions{}))(t)
-	must(d.Retain(t.Context()))(t) // the new partition has only an archive
+	must(d.Retain(t.Context()))(t) // the new partition has only a remote manifest
 	require.NoError(t, d.Close())
 
 	d = open(t, disk, tiered(t, sim.New().Use(t)))
@@ -196,20 +197,20 @@ func TestDeleteWithAnotherStoreStaysOwed(t *testing.T) {
 	require.NoError(t, open(t, disk, opts).Purge(t.Context()))
 	require.Empty(t, objects(t, opts.Defaults.Tier, ""))
 
-	// A copy that has put nothing in the store owes nothing.
+	// A copy that has put nothing in the store has nothing to purge.
 	coldTopic(t, open(t, sim.New().Use(t), opts), "orders")
 	d = open(t, sim.New().Use(t), opts)
 	must(d.Restore(t.Context(), "orders"))(t)
 	require.NoError(t, d.Delete("orders"))
 }
 
-func TestRestoreRefusesWhatIsOwedAPurge(t *testing.T) {
+func TestRestoreRefusesATopicWithAPendingPurge(t *testing.T) {
 	opts, disk := tiered(t, sim.New().Use(t)), sim.New().Use(t)
-	d, heir := open(t, disk, opts), open(t, sim.New().Use(t), opts)
+	d, copyDir := open(t, disk, opts), open(t, sim.New().Use(t), opts)
 	coldTopic(t, d, "orders")
 	require.NoError(t, d.Close())
-	must(heir.Restore(t.Context(), "orders"))(t)
-	must(heir.Retain(t.Context()))(t)
+	must(copyDir.Restore(t.Context(), "orders"))(t)
+	must(copyDir.Retain(t.Context()))(t)
 	d = open(t, disk, topic.Options{})
 	require.ErrorIs(t, d.Delete("orders"), partition.ErrUnavailable)
 	require.NoError(t, d.Close())
@@ -245,21 +246,21 @@ func TestRestoreOfACopyFallsBackOnItsSource(t *testing.T) {
 	}
 }
 
-// hung is a store whose listings never answer.
-type hung struct{ tier.Store }
+// hungStore is a store whose listings never answer.
+type hungStore struct{ tier.Store }
 
-func (hung) List(ctx context.Context, _ string) iter.Seq2[tier.Object, error] {
+func (hungStore) List(ctx context.Context, _ string) iter.Seq2[tier.Object, error] {
 	return func(yield func(tier.Object, error) bool) {
 		<-ctx.Done()
 		yield(tier.Object{}, ctx.Err())
 	}
 }
 
-func TestHungStoreHoldsUpAPassOnlyOnce(t *testing.T) {
+func TestHungStoreDelaysARetentionRunOnlyOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := sim.New().Use(t)
 		opts := tiered(t, disk)
-		opts.Defaults.Tier = hung{opts.Defaults.Tier}
+		opts.Defaults.Tier = hungStore{opts.Defaults.Tier}
 		d := open(t, disk, opts)
 		for _, name := range []string{"a", "b", "c", "d", "e"} {
 			fill(t, must(d.Create(name, topic.Config{Partitions: 4, Overrides: map[string]string{"retention.bytes": "0"}}))(t), 2)

@@ -14,7 +14,7 @@ import (
 )
 
 type (
-	// Record is one entry of a partition: Offset, Time, Key, Value and Headers.
+	// Record is one record of a partition: Offset, Time, Key, Value and Headers.
 	Record = partition.Record
 	// Header is a Key and a Value attached to a record.
 	Header = partition.Header
@@ -22,30 +22,30 @@ type (
 
 // Topic is a named stream of records, in partitions.
 type Topic struct {
-	dir  *Dir
-	name string
-	life context.Context // ends when the topic is closed or deleted
-	end  context.CancelFunc
+	dir    *Dir
+	name   string
+	ctx    context.Context // cancelled when the topic is closed or deleted
+	cancel context.CancelFunc
 
-	// Appends need only these, and take no lock of the topic's.
-	state atomic.Pointer[state]
-	turn  atomic.Uint64 // picks the partition for the next keyless batch
+	// An append reads these without taking mu.
+	state       atomic.Pointer[state]
+	nextKeyless atomic.Uint64 // modulo the partition count, where the next records without keys go
 
 	mu     sync.Mutex // held to change the state or a group
 	closed bool
 	groups map[string]*Group
 }
 
-// state is a topic as it stands. It never changes.
+// state is an immutable snapshot of a topic. A change stores a new one.
 type state struct {
-	entry      entry
+	metadata   metadata
 	partitions []*partition.Partition
-	place      func(key []byte, n int) int // nil if only the owner's code has it
+	place      func(key []byte, n int) int // nil until Ensure supplies a custom partitioner, or an adopted topic gets one
 }
 
 func newTopic(d *Dir, name string) *Topic {
 	t := &Topic{dir: d, name: name, groups: map[string]*Group{}}
-	t.life, t.end = context.WithCancel(d.life)
+	t.ctx, t.cancel = context.WithCancel(d.ctx)
 	t.state.Store(&state{})
 	return t
 }
@@ -53,12 +53,12 @@ func newTopic(d *Dir, name string) *Topic {
 // Name is the topic's name.
 func (t *Topic) Name() string { return t.name }
 
-// Partitions returns the partitions as they are now, by number. Read them as you
-// like, but leave closing them to the Dir, and append with AppendTo, which lets Grow
-// know of the keys.
+// Partitions returns the current partitions, indexed by number. Read from them freely,
+// but do not close them: the Dir does that. Append through Append or AppendTo, because
+// Grow does not learn of keys that are appended to a partition directly.
 func (t *Topic) Partitions() []*partition.Partition { return slices.Clone(t.state.Load().partitions) }
 
-// Partition returns the partition with a number, or ErrNotFound.
+// Partition returns partition n, or ErrNotFound.
 func (t *Topic) Partition(n int) (*partition.Partition, error) {
 	all := t.state.Load().partitions
 	if n < 0 || n >= len(all) {
@@ -67,25 +67,27 @@ func (t *Topic) Partition(n int) (*partition.Partition, error) {
 	return all[n], nil
 }
 
-// Description is a topic in facts and numbers.
+// Description is a topic's metadata and the statistics of its partitions.
 type Description struct {
 	Name, Partitioner string
-	// Keyed means that it has taken keyed records or, being adopted or a copy, may have.
+	// Keyed means that the topic may hold keyed records: Append or AppendTo has been given
+	// one, or the topic was adopted, restored or made by Backup.
 	Keyed bool
-	// Owned means that a Dir that is no guest has opened it. Until then, nobody may
-	// have chosen the defaults that it shows.
+	// Owned means that a Dir without the Guest or ReadOnly option has opened the topic.
+	// Until then, the settings that it shows may be built-in defaults that no program
+	// chose.
 	Owned      bool
 	Overrides  map[string]string
 	Partitions []partition.Stats
 }
 
-// Describe returns the topic as it stands. A partition's Settings gives the value
-// and the source of every setting.
+// Describe returns the topic's current Description. For the value and the source of
+// every setting, call Settings on a partition.
 func (t *Topic) Describe() Description {
 	s := t.state.Load()
 	d := Description{
-		Name: t.name, Partitioner: cmp.Or(s.entry.Partitioner, murmur2Name),
-		Keyed: s.entry.Keyed, Owned: s.entry.Owned, Overrides: maps.Clone(s.entry.Overrides),
+		Name: t.name, Partitioner: cmp.Or(s.metadata.Partitioner, murmur2Name),
+		Keyed: s.metadata.Keyed, Owned: s.metadata.Owned, Overrides: maps.Clone(s.metadata.Overrides),
 	}
 	for _, p := range s.partitions {
 		d.Partitions = append(d.Partitions, p.Stats())
@@ -93,7 +95,8 @@ func (t *Topic) Describe() Description {
 	return d
 }
 
-// refresh brings the topic up to its entry: on first use, that opens it.
+// refresh rereads the topic's metadata, opens the partitions that are not open yet, and
+// applies changed overrides. The first call opens the topic.
 func (t *Topic) refresh() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -104,33 +107,37 @@ func (t *Topic) refreshLocked() error {
 	if t.closed {
 		return nil
 	}
-	old, c, writer := t.state.Load(), t.dir.catalog, !t.dir.opts.Defaults.ReadOnly
-	e, err := c.read(t.name)
-	if err == nil && writer && e.stored && !e.durable {
-		e, err = c.sweep(t.name)
+	c := t.dir.catalog
+	old := t.state.Load()
+	writer := !t.dir.opts.Defaults.ReadOnly
+	md, err := c.read(t.name)
+	if err == nil && writer && md.needsSync() {
+		md, err = c.reconcile(t.name)
 	}
 	switch opened := len(old.partitions); {
 	case err != nil:
 		return err
-	case opened == 0 && e.Partitions == 0:
+	case opened == 0 && md.Partitions == 0:
 		return c.errNoTopic()
-	case opened > 0 && (!e.continues(&old.entry) || e.Partitions < opened):
+	case opened > 0 && (!md.isSameTopic(&old.metadata) || md.Partitions < opened):
 		if writer {
-			return fmt.Errorf("%w: %s was removed or replaced", partition.ErrCorrupt, c.join(t.name+entrySuffix))
+			return fmt.Errorf("%w: %s was removed or replaced", partition.ErrCorrupt, c.join(t.name+metadataSuffix))
 		}
 		return t.closeLocked() // the writer deleted it
 	}
 
-	s := &state{entry: e, place: old.place}
-	if place := builtIn(e.Partitioner); place != nil {
+	s := &state{metadata: md, place: old.place}
+	if place := builtIn(md.Partitioner); place != nil {
 		s.place = place
 	}
-	if s.partitions, err = t.openMore(old.partitions, &e); err != nil {
+	s.partitions, err = t.openPartitions(old.partitions, &md)
+	if err != nil {
 		return err
 	}
 	added := s.partitions[len(old.partitions):]
-	if owned := e.Owned || !t.dir.opts.Defaults.Guest; writer && (!e.stored || owned != e.Owned) {
-		s.entry, err = c.edit(t.name, func(e *entry) error { e.Owned = owned; return nil })
+	owned := md.Owned || !t.dir.opts.Defaults.Guest
+	if writer && (!md.stored || owned != md.Owned) {
+		s.metadata, err = c.edit(t.name, func(md *metadata) error { md.Owned = owned; return nil })
 	}
 	if writer && err == nil {
 		err = s.applyOverrides(old)
@@ -140,7 +147,7 @@ func (t *Topic) refreshLocked() error {
 	}
 	t.state.Store(s)
 	if len(added) > 0 {
-		t.turn.Store(s.emptiest())
+		t.nextKeyless.Store(s.shortestPartition())
 		for _, g := range t.groups {
 			g.rebalanceLocked()
 		}
@@ -148,11 +155,13 @@ func (t *Topic) refreshLocked() error {
 	return nil
 }
 
-// openMore returns the partitions of an entry, of which the first are those given.
-func (t *Topic) openMore(have []*partition.Partition, e *entry) ([]*partition.Partition, error) {
-	all := make([]*partition.Partition, e.Partitions)
-	err := inParallel(copy(all, have), len(all), func(i int) (err error) {
-		all[i], err = partition.Open(t.dir.catalog.partitionPath(t.name, i), t.partitionOptions(i, e.Owned))
+// openPartitions returns all the partitions that md lists. It reuses have, the ones
+// that are already open, and opens the rest.
+func (t *Topic) openPartitions(have []*partition.Partition, md *metadata) ([]*partition.Partition, error) {
+	all := make([]*partition.Partition, md.Partitions)
+	copy(all, have)
+	err := inParallel(len(have), len(all), func(i int) (err error) {
+		all[i], err = partition.Open(t.dir.catalog.partitionPath(t.name, i), t.partitionOptions(i, md.Owned))
 		return err
 	})
 	if err != nil {
@@ -161,8 +170,8 @@ func (t *Topic) openMore(have []*partition.Partition, e *entry) ([]*partition.Pa
 	return all, nil
 }
 
-// editLocked changes the entry, and then the topic.
-func (t *Topic) editLocked(change func(*entry) error) error {
+// editLocked changes the stored metadata, and then applies it to the open topic.
+func (t *Topic) editLocked(change func(*metadata) error) error {
 	if err := t.writableLocked(); err != nil {
 		return err
 	}
@@ -179,22 +188,24 @@ func (t *Topic) writableLocked() error {
 	return t.dir.writable()
 }
 
-// match refuses a config that is not the topic's, and takes its partitioner.
+// match returns ErrMismatch if config contradicts the stored metadata. Otherwise it
+// installs config's partitioner, and stores its name if the topic has none yet.
 func (t *Topic) match(config Config) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e, want := t.state.Load().entry, config.Partitioner
+	md := t.state.Load().metadata
+	want := config.Partitioner
 	switch err := want.check(); {
 	case err != nil:
 		return err
-	case config.Partitions != 0 && config.Partitions != e.Partitions:
-		return fmt.Errorf("%d partitions is %w: it has %d; ask for those, or use Grow", config.Partitions, ErrMismatch, e.Partitions)
+	case config.Partitions != 0 && config.Partitions != md.Partitions:
+		return fmt.Errorf("%d partitions is %w: it has %d; ask for those, or use Grow", config.Partitions, ErrMismatch, md.Partitions)
 	case want.Name == "":
 		return nil
-	case e.Partitioner != "" && want.Name != e.Partitioner:
-		return fmt.Errorf("the partitioner %q is %w: its keys are placed by %q", want.Name, ErrMismatch, e.Partitioner)
-	case e.Partitioner == "" && !t.dir.opts.Defaults.ReadOnly:
-		if err := t.editLocked(func(e *entry) error { e.Partitioner = want.Name; return nil }); err != nil {
+	case md.Partitioner != "" && want.Name != md.Partitioner:
+		return fmt.Errorf("the partitioner %q is %w: its keys are placed by %q", want.Name, ErrMismatch, md.Partitioner)
+	case md.Partitioner == "" && !t.dir.opts.Defaults.ReadOnly:
+		if err := t.editLocked(func(md *metadata) error { md.Partitioner = want.Name; return nil }); err != nil {
 			return err
 		}
 	}
@@ -217,11 +228,11 @@ func (t *Topic) closeLocked() error {
 		return nil
 	}
 	t.closed = true
-	t.dir.forget(t)
-	t.end()
+	t.dir.open.remove(t)
+	t.cancel()
 	for _, g := range t.groups {
 		for _, m := range g.members {
-			m.feeding.Wait()
+			m.fetchers.Wait()
 		}
 	}
 	return closeAll(t.state.Load().partitions)
@@ -233,7 +244,7 @@ func closeAll(partitions []*partition.Partition) error {
 		if p := partitions[n]; p != nil {
 			errs[n] = p.Close()
 		}
-		return nil // so that it goes on
+		return nil // an error would leave the other partitions open
 	})
 	return errors.Join(errs...)
 }

@@ -1,0 +1,116 @@
+package topic
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/seglog/seglog/partition"
+)
+
+// assignment is one member's ownership of one partition, until the partition is
+// reassigned. Its fetch goroutine reads a batch, sends it to Member.Poll, and reads no
+// more until that batch is released.
+//
+// The successive assignments of a partition share one ownership token. Only the
+// assignment that holds the token reads or lets a batch be committed, so a new owner
+// cannot start while the previous owner can still commit.
+type assignment struct {
+	owner  *Member
+	number int
+	p      *partition.Partition
+	token  chan struct{}   // of capacity 1: a send acquires the token, and a receive releases it
+	ctx    context.Context // cancelled when the partition is reassigned, or with owner.ctx
+	cancel context.CancelFunc
+	reader *partition.Reader // nil if the next read starts at the committed offset
+}
+
+// startAssignment assigns partition n to m, and cancels its previous assignment old,
+// which may be nil. The caller holds Topic.mu.
+func startAssignment(m *Member, n int, p *partition.Partition, old *assignment) *assignment {
+	a := &assignment{owner: m, number: n, p: p, token: make(chan struct{}, 1)}
+	if old != nil {
+		a.token = old.token
+		old.cancel()
+	}
+	a.ctx, a.cancel = context.WithCancel(m.ctx)
+	m.fetchers.Go(a.fetchLoop)
+	return a
+}
+
+func (a *assignment) fetchLoop() {
+	select {
+	case a.token <- struct{}{}:
+		defer func() { <-a.token }()
+	case <-a.ctx.Done():
+		return
+	}
+	for {
+		b := &Batch{Partition: a.number, group: a.owner.group.name, released: make(chan struct{})}
+		b.err = a.read(b)
+		if a.ctx.Err() != nil {
+			return
+		}
+		b.reader = a.reader
+		select {
+		case a.owner.batches <- b:
+		case <-a.ctx.Done():
+			return
+		}
+		if b.err == nil {
+			a.waitForRelease(b)
+			b.revoke()
+		}
+	}
+}
+
+// waitForRelease returns when the member polls again or leaves, or HandOverTimeout
+// after the partition is reassigned.
+func (a *assignment) waitForRelease(b *Batch) {
+	select {
+	case <-b.released:
+		return
+	case <-a.ctx.Done():
+	}
+	select {
+	case <-b.released:
+	case <-a.owner.ctx.Done():
+	case <-time.After(a.owner.opts.HandOverTimeout):
+	}
+}
+
+// read sets b.Records to the next records. If retention has deleted those, it applies
+// AutoOffsetReset and sets b.Missed instead.
+func (a *assignment) read(b *Batch) (err error) {
+	if a.reader == nil {
+		offset, err := a.p.Cursor(b.group)
+		if err != nil {
+			return err
+		}
+		if err := a.seek(offset); err != nil {
+			return err
+		}
+	}
+	b.Records, err = a.reader.Read(a.ctx)
+	if errors.Is(err, partition.ErrTruncated) {
+		a.reader = nil // restart at the committed offset, which the truncation lowers if need be
+	}
+	if gone, ok := errors.AsType[*partition.RangeError](err); ok && gone.Offset < gone.StartOffset {
+		switch a.owner.opts.AutoOffsetReset {
+		case partition.ResetEarliest:
+			b.Missed = partition.Range{From: gone.Offset, To: gone.StartOffset}
+		case partition.ResetLatest:
+			b.Missed = partition.Range{From: gone.Offset, To: gone.EndOffset}
+		default:
+			return err
+		}
+		return a.seek(b.Missed.To)
+	}
+	return err
+}
+
+func (a *assignment) seek(offset int64) (err error) {
+	opts := &a.owner.opts
+	a.reader, err = a.p.NewReader(offset, partition.ReaderOptions{Follow: true, MaxRecords: opts.MaxRecords, MaxBytes: opts.MaxBytes})
+	return err
+}
