@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/testkit/sweep"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/topic"
 )
@@ -58,8 +59,8 @@ func (c change) start(t *testing.T) (*sim.Disk, *topic.Dir) {
 	return disk, d
 }
 
-// inspect recovers a disk, checks that it has no directory but those of its topics,
-// and sums up the topic.
+// inspect recovers a disk, checks that every directory on it belongs to a topic, and
+// returns the topic's end offsets, retention.ms and committed offsets as text.
 func (c change) inspect(t *testing.T, disk *sim.Disk) string {
 	defer disk.Mount()()
 	d := must(topic.Open(disk.Path("data"), topic.Options{}))(t)
@@ -84,18 +85,33 @@ func (c change) inspect(t *testing.T, disk *sim.Disk) string {
 	return fmt.Sprint(ends(tp), " ", setting(t, tp, "retention.ms"), " ", cursors)
 }
 
+// stride is the distance between the cases that a test checks. A full sweep checks all.
+func stride() int { return sweep.Size(4, 1) }
+
+// sampled returns the images whose index is a multiple of stride, and the last.
+func sampled(images []*sim.Disk) (some []*sim.Disk) {
+	for i, image := range images {
+		if i%stride() == 0 || i == len(images)-1 {
+			some = append(some, image)
+		}
+	}
+	return some
+}
+
 func TestACrashLeavesAllOfAChangeOrNone(t *testing.T) {
+	t.Parallel()
 	for _, c := range changes {
 		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
 			disk, d := c.start(t)
 			var mu sync.Mutex
 			var crashed, killed []*sim.Disk
-			chance := rand.New(rand.NewPCG(1, 2))
+			rng := rand.New(rand.NewPCG(1, 2))
 			disk.SetHook(func(op sim.Op) error {
 				mu.Lock()
 				defer mu.Unlock()
 				if op.Changes() {
-					crashed = append(crashed, disk.Crash(nil), disk.Crash(chance), disk.Crash(chance))
+					crashed = append(crashed, disk.Crash(nil), disk.Crash(rng), disk.Crash(rng))
 					killed = append(killed, disk.Kill())
 				}
 				return nil
@@ -109,10 +125,10 @@ func TestACrashLeavesAllOfAChangeOrNone(t *testing.T) {
 			require.Equal(t, c.after, c.inspect(t, returned), "it must be durable when it returns")
 
 			seen := map[string]bool{}
-			for _, image := range crashed {
+			for _, image := range sampled(crashed) {
 				seen[c.inspect(t, image)] = true
 			}
-			for _, image := range killed {
+			for _, image := range sampled(killed) {
 				found := c.inspect(t, image)
 				require.Equal(t, found, c.inspect(t, image.Crash(nil)), "what a writer has seen must not be undone")
 				seen[found] = true
@@ -123,9 +139,11 @@ func TestACrashLeavesAllOfAChangeOrNone(t *testing.T) {
 }
 
 func TestAFailureLeavesAllOfAChangeOrNone(t *testing.T) {
+	t.Parallel()
 	for _, c := range changes {
 		t.Run(c.name, func(t *testing.T) {
-			for nth, reached := int64(1), true; reached; nth++ {
+			t.Parallel()
+			for nth, reached := int64(1), true; reached; nth += int64(stride()) {
 				disk, d := c.start(t)
 				var ops atomic.Int64
 				disk.SetHook(func(op sim.Op) error {
