@@ -14,7 +14,7 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// BenchmarkAppend measures appends that survive a kill, rolls included, beside
+// BenchmarkAppend measures appends that survive a kill, rolls included. The baseline is
 // one write call for each batch.
 func BenchmarkAppend(b *testing.B) {
 	pwrite := unsynced
@@ -26,11 +26,11 @@ func BenchmarkAppend(b *testing.B) {
 	}
 }
 
-// sink starts a log in dir.
+// sink creates a log in dir, and returns the functions that append to it and close it.
 type sink func(dir string) (appendBatch, closeLog func() error)
 
 func fileSink(b *testing.B, n int) sink {
-	data := noise(batchSize + (n-1)*(batchSize-61))
+	data := randomBytes(batchSize + (n-1)*(batchSize-61))
 	return func(dir string) (func() error, func() error) {
 		f, err := os.Create(filepath.Join(dir, "floor"))
 		require.NoError(b, err)
@@ -48,8 +48,8 @@ func partitionSink(b *testing.B, n int, opts partition.Options) sink {
 }
 
 // bursts times appends of n records into logs of four segments, each deleted
-// before the next starts. The first is not timed: a virtual machine can take
-// longer to find a page it has not used lately than any log takes to fill it.
+// before the next starts. The first log is an untimed warm-up: in a virtual machine,
+// faulting in a page that was not used recently can take longer than filling it.
 func bursts(b *testing.B, n int, start sink) {
 	dir := filepath.Join(b.TempDir(), "burst")
 	burst := func(batches int, timed bool) {
@@ -73,11 +73,11 @@ func bursts(b *testing.B, n int, start sink) {
 	reportRate(b, b.N*n)
 }
 
-// BenchmarkAppendSynced measures appends that survive power loss, beside a write
-// and an fsync for each.
+// BenchmarkAppendSynced measures appends that survive power loss. The baseline is a
+// write and an fsync for each.
 func BenchmarkAppendSynced(b *testing.B) {
 	b.Run("floor-write-fsync", func(b *testing.B) {
-		f, data := rawFile(b), noise(batchSize)
+		f, data := rawFile(b), randomBytes(batchSize)
 		for b.Loop() {
 			_, err := f.Write(data)
 			check(b, err)

@@ -1,5 +1,5 @@
-// Package bench measures seglog through its public API, beside the floors that a
-// bare file sets in the same run:
+// Package bench measures seglog through its public API, and in the same run a baseline
+// that does the same I/O on a bare file. The baselines have "floor" in their names.
 //
 //	go test -run '^$' -bench . ./bench
 //

@@ -14,20 +14,20 @@ import (
 
 const (
 	valueSize    = 512
-	batchSize    = 582 // of one such value
+	batchSize    = 582 // bytes in a batch that holds one value of valueSize
 	segmentBytes = 64 << 20
 )
 
 var unsynced = partition.Options{SegmentBytes: segmentBytes, SyncInterval: time.Second}
 
-func noise(n int) []byte {
+func randomBytes(n int) []byte {
 	data := make([]byte, n)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	return data
 }
 
 func records(n int) []partition.Record {
-	list, data := make([]partition.Record, n), noise(n*valueSize)
+	list, data := make([]partition.Record, n), randomBytes(n*valueSize)
 	for i := range list {
 		list[i].Value = data[i*valueSize:][:valueSize]
 	}
@@ -42,7 +42,7 @@ func open(b *testing.B, dir string, opts partition.Options) *partition.Partition
 	return p
 }
 
-// fill appends count records, so many to a batch, and syncs them.
+// fill appends count records, perBatch to a batch, and syncs them.
 func fill(b *testing.B, p *partition.Partition, count, perBatch int) {
 	b.Helper()
 	batch := records(perBatch)
@@ -61,7 +61,7 @@ func rawFile(b *testing.B) *os.File {
 	return f
 }
 
-// check is require.NoError at a cost that a timed loop can bear.
+// check is like require.NoError, but cheap enough for a timed loop.
 func check(b *testing.B, err error) {
 	if err != nil {
 		b.Fatal(err)

@@ -20,13 +20,13 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func storedFile(b *testing.B) *os.File {
 	b.Helper()
 	f := rawFile(b)
-	_, err := f.Write(noise(stored * batchSize))
+	_, err := f.Write(randomBytes(stored * batchSize))
 	require.NoError(b, errors.Join(err, f.Sync()))
 	return f
 }
 
-// BenchmarkReplay reads the whole log in each iteration, beside reading as many
-// bytes from a file and taking their CRC.
+// BenchmarkReplay reads the whole log in each iteration. The baseline reads as many
+// bytes from a file and computes their CRC.
 func BenchmarkReplay(b *testing.B) {
 	b.Run("floor-read-crc", func(b *testing.B) {
 		f, buf := storedFile(b), make([]byte, 256<<10)

@@ -40,7 +40,8 @@ func BenchmarkScaleSegments(b *testing.B) {
 
 		descriptors, mappings := 0, 0
 		for record, err := range p.Records(b.Context(), partition.Earliest) {
-			if check(b, err); record.Offset%800 == 0 {
+			check(b, err)
+			if record.Offset%800 == 0 {
 				entries, _ := os.ReadDir("/proc/self/fd") // on Linux
 				maps, _ := os.ReadFile("/proc/self/maps")
 				descriptors, mappings = max(descriptors, len(entries)), max(mappings, strings.Count(string(maps), dir))
@@ -81,8 +82,8 @@ func diskSpace(b *testing.B, root string) (space int64) {
 	return space
 }
 
-// BenchmarkScaleRecovery opens a log as a kill leaves it, with one large segment
-// of which all but the last MiB was synced, beside reading that segment.
+// BenchmarkScaleRecovery opens a log as a kill leaves it, with one large segment of
+// which all but the last MiB was synced. The baseline is one read of that segment.
 func BenchmarkScaleRecovery(b *testing.B) {
 	atTwoSizes(b, "MiB", 1000, func(b *testing.B, mib int) {
 		const segment = "00000000000000000000.log"
@@ -135,7 +136,7 @@ func BenchmarkScaleHeap(b *testing.B) {
 
 func liveHeap() int64 {
 	runtime.GC()
-	runtime.GC() // which empties the pools
+	runtime.GC() // the second collection empties each sync.Pool
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)

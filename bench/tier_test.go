@@ -15,8 +15,8 @@ import (
 	"github.com/seglog/seglog/tier"
 )
 
-// BenchmarkColdReplay reads a log from S3, checking and decoding every record. In
-// turn with that it downloads the same objects, one request each, and keeps nothing.
+// BenchmarkColdReplay reads a log from S3, checking and decoding every record. As a
+// baseline, each iteration also downloads and discards the same objects, one request each.
 func BenchmarkColdReplay(b *testing.B) {
 	const count, perBatch = 1 << 20, 32 // 512 MiB, which is eight times the cache
 	store := weed.Start(b).NewStore(b)
@@ -30,7 +30,8 @@ func BenchmarkColdReplay(b *testing.B) {
 	require.Zero(b, p.Stats().LocalBytes)
 	var objects []tier.Object
 	for o, err := range store.List(b.Context(), "") {
-		if check(b, err); strings.HasSuffix(o.Name, ".segment") {
+		check(b, err)
+		if strings.HasSuffix(o.Name, ".segment") {
 			objects = append(objects, o)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Workload is what one partition takes in, and for how long it keeps it.
+// Workload is the write load on one partition, and how long its records are retained.
 type Workload struct {
 	// Rate is records a second, and RecordBytes the size of a key and a value together.
 	Rate        float64
@@ -25,18 +25,21 @@ type Plan struct {
 	Records int64
 	// PayloadBytes is rate × size × time, and PayloadSegments how many segments that fills.
 	PayloadBytes, PayloadSegments int64
-	// LogBytes adds the headers of batches and records, and fills Segments.
+	// LogBytes is PayloadBytes plus the batch and record headers, and Segments how many
+	// segments that fills.
 	LogBytes, Segments int64
-	// IndexBytes is both indexes at the default index.interval.bytes, at most.
+	// IndexBytes is an upper bound on the offset and time indexes, at the default
+	// index.interval.bytes.
 	IndexBytes int64
-	// DiskBytes is LogBytes and IndexBytes. Segments go whole, so allow one more on top.
+	// DiskBytes is LogBytes and IndexBytes. Retention deletes only whole segments, so
+	// allow space for one more segment.
 	DiskBytes int64
 }
 
-// Kafka's format, in bytes.
+// Sizes in Kafka's format, in bytes.
 const (
 	batchHeader   = 61
-	indexEntries  = 8 + 12
+	indexEntries  = 8 + 12 // an offset index entry and a time index entry
 	indexInterval = 4096
 )
 
@@ -44,12 +47,13 @@ const (
 func PlanStorage(w Workload) (Plan, error) {
 	const maxBatch, maxBytes = 256 << 20, 1 << 62
 	perBatch, segment := cmp.Or(w.BatchRecords, 1), cmp.Or(w.SegmentBytes, 1<<30)
-	if !(w.Rate > 0) || w.RecordBytes <= 0 || w.Retention <= 0 || perBatch < 0 || segment < 0 {
+	allPositive := w.Rate > 0 && w.Retention > 0 && min(w.RecordBytes, perBatch, segment) > 0 // false for a NaN rate
+	if !allPositive {
 		return Plan{}, fmt.Errorf("the rate, record size, retention, batch and segment size are %v, %d, %v, %d and %d; each must be above 0",
 			w.Rate, w.RecordBytes, w.Retention, perBatch, segment)
 	}
 	if float64(perBatch)*(float64(w.RecordBytes)+7) > maxBatch {
-		return Plan{}, fmt.Errorf("a batch of %d records of %d bytes would pass the ceiling of %d bytes", perBatch, w.RecordBytes, maxBatch)
+		return Plan{}, fmt.Errorf("a batch of %d records of %d bytes would exceed the limit of %d bytes", perBatch, w.RecordBytes, maxBatch)
 	}
 	records, batch := math.Round(w.Rate*w.Retention.Seconds()), batchBytes(perBatch, w.RecordBytes)
 	if math.Ceil(records/float64(perBatch))*float64(batch) > maxBytes {

@@ -1,10 +1,16 @@
-// Package retention decides which of a log's oldest segments may go, and
-// schedules the passes that drop them. It touches no file.
+// Package retention decides which of a log's oldest segments to delete, and schedules
+// the retention runs that delete them. A retention run is one call of a Target's Retain.
 //
 // Policies compose:
 //
 //	retention.All(retention.MaxAge(7*24*time.Hour), retention.Consumed()) // seven days, but only once consumed
 //	retention.Any(retention.Consumed(), retention.MaxBytes(10<<30))       // once consumed, or at 10 GiB
+//
+// A policy sees only sealed segments, and chooses how many of the oldest to drop. So no
+// policy can drop the active segment or leave a gap in the log.
+//
+// The package touches no file and has no lock. Its policies are immutable, so partitions
+// can share one, provided that any function it was given is safe for concurrent use.
 package retention
 
 import (
@@ -15,42 +21,46 @@ import (
 
 // Segment is a sealed segment, as a policy sees it.
 type Segment struct {
-	// The segment covers the offsets from BaseOffset up to NextOffset, in a .log of Bytes.
+	// The segment covers the offsets from BaseOffset up to, but not including, NextOffset.
+	// Bytes is the size of its .log file.
 	BaseOffset, NextOffset, Bytes int64
-	// MaxTime is the largest time of its records, or zero if none has one.
-	// WrittenAt is the partition's clock at its last append, never decreasing.
+	// MaxTime is the largest timestamp of its records, or zero if none has one. WrittenAt
+	// is the partition's clock at the segment's last append, and never decreases from one
+	// segment to the next.
 	MaxTime, WrittenAt time.Time
 }
 
-// Time is what the segment's age counts from: MaxTime, unless that is absent or
-// later than WrittenAt. So a record dated far ahead cannot pin the disk.
+// Time is the time from which the segment's age is measured. It is MaxTime, unless that
+// is zero or later than WrittenAt, and then it is WrittenAt. So a record with a timestamp
+// far in the future cannot keep its segment from expiring.
 func (s Segment) Time() time.Time {
-	if s.MaxTime.IsZero() || !s.WrittenAt.IsZero() && s.MaxTime.After(s.WrittenAt) {
+	postdated := !s.WrittenAt.IsZero() && s.MaxTime.After(s.WrittenAt)
+	if s.MaxTime.IsZero() || postdated {
 		return s.WrittenAt
 	}
 	return s.MaxTime
 }
 
-// Log is a partition at the start of a pass.
+// Log describes a partition at the start of a retention run.
 type Log struct {
 	Now time.Time
 	// Sealed is oldest first, and never holds the active segment.
 	Sealed []Segment
 	// Bytes counts all .log data, the active segment's too.
 	Bytes int64
-	// MaxAge and MaxBytes are retention.ms and retention.bytes as they stand now.
+	// MaxAge and MaxBytes are the current retention.ms and retention.bytes.
 	// Negative means no limit.
 	MaxAge   time.Duration
 	MaxBytes int64
 	// Cursors are the partition's committed cursors, by name.
 	Cursors map[string]int64
-	// OverBudget is how many of the oldest segments must go for the partition to
+	// OverBudget is how many of the oldest segments must be dropped for the partition to
 	// stay within its disk budget.
 	OverBudget int
 }
 
-// Policy says how many of the oldest segments to drop, so no policy can leave a
-// hole. An answer outside 0 to len(Sealed) counts as the nearest inside.
+// Policy decides what a retention run drops. Expired returns how many of the oldest
+// segments to drop. A result outside 0 to len(Sealed) is clamped to that range.
 type Policy interface{ Expired(Log) int }
 
 // Func makes a function a Policy.
@@ -59,7 +69,7 @@ type Func func(Log) int
 // Expired calls f.
 func (f Func) Expired(l Log) int { return f(l) }
 
-// rule is a policy that can say why. It returns a reason for each segment to drop.
+// rule is a Policy that returns a Reason for each segment to drop.
 type rule func(Log) []Reason
 
 func (r rule) Expired(l Log) int { return len(r(l)) }
@@ -71,25 +81,26 @@ func reasons(p Policy, l Log) []Reason {
 	case rule:
 		return p(l)
 	}
-	l.Sealed = slices.Clone(l.Sealed) // other policies have yet to see it
+	l.Sealed = slices.Clone(l.Sealed) // p may modify the slice, which other policies also read
 	return slices.Repeat([]Reason{ByPolicy}, min(max(p.Expired(l), 0), len(l.Sealed)))
 }
 
-// while drops segments for as long as expired holds. left is the size of the log
-// with the segment still in it.
-func while(l Log, why Reason, expired func(s Segment, left int64) bool) (dropped []Reason) {
+// dropWhile drops the oldest segments for as long as expired returns true. left is the
+// size of the log before s is dropped.
+func dropWhile(l Log, why Reason, expired func(s Segment, left int64) bool) (dropped []Reason) {
 	left := l.Bytes
 	for _, s := range l.Sealed {
 		if !expired(s, left) {
 			break
 		}
-		dropped, left = append(dropped, why), left-s.Bytes
+		dropped = append(dropped, why)
+		left -= s.Bytes
 	}
 	return dropped
 }
 
-// Configured follows retention.ms and retention.bytes as they stand at each pass,
-// dropping by whichever is reached first. By default: 7 days, and no size limit.
+// Configured applies the current retention.ms and retention.bytes at each run, and drops
+// a segment if either limit says to. The defaults are 7 days and no size limit.
 func Configured() Policy {
 	return rule(func(l Log) []Reason { return reasons(Any(MaxAge(l.MaxAge), MaxBytes(l.MaxBytes)), l) })
 }
@@ -100,7 +111,7 @@ func Forever() Policy { return Any() }
 // MaxAge drops a segment once its Time is more than d ago. Negative d drops nothing.
 func MaxAge(d time.Duration) Policy {
 	return rule(func(l Log) []Reason {
-		return while(l, ByAge, func(s Segment, _ int64) bool { return d >= 0 && l.Now.Sub(s.Time()) > d })
+		return dropWhile(l, ByAge, func(s Segment, _ int64) bool { return d >= 0 && l.Now.Sub(s.Time()) > d })
 	})
 }
 
@@ -108,36 +119,36 @@ func MaxAge(d time.Duration) Policy {
 // times its records carry. Negative d drops nothing.
 func MaxWriteAge(d time.Duration) Policy {
 	return rule(func(l Log) []Reason {
-		return while(l, ByAge, func(s Segment, _ int64) bool { return d >= 0 && l.Now.Sub(s.WrittenAt) > d })
+		return dropWhile(l, ByAge, func(s Segment, _ int64) bool { return d >= 0 && l.Now.Sub(s.WrittenAt) > d })
 	})
 }
 
-// MaxBytes drops until the log is at or under n bytes, or only the active segment
+// MaxBytes drops segments until the log is at or under n bytes, or only the active segment
 // is left. Negative n drops nothing.
 func MaxBytes(n int64) Policy {
 	return rule(func(l Log) []Reason {
-		return while(l, BySize, func(_ Segment, left int64) bool { return n >= 0 && left > n })
+		return dropWhile(l, BySize, func(_ Segment, left int64) bool { return n >= 0 && left > n })
 	})
 }
 
-// KeepBytes drops only what leaves at least n bytes, as Kafka's retention.bytes
-// does. Negative n drops nothing.
+// KeepBytes drops a segment only if at least n bytes remain without it, as Kafka's
+// retention.bytes does. Negative n drops nothing.
 func KeepBytes(n int64) Policy {
 	return rule(func(l Log) []Reason {
-		return while(l, BySize, func(s Segment, left int64) bool { return n >= 0 && left-s.Bytes >= n })
+		return dropWhile(l, BySize, func(s Segment, left int64) bool { return n >= 0 && left-s.Bytes >= n })
 	})
 }
 
 // MakeRoom drops the oldest segments when the disk budget has no room for an
-// append. Under a policy without it, such an append is refused.
+// append. If the policy does not include MakeRoom, such an append is refused.
 func MakeRoom() Policy {
 	return rule(func(l Log) []Reason {
 		return slices.Repeat([]Reason{ByBudget}, min(max(l.OverBudget, 0), len(l.Sealed)))
 	})
 }
 
-// Below drops the segments that lie wholly below the offset, which it asks for
-// at each pass.
+// Below drops the segments that lie wholly below the result of offset, which it calls at
+// each retention run. A nil offset drops nothing.
 func Below(offset func() int64) Policy {
 	return rule(func(l Log) []Reason {
 		if offset == nil {
@@ -147,9 +158,9 @@ func Below(offset func() int64) Policy {
 	})
 }
 
-// Consumed drops the segments that every named cursor has passed or, with no
-// names, that all of the partition's cursors have. It drops nothing while a named
-// cursor does not exist, or there are none.
+// Consumed drops the segments that every named cursor has passed. With no names, it uses
+// all of the partition's cursors. It drops nothing while a named cursor does not exist,
+// or the partition has no cursor.
 func Consumed(cursors ...string) Policy {
 	cursors = slices.Clone(cursors)
 	return rule(func(l Log) []Reason {
@@ -168,7 +179,7 @@ func Consumed(cursors ...string) Policy {
 }
 
 func below(l Log, offset int64) []Reason {
-	return while(l, ByOffset, func(s Segment, _ int64) bool { return s.NextOffset <= offset })
+	return dropWhile(l, ByOffset, func(s Segment, _ int64) bool { return s.NextOffset <= offset })
 }
 
 // Any drops as much as whichever policy drops most. With none it drops nothing.

@@ -64,26 +64,26 @@ func Example() {
 }
 
 type target struct {
-	passes int
-	err    error
+	runs int
+	err  error
 }
 
 func (t *target) Retain(context.Context) (retention.Result, error) {
-	t.passes++
+	t.runs++
 	return retention.Result{}, t.err
 }
 
-func TestRunCarriesOnPastAFailure(t *testing.T) {
+func TestRunContinuesAfterAFailure(t *testing.T) {
 	for every, rounds := range map[time.Duration]int{time.Minute: 12, 0: 3} {
 		synctest.Test(t, func(t *testing.T) {
-			broken, sound := &target{err: errors.New("broken")}, &target{}
+			broken, healthy := &target{err: errors.New("broken")}, &target{}
 			ctx, cancel := context.WithTimeout(t.Context(), 11*time.Minute+time.Second)
 			defer cancel()
-			var heard []error
-			retention.Run(ctx, every, func(err error) { heard = append(heard, err) }, broken, sound)
-			require.Equal(t, rounds, sound.passes)
-			require.Len(t, heard, rounds)
-			require.Equal(t, broken.err, heard[0])
+			var reported []error
+			retention.Run(ctx, every, func(err error) { reported = append(reported, err) }, broken, healthy)
+			require.Equal(t, rounds, healthy.runs)
+			require.Len(t, reported, rounds)
+			require.Equal(t, broken.err, reported[0])
 		})
 	}
 }

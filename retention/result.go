@@ -1,6 +1,6 @@
 package retention
 
-// Reason is why a segment goes. All joins the reasons of its policies with " and ".
+// Reason is why a segment is dropped. All joins the reasons of its policies with " and ".
 type Reason string
 
 // The reasons.
@@ -13,25 +13,25 @@ const (
 	ByPolicy Reason = "policy"
 )
 
-// Drop is a segment that a pass dropped, or in a dry run would drop.
+// Drop is a segment that a retention run dropped, or in a dry run would drop.
 type Drop struct {
 	Segment
 	Reason Reason
 }
 
-// Result is what a pass did.
+// Result is what a retention run did.
 type Result struct {
 	// Dropped is oldest first.
 	Dropped []Drop
-	// Bytes is the size of their .log files together.
+	// Bytes is the total size of the dropped segments' .log files.
 	Bytes int64
 	// Uploaded counts the segments that were copied to the cold tier, and Evicted
-	// those whose local copy was given up. They are still in the log. A dry run
+	// those whose local copy was deleted. Both kinds are still in the log. A dry run
 	// counts neither.
 	Uploaded, Evicted int
 }
 
-// Decide returns what a pass over l under p would do.
+// Decide returns the segments that the policy p would drop from l.
 func Decide(p Policy, l Log) Result {
 	var result Result
 	for i, why := range reasons(p, l) {

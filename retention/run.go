@@ -10,17 +10,18 @@ import (
 // DefaultInterval is the default of log.retention.check.interval.ms.
 const DefaultInterval = 5 * time.Minute
 
-// Target is something that can make a pass over itself, such as a partition.
+// Target is something to run retention on, such as a partition or a topic.Dir.
 type Target interface {
 	Retain(context.Context) (Result, error)
 }
 
-// Run makes a pass over the targets now and at each interval, until ctx ends. A
-// target's error goes to onError, which may be nil, and stops no other target.
+// Run calls Retain on each target in turn, at once and then at each interval, until ctx
+// ends. If a target fails, Run passes the error to onError, which may be nil, and goes on
+// with the other targets.
 //
 // If every is not positive, the interval is the shortest that a target's
-// RetentionInterval method gives, or else DefaultInterval. A partition gives its
-// log.retention.check.interval.ms, and a change of that applies within a second.
+// RetentionInterval method gives, or else DefaultInterval. For a partition that is
+// log.retention.check.interval.ms, and a change to the setting applies within a second.
 func Run(ctx context.Context, every time.Duration, onError func(error), targets ...Target) {
 	for {
 		began := time.Now()
@@ -28,7 +29,9 @@ func Run(ctx context.Context, every time.Duration, onError func(error), targets 
 			if ctx.Err() != nil {
 				return
 			}
-			if _, err := target.Retain(ctx); err != nil && onError != nil && !errors.Is(err, ctx.Err()) {
+			_, err := target.Retain(ctx)
+			failed := err != nil && !errors.Is(err, ctx.Err())
+			if failed && onError != nil {
 				onError(err)
 			}
 		}
@@ -46,7 +49,7 @@ func wait(ctx context.Context, began time.Time, every time.Duration, targets []T
 			return true
 		}
 		if every <= 0 {
-			left = min(left, time.Second) // the targets' intervals are live settings
+			left = min(left, time.Second) // wake up to see whether a target's interval has changed
 		}
 		select {
 		case <-ctx.Done():

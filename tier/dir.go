@@ -24,7 +24,8 @@ func Dir(root string) (Store, error) {
 		return nil, err
 	}
 	root = store.(*dir).root
-	if _, err = vfs.Stat(root); errors.Is(err, fs.ErrNotExist) {
+	_, err = vfs.Stat(root)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = vfs.MakeDir(root)
 	}
 	if err != nil {
@@ -33,9 +34,12 @@ func Dir(root string) (Store, error) {
 	return store, nil
 }
 
-// ExistingDir is Dir for a second disk or a network mount. It never creates root,
-// and the store is down while that is missing. Make root by hand, inside the volume
-// and not as its mount point: then nothing is uploaded to the disk beneath it.
+// ExistingDir is Dir for a second disk or a network mount. It never creates root, and
+// every call on the Store fails while root is missing.
+//
+// Create root yourself, as a directory inside the volume and not its mount point. If the
+// volume is not mounted, root is then missing, and nothing is uploaded to the local disk
+// by mistake.
 func ExistingDir(root string) (Store, error) {
 	if root == "" {
 		return nil, errors.New("the path of the tier is empty; name a directory")
@@ -65,7 +69,8 @@ func (d *dir) path(ctx context.Context, name string) (string, error) {
 	return filepath.Join(d.root, local), ctx.Err()
 }
 
-// reachable tells a volume that went away from an object that is not there.
+// reachable fails if root is missing, so that an unmounted volume is not mistaken for
+// missing objects. Its error then does not match fs.ErrNotExist.
 func (d *dir) reachable() error {
 	exists, err := vfs.Exists(d.root)
 	if err == nil && !exists {
@@ -84,8 +89,9 @@ func (d *dir) Put(ctx context.Context, name string, data io.ReaderAt, size int64
 	}
 	d.pruning.RLock()
 	defer d.pruning.RUnlock()
-	// A directory that exists may not be durable yet, so each is synced every time.
-	// Not by MakeDir, which would make the root again if its volume went just now.
+	// A directory that exists may not be durable yet, so sync each one's parent on every
+	// Put. vfs.MakeDir is not used, because it would recreate root if the volume had just
+	// been unmounted.
 	parent := d.root
 	for part := range strings.SplitSeq(path.Dir(name), "/") {
 		parent = filepath.Join(parent, part)
@@ -140,7 +146,7 @@ func (d *dir) List(ctx context.Context, prefix string) iter.Seq2[Object, error] 
 		if err == nil {
 			more, err = d.walk(ctx, "", prefix, yield)
 		}
-		if more { // to the walk, a volume that went meanwhile looks like deleted objects
+		if more { // if the volume was unmounted during the walk, the listing is incomplete
 			err = d.reachable()
 		}
 		if err != nil {
@@ -149,7 +155,8 @@ func (d *dir) List(ctx context.Context, prefix string) iter.Seq2[Object, error] 
 	}
 }
 
-// walk yields the objects under parent, which is empty or ends in a slash.
+// walk yields the objects under parent, which is empty or ends in a slash. more is
+// false if walk failed or yield asked it to stop.
 func (d *dir) walk(ctx context.Context, parent, prefix string, yield func(Object, error) bool) (more bool, err error) {
 	if err := ctx.Err(); err != nil {
 		return false, err
@@ -161,20 +168,26 @@ func (d *dir) walk(ctx context.Context, parent, prefix string, yield func(Object
 	for _, entry := range entries {
 		name, unfinished := strings.CutSuffix(parent+entry, vfs.TempSuffix)
 		matches := strings.HasPrefix(name, prefix)
-		if !matches && !strings.HasPrefix(prefix, parent+entry+"/") || name == "lost+found" { // a disk's own, and not readable
+		mayHoldMatches := strings.HasPrefix(prefix, parent+entry+"/")
+		if !matches && !mayHoldMatches {
+			continue
+		}
+		if name == "lost+found" { // belongs to the file system, and is not readable
 			continue
 		}
 		info, err := vfs.Stat(filepath.Join(d.root, parent, entry))
 		switch {
-		case errors.Is(err, fs.ErrNotExist): // deleted meanwhile
+		case errors.Is(err, fs.ErrNotExist): // deleted since it was listed
 		case err != nil:
 			return false, err
 		case info.IsDir:
 			if more, err := d.walk(ctx, parent+entry+"/", prefix, yield); !more {
 				return false, err
 			}
-		case matches && !yield(Object{Name: name, Size: info.Size, Unfinished: unfinished}, nil):
-			return false, nil
+		case matches:
+			if !yield(Object{Name: name, Size: info.Size, Unfinished: unfinished}, nil) {
+				return false, nil
+			}
 		}
 	}
 	return true, nil
@@ -192,7 +205,7 @@ func (d *dir) Delete(ctx context.Context, name string) error {
 	if err := vfs.SyncDir(parent); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if d.pruning.TryLock() { // an empty directory that stays does no harm
+	if d.pruning.TryLock() { // if a Put is running, leave the empty directories, which are harmless
 		defer d.pruning.Unlock()
 		for parent != d.root && vfs.Remove(parent) == nil {
 			parent = filepath.Dir(parent)

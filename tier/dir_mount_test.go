@@ -10,7 +10,7 @@ import (
 	"github.com/seglog/seglog/tier"
 )
 
-func TestAVolumeThatGoesDuringAListIsNoEmptyStore(t *testing.T) {
+func TestListFailsIfTheVolumeIsUnmountedMidway(t *testing.T) {
 	disk := sim.New().Use(t)
 	store, err := tier.Dir(disk.Path("cold"))
 	require.NoError(t, err)

@@ -43,13 +43,13 @@ func TestDirConforms(t *testing.T) {
 }
 
 func TestDirIsAtomicAndDurable(t *testing.T) {
-	disk, chance := sim.New().Use(t), rand.New(rand.NewPCG(1, 2))
+	disk, rng := sim.New().Use(t), rand.New(rand.NewPCG(1, 2))
 	store, text := dir(t, disk.Path("cold")), strings.Repeat("segment ", 500)
 	unfinished := 0
 	// crash checks that a power cut now leaves one of the allowed contents.
 	crash := func(allowed ...string) {
 		for range 20 {
-			image := disk.Crash(chance)
+			image := disk.Crash(rng)
 			unmount := image.Mount()
 			after := dir(t, image.Path("cold"))
 			got, err := get(t, after, "a/b/c")
@@ -81,7 +81,7 @@ func TestDirIsAtomicAndDurable(t *testing.T) {
 	require.Empty(t, left, "empty directories")
 }
 
-func TestDirThatIsGoneIsNotEmpty(t *testing.T) {
+func TestAMissingRootIsAnOutage(t *testing.T) {
 	root := filepath.Join(t.TempDir(), "mount")
 	store := dir(t, root)
 	require.NoError(t, put(t, store, "a/b", "x"))

@@ -1,8 +1,23 @@
-// Package tier is where a log keeps the segments that its disk has no room for.
-// Set partition.Options.Tier to a Store, and Retain moves sealed segments there.
+// Package tier defines the object store for tiered storage, Kafka's remote tier. Set
+// partition.Options.Tier to a Store, and Retain uploads sealed segments to it and evicts
+// their local copies.
 //
-// Dir and ExistingDir make a Store in a directory, and package tier/s3 one in a bucket.
+// Dir and ExistingDir return a Store in a directory, and package tier/s3 one in a bucket.
 // To write another, implement the four methods and pass the suite in package tiertest.
+//
+// # Invariants
+//
+// A Store knows nothing of segments. Package partition relies on every Store for this:
+//
+//  1. Put is atomic, and a Put or Delete that returns nil is durable.
+//  2. An outage never looks like missing data: not like an absent object, a short object
+//     or a shorter listing.
+//  3. Whatever an interrupted Put leaves can be found by List and removed by Delete.
+//
+// # Locks
+//
+// A directory store takes no file lock. Its one mutex keeps Delete from removing an empty
+// directory that a Put on the same Store is about to use.
 package tier
 
 import (
@@ -14,26 +29,26 @@ import (
 // Store holds objects by name. A name is a path that fs.ValidPath accepts, other
 // than ".". No name is both an object and the directory of another.
 //
-// A Store is safe for concurrent use, though never asked to put one name twice at
-// once. Every call returns soon after its context ends, and no error holds a secret.
+// A Store must be safe for concurrent use, but never gets concurrent Puts of one name.
+// Every call must return soon after its context ends, and no error may contain a secret.
 type Store interface {
-	// Put stores the first size bytes of data, durably, in place of any object of
-	// that name. Nobody ever gets a part of them. After an error the object may be
-	// absent, whole or unfinished.
+	// Put durably stores the first size bytes of data, and replaces any object of that
+	// name. Get never sees a partly written object. After an error the object may be
+	// absent, complete or unfinished (see Object.Unfinished).
 	Put(ctx context.Context, name string, data io.ReaderAt, size int64) error
 
-	// Get returns length bytes of an object, from offset. Length is above zero. The
-	// reader gives io.EOF before that many only if the object ends there, never for
-	// a broken transfer. The error is fs.ErrNotExist only if the store was reached
-	// and has no such object.
+	// Get returns length bytes of an object, starting at offset. length is above zero.
+	// The reader returns io.EOF before length bytes only if the object ends there; a
+	// broken transfer must be a different error. Get returns fs.ErrNotExist only if the
+	// store was reached and has no such object.
 	Get(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error)
 
-	// List yields, in any order, the objects whose names start with prefix, the
-	// unfinished ones too. An error is the last thing it yields.
+	// List yields, in any order, the objects whose names start with prefix, including
+	// unfinished ones. After yielding an error, it stops.
 	List(ctx context.Context, prefix string) iter.Seq2[Object, error]
 
-	// Delete durably removes an object, and whatever is unfinished under its name.
-	// That there is neither is no error.
+	// Delete durably removes an object, and any unfinished upload of that name. If
+	// there is nothing to remove, Delete returns nil.
 	Delete(ctx context.Context, name string) error
 }
 
@@ -41,7 +56,8 @@ type Store interface {
 type Object struct {
 	Name string
 	Size int64
-	// Unfinished marks what a Put has left so far: it takes space, but cannot be
-	// read, and its Size means nothing. The name may be listed again as finished.
+	// Unfinished marks the data of a Put that is running or was interrupted. The data
+	// takes space but cannot be read, and Size is meaningless. The same listing may also
+	// have a finished object of that name.
 	Unfinished bool
 }

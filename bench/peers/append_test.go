@@ -72,7 +72,7 @@ func BenchmarkSynced(b *testing.B) {
 	}
 }
 
-// appendAtOnce shares b.N single appends among so many writers to each log.
+// appendAtOnce shares b.N single appends among the logs, with that many writers on each.
 func appendAtOnce(b *testing.B, writers int, logs ...writer) {
 	var taken atomic.Int64
 	var jobs []func() error

@@ -40,7 +40,7 @@ func BenchmarkBusy(b *testing.B) {
 				s.times = append(s.times, times...)
 			})
 			reportPercentiles(b, all.times)
-			// Below 100 if retention overtook a follower.
+			// Below 100 if retention deleted records before a follower read them.
 			report(b, "%-followed", 100*float64(all.followed)/float64(followers*len(all.times)))
 		})
 	}
@@ -85,7 +85,7 @@ func appendWhileBusy(b *testing.B, c config, times []time.Duration) int64 {
 	stop()
 	retaining.Wait()
 	require.NoError(b, p.Close())
-	if !testing.Short() { // which can be over before the second pass
+	if !testing.Short() { // a short run can end before the second retention run
 		require.Positive(b, dropped, "retention dropped nothing during the appends")
 	}
 	return followed.Load()

@@ -10,7 +10,7 @@ import (
 	"github.com/seglog/seglog/internal/crc32c"
 )
 
-// bareFile is a floor and not a log: the values alone, in one file that grows. An append
+// bareFile is a baseline and not a log: the values alone, in one file that grows. An append
 // is one write call, and then an fsync if synced. A replay reads 256 KiB at a time and
 // takes its CRC as seglog does, though it has none to compare that with.
 var bareFile = adapter{

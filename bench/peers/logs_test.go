@@ -18,7 +18,7 @@ type config struct {
 
 type writer interface {
 	// appender returns a function that appends values in one call, each as a record.
-	// It puts them in the log's own types beforehand, so that no log is timed on that.
+	// appender converts them to the log's own types first, so the conversion is not timed.
 	// If the log is Synced, several such functions may run at once.
 	appender(values [][]byte) func() error
 	// finish syncs all that was appended. Only Close may follow it.
@@ -46,7 +46,7 @@ type adapter struct {
 	openGet    func(config) (getter, error)
 }
 
-// The logs of each kind of row. The first is benchstat's base.
+// The logs that each kind of benchmark runs. benchstat compares the rest with the first.
 var (
 	unsyncedLogs = []adapter{seglog, tidwall, raftWAL, prometheus, pebble, pebbleWriter, bareFile}
 	burstLogs    = append(slices.Clone(unsyncedLogs), seglogPwrite)

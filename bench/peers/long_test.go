@@ -7,7 +7,8 @@ import (
 
 var longGiB = flag.Int("long", 0, "run BenchmarkLong with this many `GiB` of values, which should be well past the kernel's limit on dirty pages")
 
-// BenchmarkLong makes more single appends than the page cache can hold back from the disk.
+// BenchmarkLong appends single records for so long that the kernel must write them back
+// to the disk during the run.
 func BenchmarkLong(b *testing.B) {
 	if *longGiB == 0 {
 		b.Skip("give a size with -long")

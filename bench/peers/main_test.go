@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var victimOrder = flag.String("victim", "", "for the tests' own use: be the process that is killed")
+var childFlag = flag.String("child", "", "for the tests' own use: run as the child process that is killed")
 
 func TestMain(m *testing.M) {
 	flag.Parse()
@@ -25,11 +25,12 @@ func TestMain(m *testing.M) {
 }
 
 func run(m *testing.M) (err error) {
-	if *victimOrder != "" {
-		return beVictim(*victimOrder)
+	if *childFlag != "" {
+		return runChild(*childFlag)
 	}
 	if *storeDir == "" {
-		if *storeDir, err = os.MkdirTemp("", "peers"); err != nil {
+		*storeDir, err = os.MkdirTemp("", "peers")
+		if err != nil {
 			return err
 		}
 		defer func() { err = os.RemoveAll(*storeDir) }()
@@ -38,23 +39,23 @@ func run(m *testing.M) (err error) {
 	return nil
 }
 
-// order tells a victim what to write.
-type order struct {
+// childTask tells a child process what to write.
+type childTask struct {
 	// Log names the adapter that writes what TestReadBack expects. If it is empty, the
-	// victim fills a segment for BenchmarkReopen.
+	// child fills a segment for BenchmarkReopen.
 	Log    string
 	Batch  int
 	Config config
 }
 
-// killAfter has a child process carry out the order, and kills it with its log open.
-func killAfter(t testing.TB, o order) {
+// killAfter has a child process run the task, and kills it with its log open.
+func killAfter(t testing.TB, task childTask) {
 	t.Helper()
 	self, err := os.Executable()
 	require.NoError(t, err)
-	encoded, err := json.Marshal(o)
+	encoded, err := json.Marshal(task)
 	require.NoError(t, err)
-	child := exec.Command(self, "-victim", string(encoded))
+	child := exec.Command(self, "-child", string(encoded))
 	child.Stderr = os.Stderr
 	_, err = child.StdinPipe()
 	require.NoError(t, err)
@@ -67,16 +68,16 @@ func killAfter(t testing.TB, o order) {
 	require.Error(t, child.Wait())
 }
 
-func beVictim(encoded string) error {
-	var o order
-	if err := json.Unmarshal([]byte(encoded), &o); err != nil {
+func runChild(encoded string) error {
+	var task childTask
+	if err := json.Unmarshal([]byte(encoded), &task); err != nil {
 		return err
 	}
 	write := writeDistinct
-	if o.Log == "" {
+	if task.Log == "" {
 		write = fillSegment
 	}
-	log, err := write(o)
+	log, err := write(task)
 	if err != nil {
 		return err
 	}

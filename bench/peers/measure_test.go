@@ -48,7 +48,8 @@ func report(b *testing.B, unit string, value float64) {
 	b.ReportMetric(0, "ns/op")
 }
 
-// timeEach fills times with those of as many calls, each with one reading of the clock.
+// timeEach makes len(times) calls, and stores the duration of each. It reads the clock
+// once for each call.
 func timeEach(b *testing.B, times []time.Duration, call func() error) {
 	began, last := time.Now(), time.Duration(0)
 	for i := range times {
@@ -67,9 +68,9 @@ func reportPercentiles(b *testing.B, times []time.Duration) {
 	}
 }
 
-// bursts sums a burst for each iteration. Each has an empty directory, and is deleted
-// before the next. One more comes first and is not counted: a virtual machine can take
-// longer to find a page that it has not used lately than any log takes to fill it.
+// bursts calls burst for each iteration, in an empty directory that is then deleted, and
+// returns what the calls accumulated. An uncounted warm-up comes first: in a virtual
+// machine, faulting in a page that was not used recently can take longer than filling it.
 func bursts[Sum any](b *testing.B, burst func(dir string, sum *Sum)) (counted Sum) {
 	inEmptyDir(b, func(dir string) { burst(dir, new(Sum)) })
 	for b.Loop() {
@@ -85,8 +86,9 @@ func inEmptyDir(b *testing.B, run func(dir string)) {
 	require.NoError(b, os.RemoveAll(dir))
 }
 
-// touchMemory does for a run of unknown length what the first of bursts does: it fills
-// pages of the cache and frees them. Otherwise only a log that overwrites would be spared.
+// touchMemory is the warm-up of bursts for a run of unknown length: it fills pages of the
+// page cache and frees them. Without it, the page faults would slow every log except
+// those that overwrite an existing file.
 func touchMemory(b *testing.B) {
 	f, err := os.Create(filepath.Join(b.TempDir(), "pages"))
 	require.NoError(b, err)

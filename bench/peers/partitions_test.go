@@ -21,7 +21,8 @@ func BenchmarkPartitions(b *testing.B) {
 	}
 }
 
-// partitionBursts splits the burst of BenchmarkAppend, so from four partitions on none rolls.
+// partitionBursts divides the records of BenchmarkAppend among the partitions. They fill four
+// segments, so with four partitions or more, no partition rolls.
 func partitionBursts(b *testing.B, count int) {
 	w := singles()
 	w.records /= count

@@ -10,12 +10,12 @@ import (
 	"github.com/seglog/seglog/internal/crc32c"
 )
 
-// pread is the floor of a random read: one pread from seglog's own files into a reused
+// pread is the baseline for a random read: one pread from seglog's own files into a reused
 // buffer, and the CRC of that batch, by seglog's own code. Singly appended records make
-// batches of one size, so it knows each one's place and needs no index.
+// batches of one size, so it knows each one's position and needs no index.
 var pread = adapter{name: "pread", create: seglog.create, openGet: openPread}
 
-// Places in a Kafka batch.
+// Byte positions in a Kafka batch.
 const (
 	lengthAt, lengthEnd = 8, 12
 	crcAt, crcEnd       = 17, 21

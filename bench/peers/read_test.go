@@ -50,7 +50,7 @@ func BenchmarkReplay(b *testing.B) {
 	}
 }
 
-// replayAll fails unless the log holds as much as c says.
+// replayAll fails unless the log holds c.Records values of c.ValueBytes.
 func replayAll(b *testing.B, log adapter, c config, owned bool, m *meter) {
 	in, err := log.openReplay(c)
 	require.NoError(b, err)

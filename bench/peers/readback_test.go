@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// TestReadBack holds each adapter to its word: every way of reading gives exactly what
+// TestReadBack checks each adapter: every way of reading gives exactly what
 // was appended, across rolls, whether the writer was closed or killed.
 func TestReadBack(t *testing.T) {
 	for _, log := range allLogs {
@@ -22,29 +22,29 @@ func TestReadBack(t *testing.T) {
 				}
 				t.Run(fmt.Sprintf("%s/%v/synced=%t", log.name, w, synced), func(t *testing.T) {
 					t.Parallel()
-					o := order{Log: log.name, Batch: w.batch, Config: w.config(t.TempDir())}
-					o.Config.Synced, o.Config.SegmentBytes = synced, 1<<20
-					out, err := writeDistinct(o)
+					task := childTask{Log: log.name, Batch: w.batch, Config: w.config(t.TempDir())}
+					task.Config.Synced, task.Config.SegmentBytes = synced, 1<<20
+					out, err := writeDistinct(task)
 					require.NoError(t, err)
 					require.NoError(t, errors.Join(out.finish(), out.Close()))
-					requireDistinct(t, log, o.Config)
+					requireDistinct(t, log, task.Config)
 
-					o.Config.Dir = t.TempDir()
-					killAfter(t, o)
-					requireDistinct(t, log, o.Config)
+					task.Config.Dir = t.TempDir()
+					killAfter(t, task)
+					requireDistinct(t, log, task.Config)
 				})
 			}
 		}
 	}
 }
 
-func writeDistinct(o order) (writer, error) {
-	log := allLogs[slices.IndexFunc(allLogs, func(log adapter) bool { return log.name == o.Log })]
-	out, err := log.create(o.Config)
+func writeDistinct(task childTask) (writer, error) {
+	log := allLogs[slices.IndexFunc(allLogs, func(log adapter) bool { return log.name == task.Log })]
+	out, err := log.create(task.Config)
 	if err != nil {
 		return nil, err
 	}
-	for batch := range slices.Chunk(values(o.Config.Records, o.Config.ValueBytes), o.Batch) {
+	for batch := range slices.Chunk(values(task.Config.Records, task.Config.ValueBytes), task.Batch) {
 		if err := out.appender(batch)(); err != nil {
 			return nil, err
 		}

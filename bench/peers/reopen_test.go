@@ -23,7 +23,7 @@ func BenchmarkReopen(b *testing.B) {
 		for b.Loop() {
 			c := config{Dir: b.TempDir(), SegmentBytes: scaled(1 << 30)}
 			c.Records = c.SegmentBytes / loneBatchBytes
-			killAfter(b, order{Config: c})
+			killAfter(b, childTask{Config: c})
 
 			var log seglogLog
 			opening.run(b, func() (err error) { log, err = openSeglog(c); return err })
@@ -41,15 +41,15 @@ func BenchmarkReopen(b *testing.B) {
 	})
 }
 
-func fillSegment(o order) (writer, error) {
-	opts := seglogOptions(o.Config)
+func fillSegment(task childTask) (writer, error) {
+	opts := seglogOptions(task.Config)
 	opts.SyncInterval = time.Hour
-	p, err := partition.Open(o.Config.Dir, opts)
+	p, err := partition.Open(task.Config.Dir, opts)
 	if err != nil {
 		return nil, err
 	}
 	log, tail := seglogLog{p}, workload{valueBytes, 1, (1 << 20) / loneBatchBytes}
-	head := workload{valueBytes, 1, o.Config.Records - tail.records}
+	head := workload{valueBytes, 1, task.Config.Records - tail.records}
 	return log, errors.Join(head.appendTo(log)(), log.Sync(), tail.appendTo(log)())
 }
 

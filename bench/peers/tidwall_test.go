@@ -12,8 +12,8 @@ import (
 // the caller numbers the entries, so writers take turns.
 //
 // It stores no checksum, so its reads check none, and it does not sync the directory.
-// Opening loads the last segment, so a replay is not timed on that. For random reads its
-// cache holds the whole log in the heap, as a miss loads a whole segment.
+// Opening loads the last segment, so a replay's time leaves that load out. For random
+// reads its cache is sized to hold the whole log, because a miss loads a whole segment.
 var tidwall = adapter{
 	name:       "tidwall",
 	create:     func(c config) (writer, error) { return openTidwall(c, 1) },

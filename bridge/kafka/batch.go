@@ -15,38 +15,40 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// The layout of a batch's header: see package log.
+// Byte positions in a record batch's header, and its size. Package log has the layout.
 const lengthAt, crcAt, headerSize = 8, 17, 61
 
-// batch is records on their way to one partition of Kafka's, as a producer sends them.
+// batch is a record batch for one Kafka partition, encoded as a producer sends it.
 type batch struct {
-	offsets            []int64 // in the local log
+	offsets            []int64 // of its records in the local log
 	firstTime, maxTime int64
-	plain              []byte // room for the header, and then the records
+	uncompressed       []byte // space for the header, and then the records
 	compressed         []byte
-	wire               []byte // in one of those two, once sealed
+	wire               []byte // the bytes to send; finish points it at one of the two buffers
 }
 
-var batches = sync.Pool{New: func() any { return &batch{plain: make([]byte, headerSize)} }}
+var batches = sync.Pool{New: func() any { return &batch{uncompressed: make([]byte, headerSize)} }}
 
+// release returns b to the pool, unless its buffer is mostly unused. If oversized buffers
+// were pooled, every queue would eventually hold one of the largest size.
 func (b *batch) release() {
-	if cap(b.plain) > 4*len(b.plain)+4096 {
-		return // or every lane would in time hold a buffer of the largest size
+	if cap(b.uncompressed) > 4*len(b.uncompressed)+4096 {
+		return
 	}
-	b.offsets, b.plain = b.offsets[:0], b.plain[:headerSize]
+	b.offsets, b.uncompressed = b.offsets[:0], b.uncompressed[:headerSize]
 	batches.Put(b)
 }
 
 // encoder fills batches. It is not safe for concurrent use.
 type encoder struct {
-	compressor kgo.Compressor // or nil
-	origin     []byte         // the log's ID and a colon, if records are to carry it
+	compressor kgo.Compressor // nil for no compression
+	origin     []byte         // the prefix of OriginHeader's value; nil without Options.Origin
 	scratch    bytes.Buffer
 }
 
-// add puts r in the last batch of a lane or, if that would pass limit, in a new one.
-// It returns how many bytes r takes.
-func (e *encoder) add(lane *[]*batch, r *partition.Record, limit int) int {
+// add encodes r into the last batch of queue, or into a new batch if the last would exceed
+// limit bytes. It returns r's encoded size.
+func (e *encoder) add(queue *[]*batch, r *partition.Record, limit int) int {
 	ms := max(r.Time.UnixMilli(), -1) // a zero Time is Kafka's "no timestamp"
 	headers, origin := len(r.Headers), []byte(nil)
 	size := 1 + fieldSize(len(r.Key)) + fieldSize(len(r.Value))
@@ -55,20 +57,21 @@ func (e *encoder) add(lane *[]*batch, r *partition.Record, limit int) int {
 	}
 	if e.origin != nil {
 		origin = strconv.AppendInt(e.origin, r.Offset, 10)
-		headers, size = headers+1, size+fieldSize(len(OriginHeader))+fieldSize(len(origin))
+		headers++
+		size += fieldSize(len(OriginHeader)) + fieldSize(len(origin))
 	}
 
 	const varints = 4 * binary.MaxVarintLen64 // the length, two deltas and the count of headers
-	if n := len(*lane); n == 0 || len((*lane)[n-1].plain)+size+varints > limit {
+	if n := len(*queue); n == 0 || len((*queue)[n-1].uncompressed)+size+varints > limit {
 		fresh, _ := batches.Get().(*batch)
 		fresh.firstTime, fresh.maxTime = ms, ms
-		*lane = append(*lane, fresh)
+		*queue = append(*queue, fresh)
 	}
-	b := (*lane)[len(*lane)-1]
+	b := (*queue)[len(*queue)-1]
 	timeDelta, offsetDelta := ms-b.firstTime, int64(len(b.offsets))
 	size += varintSize(timeDelta) + varintSize(offsetDelta) + varintSize(int64(headers))
 
-	out := append(binary.AppendVarint(b.plain, int64(size)), 0)
+	out := append(binary.AppendVarint(b.uncompressed, int64(size)), 0)
 	out = binary.AppendVarint(binary.AppendVarint(out, timeDelta), offsetDelta)
 	out = binary.AppendVarint(appendField(appendField(out, r.Key), r.Value), int64(headers))
 	for _, h := range r.Headers {
@@ -77,21 +80,25 @@ func (e *encoder) add(lane *[]*batch, r *partition.Record, limit int) int {
 	if origin != nil {
 		out = appendField(appendText(out, OriginHeader), origin)
 	}
-	b.plain, b.offsets, b.maxTime = out, append(b.offsets, r.Offset), max(b.maxTime, ms)
+	b.uncompressed = out
+	b.offsets = append(b.offsets, r.Offset)
+	b.maxTime = max(b.maxTime, ms)
 	return fieldSize(size)
 }
 
-// seal makes the batches of a lane ready to send.
-func (e *encoder) seal(lane []*batch) {
-	for _, b := range lane {
+// finish compresses each batch, if that makes it smaller, and writes its header and CRC.
+func (e *encoder) finish(queue []*batch) {
+	for _, b := range queue {
 		header := kmsg.RecordBatch{
 			PartitionLeaderEpoch: -1, Magic: 2, ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
 			FirstTimestamp: b.firstTime, MaxTimestamp: b.maxTime, NumRecords: int32(len(b.offsets)), LastOffsetDelta: int32(len(b.offsets) - 1),
 		}
-		if b.wire = b.plain; e.compressor != nil {
+		b.wire = b.uncompressed
+		if e.compressor != nil {
 			e.scratch.Reset()
-			if data, codec := e.compressor.Compress(&e.scratch, b.plain[headerSize:]); codec > kgo.CodecNone && headerSize+len(data) < len(b.plain) {
-				b.compressed = append(append(b.compressed[:0], b.plain[:headerSize]...), data...)
+			data, codec := e.compressor.Compress(&e.scratch, b.uncompressed[headerSize:])
+			if codec > kgo.CodecNone && headerSize+len(data) < len(b.uncompressed) {
+				b.compressed = append(append(b.compressed[:0], b.uncompressed[:headerSize]...), data...)
 				b.wire, header.Attributes = b.compressed, int16(codec)
 			}
 		}
@@ -101,9 +108,9 @@ func (e *encoder) seal(lane []*batch) {
 	}
 }
 
-// records gets back what add was given. Only a refusal needs that.
-func (e *encoder) records(b *batch) ([]partition.Record, error) {
-	records, rest := make([]partition.Record, len(b.offsets)), bytes.Clone(b.plain[headerSize:])
+// decode returns the records that add encoded into b, so that a failed batch can be split.
+func (e *encoder) decode(b *batch) ([]partition.Record, error) {
+	records, rest := make([]partition.Record, len(b.offsets)), bytes.Clone(b.uncompressed[headerSize:])
 	for i, offset := range b.offsets {
 		var sent kmsg.Record
 		if err := sent.ReadFrom(rest); err != nil {
@@ -127,7 +134,8 @@ func (e *encoder) records(b *batch) ([]partition.Record, error) {
 
 func varintSize(n int64) int { return (bits.Len64(uint64(n<<1^n>>63)|1) + 6) / 7 }
 
-// fieldSize holds for nil too, since -1 takes a byte as 0 does.
+// fieldSize is the encoded size of a field with its length prefix. A nil field has the
+// prefix -1, which takes one byte, as 0 does.
 func fieldSize(length int) int { return varintSize(int64(length)) + length }
 
 func appendField(b, field []byte) []byte {

@@ -9,23 +9,23 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// With ByKey, the large record of each window can be in another lane.
-func TestLanesDoNotAllComeToHoldLargeBuffers(t *testing.T) {
-	const lanes, large = 64, 100_000
+// With ByKey, the large record of each window can be in another queue.
+func TestOversizedBuffersAreNotPooled(t *testing.T) {
+	const queues, large = 64, 100_000
 	runtime.GC() // twice, to empty the pool of what other tests left
 	runtime.GC()
 	var e encoder
 	value := make([]byte, large)
-	for round := range lanes {
-		window := make([][]*batch, lanes)
+	for round := range queues {
+		window := make([][]*batch, queues)
 		for i := range window {
 			e.add(&window[i], &partition.Record{}, 2*large)
 		}
-		e.add(&window[round*7%lanes], &partition.Record{Value: value}, 2*large)
+		e.add(&window[round*7%queues], &partition.Record{Value: value}, 2*large)
 		held := 0
-		for _, lane := range window {
-			held += cap(lane[0].plain)
-			lane[0].release()
+		for _, queue := range window {
+			held += cap(queue[0].uncompressed)
+			queue[0].release()
 		}
 		require.Less(t, held, 8*large)
 	}

@@ -23,7 +23,7 @@ import (
 	"github.com/seglog/seglog/topic"
 )
 
-func noise(n int) []byte {
+func randomBytes(n int) []byte {
 	data := make([]byte, n)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	return data
@@ -49,11 +49,11 @@ func TestARealBroker(t *testing.T) {
 			Record
 			cause error
 		}{
-			100: {Record{Key: []byte("large"), Value: noise(30_000)}, kerr.MessageTooLarge},
+			100: {Record{Key: []byte("large"), Value: randomBytes(30_000)}, kerr.MessageTooLarge},
 			101: {Record{Value: []byte("no key")}, kerr.InvalidRecord},
 			700: {Record{Key: []byte("early"), Time: time.Now().AddDate(1, 0, 0)}, kerr.InvalidTimestamp},
 		}
-		p, data := open(t, unsynced), noise(1000*200)
+		p, data := open(t, unsynced), randomBytes(1000*200)
 		for i := range int64(1000) {
 			r := Record{Key: fmt.Append(nil, i), Value: data[i*200:][:200]}
 			if bad, ok := poison[i]; ok {
@@ -78,7 +78,7 @@ func TestARealBroker(t *testing.T) {
 const childDir = "SEGLOG_TEST_FORWARD_DIR"
 
 // slowLink lets under 100,000 records a second through, so that on any machine
-// there are some left for the last kill.
+// some records are left for the last kill.
 type slowLink struct{}
 
 func (slowLink) OnBrokerWrite(kgo.BrokerMetadata, int16, int, time.Duration, time.Duration, error) {
@@ -102,7 +102,7 @@ func runChild(path, addr string) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin) // which ends with the test
+		_, _ = io.Copy(io.Discard, os.Stdin) // returns when the parent test exits
 		cancel()
 	}()
 	return kafka.Forward(ctx, client, orders, kafka.Options{Origin: true})
@@ -123,10 +123,10 @@ func TestKillsLoseAndReorderNothing(t *testing.T) {
 	}
 	require.NoError(t, dir.Close())
 
-	watcher, err := topic.Open(path, topic.Options{Defaults: partition.Options{ReadOnly: true}})
+	readOnly, err := topic.Open(path, topic.Options{Defaults: partition.Options{ReadOnly: true}})
 	require.NoError(t, err)
-	defer func() { require.NoError(t, watcher.Close()) }()
-	orders, err = watcher.Topic("orders")
+	defer func() { require.NoError(t, readOnly.Close()) }()
+	orders, err = readOnly.Topic("orders")
 	require.NoError(t, err)
 	committed := func() (sum int64) {
 		for _, p := range orders.Partitions() {
@@ -155,7 +155,7 @@ func TestKillsLoseAndReorderNothing(t *testing.T) {
 		}
 	}
 
-	// Each kill comes as soon as the cursors have moved again, and so in mid-flow.
+	// Each kill comes as soon as the cursors have moved again, while records are in flight.
 	kill := startChild()
 	for i := range kills {
 		awaitCommitted(committed() + 10_000)
@@ -169,7 +169,7 @@ func TestKillsLoseAndReorderNothing(t *testing.T) {
 			broker.Start()
 		}
 	}
-	for sum := committed(); sum < total; sum = committed() { // so that only a stall runs out of patience
+	for sum := committed(); sum < total; sum = committed() { // wait for each advance, so that only a stall times out
 		awaitCommitted(sum + 1)
 	}
 	kill()
@@ -202,7 +202,7 @@ func BenchmarkForward(b *testing.B) {
 		broker.CreateTopic(remote, c.partitions)
 		b.Run(name, func(b *testing.B) {
 			_, orders := openTopic(b, b.TempDir(), c.partitions)
-			records, data := make([]Record, c.count), noise(c.count*c.size)
+			records, data := make([]Record, c.count), randomBytes(c.count*c.size)
 			for i := range records {
 				records[i] = Record{Time: kafkatest.Epoch, Key: fmt.Append(nil, "key-", i%1000), Value: data[i*c.size:][:c.size]}
 			}

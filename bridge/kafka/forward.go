@@ -1,19 +1,3 @@
-// Package kafka stores and forwards: it sends a local log to a Kafka cluster, and
-// lets the log hold the records for as long as the cluster is out of reach.
-//
-//	client, err := kgo.NewClient(kgo.SeedBrokers("kafka:9092"))
-//	...
-//	err = kafka.Forward(ctx, client, orders, kafka.Options{})
-//
-// Keys, values, headers and times are kept. A local partition's records reach Kafka
-// in order, at least once: its cursor passes a record only after every in-sync
-// replica has it, so a crash or a lost answer repeats records but drops none.
-//
-// The client brings the brokers, TLS and SASL. Of its producer options, these
-// apply: ProducerBatchCompression or WithCompressor, ProducerBatchMaxBytes,
-// ProduceRequestTimeout and AllowAutoTopicCreation. RetryBackoffFn paces the
-// retries, which never end. Each partition holds about two batches in memory,
-// however long an outage lasts.
 package kafka
 
 import (
@@ -35,47 +19,56 @@ import (
 // partition's ID, a colon, and the record's local offset in decimal.
 const OriginHeader = "seglog.origin"
 
-// DefaultCursor is the default of Options.Cursor, but see Options.CursorFor.
+// DefaultCursor is the default of Options.Cursor, except where Options.CursorFor says
+// otherwise.
 const DefaultCursor = "kafka"
 
-// Options configure forwarding. With the zero value, no record is ever passed over.
+// Options configure forwarding. With the zero value, no record is ever skipped.
 type Options struct {
 	// Topic is the topic in Kafka. For Forward, the default is the local topic's name.
 	Topic string
-	// Cursor names the cursor that records progress in each partition; in a topic
-	// it shows as a group. A new one starts at the earliest record. Each destination
-	// needs its own, or it gets only what the others have not: the default tells no
-	// two clusters apart, nor two topics of ForwardPartition. A cursor that another
-	// call is using is refused.
+	// Cursor names the cursor that stores progress in each local partition. In a topic it
+	// is listed as a group. A new cursor starts at the earliest record. If another call is
+	// using the cursor, forwarding fails.
+	//
+	// Give each destination its own cursor: two that share one each get only the records
+	// not yet sent to the other. The default name is the same for every cluster and, with
+	// ForwardPartition, for every Topic.
 	Cursor string
 
-	// ByKey sends a keyed record where Kafka's own producer would, so only each key's
-	// records stay in order. Otherwise all of local partition i goes to partition i,
-	// modulo the number that Kafka has when forwarding starts. Drain the backlog
-	// before a Grow that moves keys, or their new records can overtake the old.
+	// ByKey sends a keyed record to the partition that Kafka's default partitioner would
+	// choose, so order is preserved only for each key. Without ByKey, local partition i
+	// goes to Kafka's partition i, modulo Kafka's partition count when forwarding starts.
+	//
+	// Before a Topic.Grow that moves keys, let forwarding catch up. Otherwise a moved key's
+	// new records can reach Kafka before its old ones.
 	ByKey bool
-	// Origin adds OriginHeader to each record, after its own headers, so that a
-	// consumer can drop duplicates. A record is then synced before it is sent.
+	// Origin adds OriginHeader to each record, after the record's own headers, so that a
+	// consumer can drop duplicates. With Origin, a record is synced locally before it is
+	// sent.
 	Origin bool
-	// StopAtEnd returns nil once the records that were there at the call are in Kafka.
+	// StopAtEnd makes the call return nil once Kafka has the records that the log held
+	// when the call began.
 	StopAtEnd bool
 
-	// SetAside gets each record that Kafka will never take. If it returns nil, the
-	// cursor passes the record, so it must have stored it durably. After a crash it
-	// can get a record again. If SetAside is nil or fails, forwarding stops at the
-	// record with a *RejectedError.
+	// SetAside is the dead-letter handler: it is called with each record that Kafka
+	// rejects permanently. If SetAside returns nil, the cursor passes the record, so store
+	// the record durably first. After a crash, SetAside can get the same record again. If
+	// SetAside is nil or fails, forwarding stops at the record with a *RejectedError.
 	SetAside func(*RejectedError) error
-	// OnMissed hears of offsets that retention dropped from local partition n before
-	// they were sent, and forwarding goes on after them. If it is nil, that is
-	// partition.ErrOutOfRange. No two calls of SetAside or OnMissed overlap.
+	// OnMissed is called with the offsets that retention deleted from local partition n
+	// before they were sent, and forwarding continues after them. If OnMissed is nil,
+	// forwarding stops there with partition.ErrOutOfRange. No two calls of SetAside or
+	// OnMissed run concurrently.
 	OnMissed func(n int, offsets partition.Range)
-	// Logger hears of an outage when it starts, each minute, and when it ends. Nil is silent.
+	// Logger gets a message when an outage starts, each minute that it lasts, and when it
+	// ends. If Logger is nil, nothing is logged.
 	Logger *slog.Logger
 }
 
-// CursorFor returns the cursor that Forward uses for the local topic with a name, as
-// retention.Consumed needs it. If Topic is another name, the default is
-// DefaultCursor, a dot and Topic.
+// CursorFor returns the name of the cursor that Forward uses for the topic named local,
+// to pass to retention.Consumed, for example. That is Cursor, if set. Otherwise it is
+// DefaultCursor, followed by a dot and Topic if Topic is set and differs from local.
 func (o Options) CursorFor(local string) string {
 	if o.Topic != "" && o.Topic != local {
 		return cmp.Or(o.Cursor, DefaultCursor+"."+o.Topic)
@@ -83,11 +76,11 @@ func (o Options) CursorFor(local string) string {
 	return cmp.Or(o.Cursor, DefaultCursor)
 }
 
-// RejectedError is a record that Kafka will never take: it is too large for the
-// topic, say, or has no key and the topic is compacted. One dated too far ahead
-// counts too, although Kafka might take it later.
+// RejectedError reports a record that Kafka rejects permanently: for example, one that
+// is too large for the topic, or has no key although the topic is compacted. A timestamp
+// too far in the future counts too, although Kafka might accept it later.
 type RejectedError struct {
-	// Partition is the local one's number, and Record has its local offset.
+	// Partition and Record.Offset locate the record in the local log.
 	Partition int
 	Record    partition.Record
 	// Err wraps Kafka's *kerr.Error.
@@ -100,26 +93,29 @@ func (e *RejectedError) Error() string {
 
 func (e *RejectedError) Unwrap() error { return e.Err }
 
-// Forward sends every partition of a topic to Kafka, those added meanwhile too,
-// until ctx ends; the error is then the context's own. It waits out an outage, and
-// a topic that Kafka does not have yet. It returns early only for what needs a
-// person: a rejected record, refused credentials, or an error of the local log,
-// which must be open for writing. Call it again to carry on from the cursor.
+// Forward sends every partition of t to Kafka, including partitions added later. t must
+// be open for writing. Forward runs until ctx ends, and then returns ctx.Err().
+//
+// Forward retries through an outage, and while the topic does not exist in Kafka. It
+// returns early only for an error that retrying cannot fix: a rejected record, refused
+// credentials, or an error from the local log. A later call resumes at the cursor.
 func Forward(ctx context.Context, client *kgo.Client, t *topic.Topic, opts Options) error {
-	opts.Topic, opts.Cursor = cmp.Or(opts.Topic, t.Name()), opts.CursorFor(t.Name())
+	opts.Cursor = opts.CursorFor(t.Name())
+	opts.Topic = cmp.Or(opts.Topic, t.Name())
 	return forwardAll(ctx, client, t.Partitions, opts)
 }
 
-// ForwardPartition is Forward for a log that is one partition, whose number is 0.
+// ForwardPartition is Forward for a single partition, which counts as partition 0.
+// Options.Topic is required.
 func ForwardPartition(ctx context.Context, client *kgo.Client, p *partition.Partition, opts Options) error {
 	return forwardAll(ctx, client, func() []*partition.Partition { return []*partition.Partition{p} }, opts)
 }
 
-// forwarder is what the streams of one call share.
+// forwarder is the state that the streams of one Forward call share.
 type forwarder struct {
 	Options
-	remote    *remote
-	reporting sync.Mutex
+	remote     *remote
+	callbackMu sync.Mutex // held to call SetAside or OnMissed
 }
 
 // growthInterval is how often a topic is checked for new partitions.
@@ -129,37 +125,40 @@ func forwardAll(ctx context.Context, client *kgo.Client, partitions func() []*pa
 	if opts.Topic == "" {
 		return errors.New("forward: Options.Topic is empty; name the topic in Kafka")
 	}
-	opts.Cursor, opts.Logger = cmp.Or(opts.Cursor, DefaultCursor), cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	opts.Cursor = cmp.Or(opts.Cursor, DefaultCursor)
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	f := &forwarder{Options: opts}
-	if f.remote, err = newRemote(client, opts.Topic, opts.Logger); err == nil {
+	f.remote, err = newRemote(client, opts.Topic, opts.Logger)
+	if err == nil {
 		err = f.run(ctx, partitions)
 	}
-	if err == nil || err == ctx.Err() { //nolint:errorlint // a wrapped one has another cause
+	if err == nil || err == ctx.Err() { //nolint:errorlint // an error that only wraps ctx.Err() has more to say
 		return err
 	}
 	return fmt.Errorf("forward to Kafka's topic %s: %w", opts.Topic, err)
 }
 
-// claims holds a claim for each cursor that a forwarder is using. Only one process can write a log.
-var claims sync.Map
+// cursorsInUse has a cursorKey for each cursor that a forwarder is using. A map in memory
+// is enough, because only one process can open a partition for writing.
+var cursorsInUse sync.Map
 
-type claim struct {
+type cursorKey struct {
 	log    *partition.Partition
 	cursor string
 }
 
 func (f *forwarder) run(ctx context.Context, partitions func() []*partition.Partition) error {
 	g := newGroup(ctx)
-	for started := 0; ; pause(g.ctx, growthInterval) {
+	for started := 0; ; sleep(g.ctx, growthInterval) {
 		for all := partitions(); started < len(all); started++ {
-			number, mine := started, claim{all[started], f.Cursor}
-			if _, taken := claims.LoadOrStore(mine, nil); taken {
+			number, key := started, cursorKey{all[started], f.Cursor}
+			if _, inUse := cursorsInUse.LoadOrStore(key, nil); inUse {
 				g.run(func() error {
 					return fmt.Errorf("another forwarder is using the cursor %q; give each its own Options.Cursor", f.Cursor)
 				})
 				return g.wait()
 			}
-			defer claims.Delete(mine)
+			defer cursorsInUse.Delete(key)
 			g.run(func() error { return f.forward(g.ctx, number, all[number]) })
 		}
 		if f.StopAtEnd || g.ctx.Err() != nil {
@@ -168,9 +167,9 @@ func (f *forwarder) run(ctx context.Context, partitions func() []*partition.Part
 	}
 }
 
-// report runs one of the caller's functions.
-func (f *forwarder) report(call func()) {
-	f.reporting.Lock()
-	defer f.reporting.Unlock()
+// callback runs call, which calls SetAside or OnMissed, under callbackMu.
+func (f *forwarder) callback(call func()) {
+	f.callbackMu.Lock()
+	defer f.callbackMu.Unlock()
 	call()
 }

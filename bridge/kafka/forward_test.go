@@ -26,7 +26,7 @@ var codecs = map[string]kgo.CompressionCodec{
 	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 }
 
-func TestRecordsArriveAsTheyAre(t *testing.T) {
+func TestRecordsArriveUnchanged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, p := newFake(t, 1, kgo.ProducerBatchMaxBytes(10_000)), open(t, unsynced)
 		fill(t, p, 1000)
@@ -131,7 +131,7 @@ func TestByKey(t *testing.T) {
 	})
 }
 
-func TestOriginNamesOnlySyncedRecords(t *testing.T) {
+func TestOriginSyncsRecordsBeforeSending(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, p := newFake(t, 1), open(t, unsynced)
 		outage := f.failProduce(kerr.NotEnoughReplicas, -1)
@@ -173,7 +173,7 @@ func TestRecordsAfterATruncationAreNeitherSkippedNorTakenForDuplicates(t *testin
 	}
 }
 
-func TestOvertakenByRetention(t *testing.T) {
+func TestRetentionDeletesUnsentRecords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, p := newFake(t, 1), open(t, unsynced)
 		fill(t, p, 30)
@@ -219,18 +219,18 @@ func TestRefusesWhatCouldLoseRecords(t *testing.T) {
 		require.ErrorContains(t, kafka.ForwardPartition(t.Context(), f.client, p, kafka.Options{}), "Options.Topic is empty")
 		require.ErrorContains(t, drain(t, f.client, p, kafka.Options{Cursor: "a\nb"}), "a cursor cannot be named")
 
-		hasty := kafkatest.Client(t, f.ListenAddrs()[0], append(f.client.Opts(), kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())...)
-		require.ErrorContains(t, drain(t, hasty, p, kafka.Options{}), "kgo.RequiredAcks")
+		leaderAckOnly := kafkatest.Client(t, f.ListenAddrs()[0], append(f.client.Opts(), kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())...)
+		require.ErrorContains(t, drain(t, leaderAckOnly, p, kafka.Options{}), "kgo.RequiredAcks")
 
-		watcher, err := partition.Open(filepath.Join(dir, "orders-0"), partition.Options{ReadOnly: true})
+		readOnly, err := partition.Open(filepath.Join(dir, "orders-0"), partition.Options{ReadOnly: true})
 		require.NoError(t, err)
-		require.ErrorIs(t, drain(t, f.client, watcher, kafka.Options{}), partition.ErrReadOnly)
-		require.NoError(t, watcher.Close())
+		require.ErrorIs(t, drain(t, f.client, readOnly, kafka.Options{}), partition.ErrReadOnly)
+		require.NoError(t, readOnly.Close())
 		require.Empty(t, f.records(0))
 	})
 }
 
-func TestEndsWithTheLog(t *testing.T) {
+func TestReturnsWhenTheLogCloses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, p := newFake(t, 1), open(t, unsynced)
 		fill(t, p, 10)

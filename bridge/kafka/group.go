@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// group runs functions together. The first to fail ends ctx for the others.
+// group runs functions concurrently. The first to fail cancels ctx for the others.
 type group struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -30,7 +30,8 @@ func (g *group) run(f func() error) {
 		}
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		// A failure while stopping, as of the last commit, says more than the stop.
+		// If the final commit fails after a cancellation, report that failure and not the
+		// cancellation.
 		if g.err == nil || errors.Is(g.err, g.ctx.Err()) {
 			g.err = err
 		}

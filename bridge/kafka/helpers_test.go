@@ -40,7 +40,7 @@ type fake struct {
 	client *kgo.Client
 }
 
-// newFake must be called in a synctest bubble, whose clock paces all retries.
+// newFake must be called in a synctest bubble, so that retries wait on the fake clock.
 func newFake(t *testing.T, partitions int32, opts ...kgo.Opt) fake {
 	var network kfake.VirtualNetwork
 	cluster, err := kfake.NewCluster(kfake.ListenFn(network.Listen), kfake.Ports(9092, 9093, 9094), kfake.SeedTopics(partitions, "orders"))
@@ -53,7 +53,7 @@ func (f fake) records(number int) []Record {
 	return kafkatest.Partition(f.t, f.client, "orders", number).All()
 }
 
-// failProduce makes so many produce requests fail, or all if that is -1.
+// failProduce makes count produce requests fail, or all of them if count is -1.
 func (f fake) failProduce(err *kerr.Error, count int) *kfake.FaultHandle {
 	return f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: err, Count: count})
 }
@@ -122,7 +122,7 @@ func cursor(t *testing.T, p *partition.Partition) int64 {
 	return offset
 }
 
-// renumbered returns records as they lie in an empty partition that is sent just them.
+// renumbered returns a copy of records with offsets from 0, as an empty partition assigns them.
 func renumbered(records []Record) []Record {
 	records = slices.Clone(records)
 	for i := range records {
@@ -131,7 +131,7 @@ func renumbered(records []Record) []Record {
 	return records
 }
 
-// firstDeliveries drops duplicates by their origin, and then that header.
+// firstDeliveries drops duplicates by their OriginHeader, and removes that header.
 func firstDeliveries(t testing.TB, records []Record) (first []Record) {
 	seen := map[string]bool{}
 	for _, r := range records {
@@ -140,7 +140,8 @@ func firstDeliveries(t testing.TB, records []Record) (first []Record) {
 			t.Fatalf("offset %d has no origin", r.Offset)
 		}
 		if origin := string(r.Headers[last].Value); !seen[origin] {
-			seen[origin], r.Headers = true, r.Headers[:last]
+			seen[origin] = true
+			r.Headers = r.Headers[:last]
 			first = append(first, r)
 		}
 	}

@@ -17,27 +17,29 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// stopGrace is how long a request that is on the wire may outlive its context, so
-// that a clean stop sends nothing twice.
+// stopGrace is how long a produce request that is in flight may continue after its
+// context ends. If the response arrives in that time, the batch is committed, and the
+// next call does not send it again.
 const stopGrace = 2 * time.Second
 
-// A batch of several records that times out is halved, down to minNarrowed bytes.
-// Batches then stay that small for narrowFor, in case it was the link that was slow.
-const minNarrowed, narrowFor = 8 << 10, 10 * time.Minute
+// If a batch of several records and more than minSplitBytes bytes times out, the link may
+// be too slow for its size. The batch is split in two, and new batches are limited to
+// half its size for slowLinkPeriod.
+const minSplitBytes, slowLinkPeriod = 8 << 10, 10 * time.Minute
 
-var errSlow = errors.New("the batch timed out, and a smaller one may not")
+var errBatchTimeout = errors.New("the batch timed out, and a smaller one may not")
 
-// narrowing is a limit on batches that lapses.
-type narrowing struct {
+// temporaryLimit is a limit on the size of batches that expires.
+type temporaryLimit struct {
 	bytes int
 	until time.Time
 }
 
-// remote is the topic in Kafka.
+// remote is the destination topic in Kafka.
 //
-// It makes its own produce requests, one at a time for each local partition and
-// destination. Client.Produce would not do: when a batch fails, records handed to
-// it a moment later still go out, and overtake those that must be sent again.
+// It makes its own produce requests, one at a time for each pair of a local and a Kafka
+// partition. Client.Produce cannot keep the order: if a batch fails, records given to the
+// client just afterwards are still sent, ahead of the batch that must be sent again.
 type remote struct {
 	client *kgo.Client
 	topic  string
@@ -50,25 +52,25 @@ type remote struct {
 	autoCreate bool
 	maxRequest int
 
-	count    atomic.Int64          // of partitions
-	maxBatch atomic.Int64          // falls when the broker finds a batch too large
-	route    atomic.Pointer[route] // nil when it must be asked for
-	narrowed atomic.Pointer[narrowing]
+	count         atomic.Int64          // of partitions
+	maxBatch      atomic.Int64          // in bytes; lowered when the broker rejects a batch as too large
+	route         atomic.Pointer[route] // nil if the next request must first fetch metadata
+	slowLinkLimit atomic.Pointer[temporaryLimit]
 }
 
 // batchLimit returns how large a new batch may be.
 func (r *remote) batchLimit() int {
 	limit := int(r.maxBatch.Load())
-	if n := r.narrowed.Load(); n != nil && time.Now().Before(n.until) {
+	if n := r.slowLinkLimit.Load(); n != nil && time.Now().Before(n.until) {
 		return min(limit, n.bytes)
 	}
 	return limit
 }
 
-// route is where the topic's partitions are.
+// route is the topic's metadata that a produce request needs.
 type route struct {
 	topicID [16]byte
-	leaders []int32 // by partition; negative for none
+	leaders []int32 // broker IDs by partition; negative if there is no leader
 }
 
 func newRemote(client *kgo.Client, topic string, logger *slog.Logger) (*remote, error) {
@@ -82,38 +84,39 @@ func newRemote(client *kgo.Client, topic string, logger *slog.Logger) (*remote, 
 	timeout, ok2 := client.OptValue(kgo.ProduceRequestTimeout).(time.Duration)
 	maxRequest, ok3 := client.OptValue(kgo.BrokerMaxWriteBytes).(int32)
 	maxBatch, ok4 := client.OptValue(kgo.ProducerBatchMaxBytesFn).(func(string) int32)
-	if !ok1 || !ok2 || !ok3 || !ok4 {
+	if knownTypes := ok1 && ok2 && ok3 && ok4; !knownTypes {
 		return nil, fmt.Errorf("this version of franz-go describes its options in an unknown way: %w", errors.ErrUnsupported)
 	}
-	const envelope = 512 // the request around a batch
-	r.backoff, r.timeout, r.maxRequest = backoff, timeout, int(maxRequest)-envelope
+	const requestOverhead = 512 // the bytes of a produce request besides its batch
+	r.backoff, r.timeout, r.maxRequest = backoff, timeout, int(maxRequest)-requestOverhead
 	r.maxBatch.Store(int64(maxBatch(topic)))
 	return r, nil
 }
 
-// partitions waits for the topic, and returns how many partitions it had when
-// first seen. Following its growth would move keys while their records are in flight.
+// partitions waits until the topic exists, and returns the partition count that it had
+// when first seen. Using a later count would move keys while their records are in flight.
 func (r *remote) partitions(ctx context.Context) (int, error) {
-	err := r.persist(ctx, func(route *route) error {
+	err := r.retry(ctx, func(route *route) error {
 		r.count.CompareAndSwap(0, int64(len(route.leaders)))
 		return nil
 	})
 	return int(r.count.Load()), err
 }
 
-// produce returns when Kafka has acknowledged a batch, or will not take it, or with errSlow.
+// produce sends b to partition to, and retries until Kafka acknowledges it, the error is
+// permanent, or ctx ends. It returns errBatchTimeout if b timed out and should be split.
 func (r *remote) produce(ctx context.Context, to int, b *batch) error {
 	wire := b.wire
 	if len(wire) > r.maxRequest {
-		return fmt.Errorf("%d bytes pass the client's kgo.BrokerMaxWriteBytes: %w", len(wire), kerr.MessageTooLarge)
+		return fmt.Errorf("%d bytes exceed the client's kgo.BrokerMaxWriteBytes: %w", len(wire), kerr.MessageTooLarge)
 	}
-	graced, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	requestCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() {
-		pause(graced, stopGrace)
+		sleep(requestCtx, stopGrace)
 		cancel()
 	})()
-	return r.persist(ctx, func(route *route) error {
+	return r.retry(ctx, func(route *route) error {
 		if to >= len(route.leaders) {
 			return kerr.UnknownTopicOrPartition
 		} else if route.leaders[to] < 0 {
@@ -125,28 +128,30 @@ func (r *remote) produce(ctx context.Context, to int, b *batch) error {
 			Topic: r.topic, TopicID: route.topicID,
 			Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: int32(to), Records: wire}},
 		}}
-		response, err := request.RequestWith(graced, r.client.Broker(int(route.leaders[to])))
-		if errors.Is(err, os.ErrDeadlineExceeded) && len(b.offsets) > 1 && len(wire) > minNarrowed {
-			r.narrowed.Store(&narrowing{min(r.batchLimit(), len(b.plain)/2), time.Now().Add(narrowFor)})
-			r.route.CompareAndSwap(route, nil) // or the leader is gone
-			return errSlow
+		response, err := request.RequestWith(requestCtx, r.client.Broker(int(route.leaders[to])))
+		canSplit := len(b.offsets) > 1 && len(wire) > minSplitBytes
+		if errors.Is(err, os.ErrDeadlineExceeded) && canSplit {
+			r.slowLinkLimit.Store(&temporaryLimit{min(r.batchLimit(), len(b.uncompressed)/2), time.Now().Add(slowLinkPeriod)})
+			r.route.CompareAndSwap(route, nil) // the timeout may instead mean that the leader has changed
+			return errBatchTimeout
 		} else if err != nil {
 			return err
 		}
 		if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-			return errors.New("the broker's answer does not match the request")
+			return errors.New("the broker's response does not match the request")
 		}
-		answer := &response.Topics[0].Partitions[0]
-		err = kerr.ErrorForCode(answer.ErrorCode)
-		if err != nil && answer.ErrorMessage != nil {
-			err = fmt.Errorf("%w (%s)", err, *answer.ErrorMessage)
+		result := &response.Topics[0].Partitions[0]
+		err = kerr.ErrorForCode(result.ErrorCode)
+		if err != nil && result.ErrorMessage != nil {
+			err = fmt.Errorf("%w (%s)", err, *result.ErrorMessage)
 		}
 		return err
 	})
 }
 
-// persist tries until there is an outcome that waiting cannot change.
-func (r *remote) persist(ctx context.Context, try func(*route) error) error {
+// retry calls try until it succeeds, returns a permanent error or errBatchTimeout, or ctx
+// ends. After any other failure retry backs off, and fetches the topic's metadata again.
+func (r *remote) retry(ctx context.Context, try func(*route) error) error {
 	const warnEvery = time.Minute
 	var warned time.Time
 	for failures := 1; ctx.Err() == nil; failures++ {
@@ -157,7 +162,7 @@ func (r *remote) persist(ctx context.Context, try func(*route) error) error {
 		if err == nil && failures > 1 {
 			r.logger.Info("Kafka answers again", "topic", r.topic)
 		}
-		if err == nil || isFinal(err) || errors.Is(err, errSlow) {
+		if err == nil || isPermanent(err) || errors.Is(err, errBatchTimeout) {
 			return err
 		}
 		r.route.CompareAndSwap(route, nil)
@@ -165,12 +170,13 @@ func (r *remote) persist(ctx context.Context, try func(*route) error) error {
 			warned = time.Now()
 			r.logger.Warn("Kafka takes no records; they wait in the log", "topic", r.topic, "error", err)
 		}
-		pause(ctx, r.backoff(failures))
+		sleep(ctx, r.backoff(failures))
 	}
 	return ctx.Err()
 }
 
-func pause(ctx context.Context, d time.Duration) {
+// sleep returns after d, or when ctx ends.
+func sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-ctx.Done():
 	case <-time.After(d):
@@ -188,7 +194,7 @@ func (r *remote) findRoute(ctx context.Context) (*route, error) {
 		return nil, err
 	}
 	if len(response.Topics) != 1 {
-		return nil, errors.New("the broker's answer does not match the request")
+		return nil, errors.New("the broker's response does not match the request")
 	}
 	topic := &response.Topics[0]
 	if err := kerr.ErrorForCode(topic.ErrorCode); errors.Is(err, kerr.UnknownTopicOrPartition) {
@@ -208,12 +214,13 @@ func (r *remote) findRoute(ctx context.Context) (*route, error) {
 	return found, nil
 }
 
-// refusedTLS matches the alerts by which a broker refuses our certificate, its lack,
-// or our settings. Package tls gives them no type that can be named.
+// refusedTLS matches the TLS alerts that a broker sends when the client's certificate is
+// bad or missing, or its TLS settings are unacceptable. Package tls exports no type for a
+// received alert, so only the text identifies it.
 var refusedTLS = regexp.MustCompile(`certificate|handshake failure|access denied|protocol version|insufficient security`)
 
-// isFinal reports whether an error needs a person. Any other may be an outage.
-func isFinal(err error) bool {
+// isPermanent reports whether retrying cannot fix err. Any other error is treated as an outage.
+func isPermanent(err error) bool {
 	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
 		return !refusal.Retriable && refusal != kerr.UnknownServerError && refusal != kerr.RebootstrapRequired
 	}
@@ -228,7 +235,7 @@ func isTooLarge(err error) bool {
 	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
 }
 
-// blamesRecords reports whether Kafka refused a batch for what it holds.
-func blamesRecords(err error) bool {
+// isRecordError reports whether Kafka rejected a batch because of its records.
+func isRecordError(err error) bool {
 	return isTooLarge(err) || errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.InvalidTimestamp)
 }

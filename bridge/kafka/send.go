@@ -9,42 +9,47 @@ import (
 	"sync"
 )
 
-// send delivers one window after another.
+// send delivers the windows in order, and advances s.acked after each.
 func (s *stream) send(ctx context.Context, windows <-chan window) error {
 	for w := range windows {
 		var (
-			lanes   sync.WaitGroup
+			senders sync.WaitGroup
 			mu      sync.Mutex
-			reached = w.next
+			acked   = w.next
 			failure error
 		)
-		// A lane that fails lets the others finish, so that the cursor stops at its record.
-		for to, lane := range w.lanes {
-			if len(lane) == 0 {
+		// If one queue fails, the others still finish. Every record below the lowest failed
+		// offset is then delivered, so the cursor can stop exactly there.
+		for to, queue := range w.queues {
+			if len(queue) == 0 {
 				continue
 			}
-			lanes.Go(func() {
-				at, err := s.deliver(ctx, to, lane)
+			senders.Go(func() {
+				at, err := s.deliver(ctx, to, queue)
 				mu.Lock()
 				defer mu.Unlock()
-				if err != nil && at < reached {
-					reached, failure = at, err
+				if err != nil && at < acked {
+					acked, failure = at, err
 				}
 			})
 		}
-		lanes.Wait()
-		if s.acked.Store(reached); failure != nil {
+		senders.Wait()
+		s.acked.Store(acked)
+		if failure != nil {
 			return failure
 		}
 	}
 	return nil
 }
 
-// deliver sends batches in order. If it fails, at is the first record that is not delivered.
-func (s *stream) deliver(ctx context.Context, to int, lane []*batch) (at int64, err error) {
-	for _, b := range lane {
-		if at, err = b.offsets[0], s.remote.produce(ctx, to, b); blamesRecords(err) || errors.Is(err, errSlow) {
-			at, err = s.narrow(ctx, to, b, err)
+// deliver sends batches, in order, to Kafka's partition to. On failure, at is the local
+// offset of the first record that was not delivered.
+func (s *stream) deliver(ctx context.Context, to int, queue []*batch) (at int64, err error) {
+	for _, b := range queue {
+		at = b.offsets[0]
+		err = s.remote.produce(ctx, to, b)
+		if isRecordError(err) || errors.Is(err, errBatchTimeout) {
+			at, err = s.splitAndDeliver(ctx, to, b, err)
 		}
 		if err != nil {
 			return at, err
@@ -54,33 +59,36 @@ func (s *stream) deliver(ctx context.Context, to int, lane []*batch) (at int64, 
 	return 0, nil
 }
 
-// narrow delivers a refused batch in halves, down to the records that Kafka will not take alone.
-// A lone record never gets errSlow, so a slow link rejects none.
-func (s *stream) narrow(ctx context.Context, to int, b *batch, refusal error) (at int64, err error) {
+// splitAndDeliver halves a batch that was rejected or timed out, and delivers each half.
+// It recurses through deliver, down to the single records that Kafka rejects. produce never
+// returns errBatchTimeout for a single record, so a slow link causes no RejectedError.
+func (s *stream) splitAndDeliver(ctx context.Context, to int, b *batch, refusal error) (at int64, err error) {
 	e := s.newEncoder()
-	records, err := e.records(b)
+	records, err := e.decode(b)
 	if err != nil {
 		return b.offsets[0], err
 	} else if len(records) == 1 {
 		return b.offsets[0], s.reject(&RejectedError{Partition: s.number, Record: records[0], Err: refusal})
 	}
-	if smaller := int64(len(b.plain) / 2); isTooLarge(refusal) && smaller < s.remote.maxBatch.Load() {
+	if smaller := int64(len(b.uncompressed) / 2); isTooLarge(refusal) && smaller < s.remote.maxBatch.Load() {
 		s.remote.maxBatch.Store(smaller)
 	}
 	var halves [2][]*batch
 	for i := range records {
 		e.add(&halves[2*i/len(records)], &records[i], math.MaxInt)
 	}
-	lane := slices.Concat(halves[:]...)
-	e.seal(lane)
-	return s.deliver(ctx, to, lane)
+	queue := slices.Concat(halves[:]...)
+	e.finish(queue)
+	return s.deliver(ctx, to, queue)
 }
 
+// reject passes a rejected record to SetAside. It returns nil if forwarding can continue.
 func (s *stream) reject(rejected *RejectedError) (err error) {
 	if s.SetAside == nil {
 		return rejected
 	}
-	if s.report(func() { err = s.SetAside(rejected) }); err != nil {
+	s.callback(func() { err = s.SetAside(rejected) })
+	if err != nil {
 		return fmt.Errorf("%w; it could not be set aside: %w", rejected, err)
 	}
 	s.Logger.Warn("a record was set aside", "topic", s.Topic, "error", rejected)

@@ -13,26 +13,29 @@ import (
 	"github.com/seglog/seglog/topic"
 )
 
-// commitInterval bounds what is sent again after a kill.
+// commitInterval is how often the cursor is committed. It bounds how much is sent again
+// after a crash.
 const commitInterval = 500 * time.Millisecond
 
-// stream forwards one history of one partition. Three goroutines make a pipeline:
-// read encodes the next window while send waits for Kafka to take this one, and
-// the cursor follows what was acknowledged.
+// stream forwards one partition until its next truncation. Three goroutines form a
+// pipeline: read encodes the next window, send waits for Kafka to acknowledge the current
+// one, and commitUntil moves the cursor up to what Kafka has acknowledged.
 type stream struct {
 	*forwarder
 	log    *partition.Partition
 	number int
-	id     string            // the history that offsets refer to
-	beyond *partition.Reader // past any end of that history, so that its error tells where it was cut
+	id     string // log.ID() when the stream began; a truncation changes the log's ID
+	// truncationProbe is a reader past the end of the log. Any truncation makes its Read
+	// fail with a TruncatedError, which gives the truncation point.
+	truncationProbe *partition.Reader
 
-	acked atomic.Int64 // every record below it is in Kafka, or set aside
+	acked atomic.Int64 // every record below this offset is in Kafka, or went to SetAside or OnMissed
 }
 
-// window is a run of the log, ready to send.
+// window is a range of consecutive records of the log, encoded and ready to send.
 type window struct {
-	lanes [][]*batch // by Kafka's partition
-	next  int64
+	queues [][]*batch // for each Kafka partition, the batches to send in order
+	next   int64      // the local offset after the range
 }
 
 // forward runs a stream, and another after each truncation.
@@ -46,26 +49,29 @@ func (f *forwarder) forward(ctx context.Context, number int, p *partition.Partit
 	}
 }
 
-// start returns the first offset to send. After a truncation the cursor will not do: it lags
-// what was acknowledged, which would be sent again under the new ID.
+// start returns the first offset to send. After a truncation it resumes from what the
+// previous stream had acknowledged. The cursor can lag that, and records sent again would
+// carry the new ID in OriginHeader, so a consumer could not tell that they are duplicates.
 func (s *stream) start(ctx context.Context, previous *stream) (from int64, err error) {
-	if s.beyond, err = s.log.NewReader(math.MaxInt64-1, partition.ReaderOptions{}); err != nil {
+	if s.truncationProbe, err = s.log.NewReader(math.MaxInt64-1, partition.ReaderOptions{}); err != nil {
 		return 0, err
 	}
 	if previous != nil {
-		_, err := previous.beyond.Read(context.WithoutCancel(ctx))
+		_, err := previous.truncationProbe.Read(context.WithoutCancel(ctx))
 		if truncated, ok := errors.AsType[*partition.TruncatedError](err); ok {
 			return min(previous.acked.Load(), truncated.Cut), nil
 		}
 	}
-	if from, err = s.log.Cursor(s.Cursor); errors.Is(err, partition.ErrNotFound) {
+	from, err = s.log.Cursor(s.Cursor)
+	if errors.Is(err, partition.ErrNotFound) {
 		return s.log.StartOffset(), nil
 	}
 	return from, err
 }
 
 func (s *stream) run(ctx context.Context, previous *stream) error {
-	// This waits out the truncation that gave the log its ID, which may yet move the cursor.
+	// The truncation that gave the log s.id may still be running, and may yet lower the
+	// cursor. Sync waits for it to finish.
 	if err := s.log.Sync(); err != nil {
 		return err
 	}
@@ -74,11 +80,11 @@ func (s *stream) run(ctx context.Context, previous *stream) error {
 		return err
 	}
 	s.acked.Store(from)
-	if err := s.commit(); err != nil { // so that retention knows of a new cursor at once
+	if err := s.commit(); err != nil { // creates a new cursor now, so that retention.Consumed sees it
 		return err
 	}
 
-	var readErr error // kept until all that was read before it is sent
+	var readErr error // returned only after the windows read before it are sent
 	windows, sent := make(chan window), make(chan struct{})
 	g := newGroup(ctx)
 	g.run(func() error {
@@ -112,7 +118,9 @@ func (s *stream) commitUntil(done <-chan struct{}) error {
 	}
 }
 
-// commit goes through a Reader, which refuses if a truncation follows the check of the ID.
+// commit sets the cursor to s.acked. If the log is truncated just after the ID check,
+// s.acked no longer refers to the same records. Reader.Commit refuses in that case, which
+// Partition.CommitCursor would not.
 func (s *stream) commit() error {
 	r, err := s.log.NewReader(s.acked.Load(), partition.ReaderOptions{})
 	if err != nil {
@@ -124,10 +132,12 @@ func (s *stream) commit() error {
 	return r.Commit(s.Cursor)
 }
 
+// read encodes the log, starting at offset from, into windows.
 func (s *stream) read(ctx context.Context, from int64, windows chan<- window) error {
 	end := partition.Latest
 	if s.StopAtEnd {
-		if end = s.log.EndOffset(); from == end {
+		end = s.log.EndOffset()
+		if from == end {
 			return nil
 		}
 	}
@@ -143,8 +153,9 @@ func (s *stream) read(ctx context.Context, from int64, windows chan<- window) er
 	if err != nil {
 		return err
 	}
-	for e, place := s.newEncoder(), s.placer(destinations); from < end; {
-		w := window{lanes: make([][]*batch, destinations)}
+	e, place := s.newEncoder(), s.partitioner(destinations)
+	for from < end {
+		w := window{queues: make([][]*batch, destinations)}
 		err := s.fill(ctx, &w, reader, e, place)
 		switch {
 		case err != nil:
@@ -156,8 +167,10 @@ func (s *stream) read(ctx context.Context, from int64, windows chan<- window) er
 			s.log.Follow(ctx, from)(func(partition.Record, error) bool { return false })
 			continue
 		}
-		// A power cut gives unsynced offsets to other records, which would pass for duplicates.
-		if from = w.next; s.Origin && from > s.log.SyncedOffset() {
+		from = w.next
+		// After a power cut, new records reuse the offsets that were not synced. If the lost
+		// records had been sent, a consumer would drop the new ones as duplicates.
+		if s.Origin && from > s.log.SyncedOffset() {
 			if err := s.log.Sync(); err != nil {
 				return err
 			}
@@ -165,8 +178,8 @@ func (s *stream) read(ctx context.Context, from int64, windows chan<- window) er
 		if s.log.ID() != s.id {
 			return partition.ErrTruncated
 		}
-		for _, lane := range w.lanes {
-			e.seal(lane)
+		for _, queue := range w.queues {
+			e.finish(queue)
 		}
 		select {
 		case windows <- w:
@@ -177,25 +190,26 @@ func (s *stream) read(ctx context.Context, from int64, windows chan<- window) er
 	return nil
 }
 
-// fill encodes what the log has now, up to about what one batch holds.
+// fill encodes into w the records that the log has now, up to about one batch's size.
 func (s *stream) fill(ctx context.Context, w *window, reader *partition.Reader, e *encoder, place func(key []byte) int) error {
 	for size, limit := 0, s.remote.batchLimit(); size <= limit*3/4; {
 		records, err := reader.Read(ctx)
 		for _, missed := range reader.Missed() {
-			s.report(func() { s.OnMissed(s.number, missed) })
+			s.callback(func() { s.OnMissed(s.number, missed) })
 		}
-		switch w.next = reader.Offset(); {
+		w.next = reader.Offset()
+		switch {
 		case err == nil:
-		case errors.Is(err, io.EOF) || size > 0: // an error comes up again at the next read
+		case errors.Is(err, io.EOF) || size > 0: // send what was read; the next Read meets the error again
 			return nil
 		case errors.Is(err, partition.ErrUnavailable):
 			s.Logger.Warn("the log cannot be read now; trying again", "partition", s.number, "error", err)
-			pause(ctx, 5*time.Second)
+			sleep(ctx, 5*time.Second)
 		default:
 			return err
 		}
 		for i := range records {
-			size += e.add(&w.lanes[place(records[i].Key)], &records[i], limit)
+			size += e.add(&w.queues[place(records[i].Key)], &records[i], limit)
 		}
 	}
 	return nil
@@ -209,8 +223,8 @@ func (s *stream) newEncoder() *encoder {
 	return e
 }
 
-// placer returns the function that gives a key its partition, of n in Kafka.
-func (s *stream) placer(n int) func(key []byte) int {
+// partitioner returns the function that chooses one of Kafka's n partitions for a key.
+func (s *stream) partitioner(n int) func(key []byte) int {
 	own, hash := s.number%n, topic.Murmur2().Place
 	return func(key []byte) int {
 		if s.ByKey && key != nil {

@@ -29,7 +29,7 @@ import (
 	"github.com/seglog/seglog/tier"
 )
 
-func TestRidesOutAnOutage(t *testing.T) {
+func TestRetriesThroughAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, p := newFake(t, 1), open(t, unsynced)
 		var logged bytes.Buffer
@@ -52,7 +52,8 @@ func TestRidesOutAnOutage(t *testing.T) {
 	})
 }
 
-// Records that were read ahead would still be sent after retention had dropped them.
+// The test deletes every record during an outage. Those that reach Kafka afterwards are
+// the ones that the forwarder held in memory.
 func TestHoldsTwoBatchesDuringAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const limit = 10_000
@@ -82,9 +83,9 @@ func TestOrderHoldsThroughRetries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, p := newFake(t, 1, kgo.ProducerBatchMaxBytes(4000)), open(t, unsynced)
 		fill(t, p, 600)
-		// The first stores the batch although it reports failure.
+		// With RequestTimedOut, the cluster stores the batch although it reports failure.
 		for i, err := range []*kerr.Error{kerr.RequestTimedOut, kerr.NotLeaderForPartition, kerr.UnknownServerError, kerr.CorruptMessage} {
-			var last kmsg.Request // the cluster asks about each more than once
+			var last kmsg.Request // kfake calls When more than once for each request
 			requests := 0
 			f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: err, Count: 2, When: func(r kmsg.Request) bool {
 				if r != last {
@@ -116,7 +117,7 @@ func TestWaitsForTheTopic(t *testing.T) {
 	})
 }
 
-func TestWaitsOutARebootstrap(t *testing.T) {
+func TestRetriesThroughARebootstrap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, p, until := newFake(t, 1), open(t, unsynced), time.Now().Add(2*time.Minute)
 		fill(t, p, 10)
@@ -158,11 +159,11 @@ func TestASlowLinkGetsSmallerBatchesAndRejectsNothing(t *testing.T) {
 			conn, err := dial(ctx, network, addr)
 			return &slowConn{Conn: conn}, err
 		}))
-		for value := range slices.Chunk(noise(300_000), 1000) {
+		for value := range slices.Chunk(randomBytes(300_000), 1000) {
 			_, err := p.Append(Record{Value: value})
 			require.NoError(t, err)
 		}
-		_, err := p.Append(Record{Value: noise(100_000)}) // too much even alone
+		_, err := p.Append(Record{Value: randomBytes(100_000)}) // times out even in a batch of its own
 		require.NoError(t, err)
 		stop := start(t, slow, p, kafka.Options{})
 		time.Sleep(10 * time.Minute)
@@ -189,7 +190,7 @@ func TestARefusedCertificateEndsTheCall(t *testing.T) {
 	}
 }
 
-// flakyStore cannot be read until a moment.
+// flakyStore fails every Get until the time back.
 type flakyStore struct {
 	tier.Store
 	back time.Time
@@ -223,7 +224,7 @@ func TestWaitsForTheColdTier(t *testing.T) {
 	})
 }
 
-func TestAStopWaitsBrieflyForTheAnswer(t *testing.T) {
+func TestCancellationWaitsBrieflyForTheResponse(t *testing.T) {
 	for delay, committed := range map[time.Duration]int64{time.Second: 10, 8 * time.Second: 0} {
 		synctest.Test(t, func(t *testing.T) {
 			f, p := newFake(t, 1), open(t, unsynced)
@@ -241,7 +242,7 @@ func TestAStopWaitsBrieflyForTheAnswer(t *testing.T) {
 	}
 }
 
-func TestARefusalOfTheClientSetsNothingAside(t *testing.T) {
+func TestAnAuthorizationErrorDoesNotCallSetAside(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, p := newFake(t, 1), open(t, unsynced)
 		fill(t, p, 10)
@@ -270,7 +271,7 @@ func TestARejectedRecord(t *testing.T) {
 				f.refuse(cause)
 				p, good := poisoned(t)
 
-				// It stops everything after it, however often that is tried.
+				// Until SetAside succeeds, every call stops at the rejected record.
 				for _, setAside := range []func(*kafka.RejectedError) error{nil, func(*kafka.RejectedError) error { return partition.ErrFull }} {
 					err := drain(t, f.client, p, kafka.Options{SetAside: setAside})
 					rejected, ok := errors.AsType[*kafka.RejectedError](err)
@@ -282,19 +283,19 @@ func TestARejectedRecord(t *testing.T) {
 					kafkatest.RequireSame(t, good[:37], f.records(0))
 				}
 
-				var aside []Record
+				var deadLetters []Record
 				require.NoError(t, drain(t, f.client, p, kafka.Options{Origin: true, SetAside: func(r *kafka.RejectedError) error {
-					aside = append(aside, r.Record)
+					deadLetters = append(deadLetters, r.Record)
 					return nil
 				}}))
-				kafkatest.RequireSame(t, kafkatest.ReadAll(t, p)[37:38], aside)
+				kafkatest.RequireSame(t, kafkatest.ReadAll(t, p)[37:38], deadLetters)
 				kafkatest.RequireSame(t, renumbered(good[37:]), firstDeliveries(t, f.records(0)[37:]))
 			})
 		})
 	}
 }
 
-func TestARejectedRecordHoldsTheCursorWhileOtherKeysGoOn(t *testing.T) {
+func TestARejectedRecordStopsTheCursorButNotOtherPartitions(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFake(t, 4)
 		refusal := f.refuse(kerr.InvalidRecord)

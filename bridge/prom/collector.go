@@ -1,10 +1,16 @@
-// Package prom gives Prometheus the numbers of a partition or a data directory.
+// Package prom has Prometheus collectors for a partition and for a data directory.
 //
 //	prometheus.MustRegister(prom.Dir("main", dir))
 //
-// A collector works only during a scrape, and reads counters that the log keeps
-// anyway, so it adds nothing to an append. Counters start again with each Open;
-// a read-only process sees sizes, offsets and cursors, but not the writer's counters.
+// A collector runs only during a scrape, and reads counters that the log keeps anyway,
+// so it adds no work to an append. What a collector cannot read is reported as
+// seglog_up 0, and does not fail the scrape.
+//
+// Counters restart from zero at each Open. A read-only process reports sizes, offsets and
+// cursors, but not the writer's counters.
+//
+// A collector has no mutable state and no lock of its own, and a scrape does not wait for
+// an append's disk I/O.
 package prom
 
 import (
@@ -17,15 +23,15 @@ import (
 	"github.com/seglog/seglog/topic"
 )
 
-// Partition returns a collector for one partition. Its metrics have name as their
-// log label, which tells the collectors of a registry apart, and empty topic and
-// partition labels.
+// Partition returns a collector for one partition. In its metrics, the "log" label is
+// name, and the "topic" and "partition" labels are empty. Each collector in a registry
+// needs a different name.
 func Partition(name string, p *partition.Partition) prometheus.Collector {
 	return &collector{newMetrics(name), func(s scrape) { s.partition(p, "", "") }}
 }
 
 // Dir returns a collector for every partition that a data directory has at the
-// time of a scrape. Its metrics have name as their log label.
+// time of a scrape. In its metrics, the "log" label is name.
 func Dir(name string, d *topic.Dir) prometheus.Collector {
 	return &collector{newMetrics(name), func(s scrape) { s.dir(d) }}
 }
@@ -43,8 +49,8 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 
 func (c *collector) Collect(out chan<- prometheus.Metric) { c.visit(scrape{c.metrics, out}) }
 
-// scrape is one call of Collect. What it cannot read it reports as a metric, since
-// an error would fail the whole scrape.
+// scrape is one call of Collect. It reports a failure to read through the up metric,
+// because an error would fail the whole scrape.
 type scrape struct {
 	*metrics
 	out chan<- prometheus.Metric
@@ -57,7 +63,7 @@ func (s scrape) dir(d *topic.Dir) {
 	}
 	for _, name := range names {
 		switch t, err := d.Topic(name); {
-		case errors.Is(err, topic.ErrNotFound): // deleted meanwhile
+		case errors.Is(err, topic.ErrNotFound): // deleted since it was listed
 		case err != nil:
 			s.gauge(s.up, 0, name, "")
 		default:
@@ -70,11 +76,12 @@ func (s scrape) dir(d *topic.Dir) {
 
 func (s scrape) partition(p *partition.Partition, topic, number string) {
 	cursors, err := p.Cursors()
-	if s.gauge(s.up, flag(err == nil), topic, number); errors.Is(err, partition.ErrClosed) {
+	s.gauge(s.up, oneIf(err == nil), topic, number)
+	if errors.Is(err, partition.ErrClosed) {
 		return
 	}
 	stats := p.Stats()
-	s.gauge(s.failed, flag(stats.Failed), topic, number)
+	s.gauge(s.failed, oneIf(stats.Failed), topic, number)
 	s.gauge(s.start, stats.StartOffset, topic, number)
 	s.gauge(s.end, stats.EndOffset, topic, number)
 	s.gauge(s.synced, stats.SyncedOffset, topic, number)
@@ -101,7 +108,7 @@ func (s scrape) partition(p *partition.Partition, topic, number string) {
 	}
 }
 
-func flag(set bool) int64 {
+func oneIf(set bool) int64 {
 	if set {
 		return 1
 	}
@@ -120,13 +127,14 @@ func (s scrape) counter(desc *prometheus.Desc, value int64, labels ...string) {
 
 func (s scrape) histogram(desc *prometheus.Desc, h *partition.Histogram, b buckets, labels ...string) {
 	var count uint64
-	below := map[float64]uint64{}
+	cumulative := map[float64]uint64{}
 	for i, n := range h.Counts {
-		if count += uint64(n); b.first <= i && i <= b.last {
-			below[float64(int64(1)<<i)/b.perUnit] = count
+		count += uint64(n)
+		if b.first <= i && i <= b.last {
+			cumulative[float64(int64(1)<<i)/b.perUnit] = count
 		}
 	}
-	metric, err := prometheus.NewConstHistogram(desc, count, float64(h.Sum)/b.perUnit, below, labels...)
+	metric, err := prometheus.NewConstHistogram(desc, count, float64(h.Sum)/b.perUnit, cumulative, labels...)
 	s.emit(desc, metric, err)
 }
 

@@ -41,8 +41,9 @@ func fill(t *testing.T, p *partition.Partition, n int) {
 	}
 }
 
-// scrape returns each value under its name, less "seglog_", and its labels that
-// are not empty. A histogram gives its count and sum, and its buckets by their bounds.
+// scrape returns each metric's value, keyed by its name without "seglog_" and then its
+// non-empty label values. For a histogram the value is the count, and further keys end in
+// " sum" and " le BOUND".
 func scrape(t *testing.T, collectors ...prometheus.Collector) map[string]float64 {
 	t.Helper()
 	registry := prometheus.NewPedanticRegistry()
@@ -116,7 +117,7 @@ func TestASlowSyncAndAFailedOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := sim.New().Use(t)
 		p := open(t, disk.Path("log"), partition.Options{})
-		quick := float64(p.Stats().Syncs) // which took no time on this clock
+		quick := float64(p.Stats().Syncs) // the syncs of Open, which took no time on the fake clock
 		var failure error
 		disk.SetHook(func(op sim.Op) error {
 			if op.Kind != sim.Sync || !strings.HasSuffix(op.Path, ".log") {
@@ -157,7 +158,7 @@ func TestDir(t *testing.T) {
 	require.Equal(t, map[string]float64{"up d": 0}, scrape(t, c))
 }
 
-func TestAScrapeWaitsForNoWrite(t *testing.T) {
+func TestAScrapeDoesNotWaitForAWrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := sim.New().Use(t)
 		p := open(t, disk.Path("log"), partition.Options{})

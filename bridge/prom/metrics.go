@@ -47,10 +47,11 @@ func newMetrics(log string) *metrics {
 	return m
 }
 
-// buckets picks the bounds of a partition.Histogram, 1<<first to 1<<last, that are worth a time series each.
+// buckets selects which buckets of a partition.Histogram are exported, since each costs a
+// time series: those with upper bounds from 1<<first to 1<<last.
 type buckets struct {
 	first, last int
-	perUnit     float64
+	perUnit     float64 // the histogram's units in one unit of the metric, such as µs in a second
 }
 
 var (

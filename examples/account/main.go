@@ -1,4 +1,4 @@
-// Account is an event-sourced bank account. Its log of changes is the truth.
+// Account is an event-sourced bank account. The log of changes is the source of truth.
 // AppendAt keeps concurrent tellers from overdrawing it, with no lock, and
 // snapshots keep loading it short.
 //
@@ -44,7 +44,8 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	}
 	amounts := make([]int64, len(args)-1)
 	for i := range amounts {
-		if amounts[i], err = strconv.ParseInt(args[i+1], 10, 32); err != nil {
+		amounts[i], err = strconv.ParseInt(args[i+1], 10, 32)
+		if err != nil {
 			return err
 		}
 	}
@@ -81,8 +82,8 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	return err
 }
 
-// change decides on the state that it loaded, and AppendAt refuses the decision if
-// that state is no longer the latest.
+// change loads the state, checks the balance and appends the event. If another teller
+// appended in between, AppendAt returns ErrConflict, and change starts again.
 func (a account) change(ctx context.Context, amount int64) error {
 	for {
 		s, _, err := a.load(ctx)
@@ -95,7 +96,8 @@ func (a account) change(ctx context.Context, amount int64) error {
 		if errors.Is(err, partition.ErrConflict) {
 			continue
 		}
-		if s = (state{s.Version + 1, s.Balance + amount}); err == nil && s.Version%snapshotEvery == 0 {
+		s = state{s.Version + 1, s.Balance + amount}
+		if err == nil && s.Version%snapshotEvery == 0 {
 			a.snapshot(s)
 		}
 		return err
@@ -121,12 +123,13 @@ func (a account) load(ctx context.Context) (s state, replayed int, err error) {
 		if err != nil {
 			return s, 0, err
 		}
-		s, replayed = state{event.Offset + 1, s.Balance + amount}, replayed+1
+		s = state{event.Offset + 1, s.Balance + amount}
+		replayed++
 	}
 	return s, replayed, nil
 }
 
-// snapshot may fail unharmed: loading then replays more.
+// snapshot stores s. A failure is harmless: load then replays more events.
 func (a account) snapshot(s state) {
 	value, _ := json.Marshal(s) // cannot fail
 	if _, err := a.snapshots.Append(partition.Record{Value: value}); err != nil {

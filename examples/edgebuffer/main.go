@@ -1,7 +1,7 @@
 // Edgebuffer takes a record from each line of its input and forwards it to Kafka.
-// While Kafka is out of reach the records wait on disk, within a fixed budget: if
-// that runs out, the oldest go, and the loss is logged when the link is back. A
-// record that Kafka refuses is kept in a second log; when that is full, the program stops.
+// While Kafka is unreachable, the records wait on disk within a fixed budget. If the
+// budget runs out, the oldest are deleted, and the loss is logged when Kafka is back. A
+// record that Kafka rejects is kept in a second log; when that is full, the program stops.
 //
 //	sensor | go run ./examples/edgebuffer -brokers localhost:9092 -topic readings
 package main
@@ -48,13 +48,14 @@ func main() {
 		err = b.run(ctx, client, os.Stdin)
 		client.Close()
 	}
-	if stop(); err != nil && !errors.Is(err, context.Canceled) {
+	stop()
+	if err != nil && !errors.Is(err, context.Canceled) {
 		b.logger.Error("stopped", "error", err)
 		os.Exit(1)
 	}
 }
 
-// open returns a log that never takes more than budget.
+// open returns a log that never takes more than budget bytes of disk.
 func (b buffer) open(name string, budget int64, policy retention.Policy) (*partition.Partition, error) {
 	return partition.Open(filepath.Join(b.dir, name), partition.Options{
 		DiskBudget:   budget,
@@ -88,24 +89,24 @@ func (b buffer) run(ctx context.Context, client *kgo.Client, input io.Reader) (e
 		},
 	}
 
-	live, stop := context.WithCancelCause(ctx)
-	var upkeep sync.WaitGroup
-	upkeep.Go(func() {
-		retention.Run(live, time.Minute, func(err error) { b.logger.Warn("retention failed", "error", err) }, waiting)
+	running, stop := context.WithCancelCause(ctx)
+	var retaining sync.WaitGroup
+	retaining.Go(func() {
+		retention.Run(running, time.Minute, func(err error) { b.logger.Warn("retention failed", "error", err) }, waiting)
 	})
-	go func() { stop(b.store(input, waiting)) }() // a read cannot be interrupted, so nothing waits for this
-	err = kafka.ForwardPartition(live, client, waiting, opts)
+	go func() { stop(b.store(input, waiting)) }() // not waited for, because a read of input cannot be interrupted
+	err = kafka.ForwardPartition(running, client, waiting, opts)
 	stop(err)
-	upkeep.Wait()
-	if err := context.Cause(live); !errors.Is(err, io.EOF) {
+	retaining.Wait()
+	if err := context.Cause(running); !errors.Is(err, io.EOF) {
 		return err
 	}
 	opts.StopAtEnd = true
 	return kafka.ForwardPartition(ctx, client, waiting, opts)
 }
 
-// store appends lines until the input ends, which is io.EOF. It drops a line that
-// is too long for the budget or for Kafka's default limit, and logs that.
+// store appends lines until the input ends, and then returns io.EOF. It logs and drops a
+// line that is too long for the budget or for Kafka's default limit.
 func (b buffer) store(input io.Reader, to *partition.Partition) error {
 	lines := bufio.NewReaderSize(input, int(min(b.budget/16, 1<<20)))
 	for dropping := false; ; {
@@ -117,8 +118,9 @@ func (b buffer) store(input io.Reader, to *partition.Partition) error {
 		default:
 			_, err = to.Append(partition.Record{Value: line})
 		}
-		if dropping = more; err != nil {
+		if err != nil {
 			return err
 		}
+		dropping = more // the next read returns the rest of a line that is too long
 	}
 }

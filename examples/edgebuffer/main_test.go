@@ -45,7 +45,7 @@ func newCluster(t *testing.T) (*kfake.Cluster, *kgo.Client) {
 	return cluster, kafkatest.Client(t, cluster.ListenAddrs()[0], kgo.Dialer(network.DialContext))
 }
 
-func TestWhatIsSetAsideIsNeverDropped(t *testing.T) {
+func TestRejectedRecordsAreNeverDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster, client := newCluster(t)
 		cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.InvalidTimestamp, Count: -1})
@@ -69,7 +69,7 @@ func TestLongLines(t *testing.T) {
 	})
 }
 
-func TestAnOutageLongerThanTheDisk(t *testing.T) {
+func TestAnOutageThatOverflowsTheBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster, client := newCluster(t)
 		fail := func(err *kerr.Error, count int) *kfake.FaultHandle {
@@ -98,12 +98,12 @@ func TestAnOutageLongerThanTheDisk(t *testing.T) {
 		}
 		outage.Remove()
 		time.Sleep(5 * time.Minute)
-		require.Less(t, diskUsed(t, b.dir), b.budget/4, "what Kafka has leaves the disk")
+		require.Less(t, diskUsed(t, b.dir), b.budget/4, "records that Kafka has are deleted locally")
 		emit("last")
 		require.NoError(t, sensor.Close())
 		require.NoError(t, <-done)
 
-		// Kafka has the two that were in memory, and then the newest. The log accounts for the rest.
+		// Kafka has the two records that were in memory, and then the newest. The rest are logged as lost.
 		got := kafkatest.Partition(t, client, "readings", 0).All()
 		lost := lines + 1 - len(got)
 		require.Greater(t, len(got), 20)

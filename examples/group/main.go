@@ -67,7 +67,8 @@ func run(ctx context.Context, out io.Writer) (err error) {
 			}
 		})
 	}
-	if running.Wait(); !errors.Is(context.Cause(ctx), errDone) {
+	running.Wait()
+	if !errors.Is(context.Cause(ctx), errDone) {
 		return context.Cause(ctx)
 	}
 
@@ -92,7 +93,9 @@ func produce(clicks *topic.Topic) error {
 	return err
 }
 
-// work is the loop of a consumer: poll, handle, commit.
+// work is the loop of a consumer: poll, handle, commit. After a failure it leaves the
+// group, so that the next owner starts at the committed offset. Polling again instead
+// would skip the batch that failed.
 func work(ctx context.Context, m *topic.Member, counts *counter, quits bool) error {
 	defer m.Leave()
 	for {
@@ -112,7 +115,7 @@ func work(ctx context.Context, m *topic.Member, counts *counter, quits bool) err
 
 var errDone = errors.New("every event is committed")
 
-// counter is safe against repeats, as delivery is at least once.
+// counter ignores an event that it has already handled, since delivery is at least once.
 type counter struct {
 	mu                     sync.Mutex
 	next                   map[string]int // by user
@@ -142,7 +145,8 @@ func (c *counter) handle(records []topic.Record) error {
 func (c *counter) committed(n int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.done += n; c.done == users*eventsEach {
+	c.done += n
+	if c.done == users*eventsEach {
 		c.finish(errDone)
 	}
 }

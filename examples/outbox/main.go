@@ -37,13 +37,14 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, *dir, *listen, *webhook)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
 func run(ctx context.Context, path, address, webhook string) (err error) {
-	// An order stays until the relay has passed it, however long that takes.
+	// An order stays until the relay has committed it, however long that takes.
 	dir, err := topic.Open(path, topic.Options{Defaults: partition.Options{SegmentAge: time.Hour, Retention: retention.Consumed(relayGroup)}})
 	if err != nil {
 		return err
@@ -67,7 +68,8 @@ func run(ctx context.Context, path, address, webhook string) (err error) {
 	go func() { stop(server.Serve(listener)) }()
 	go retention.Run(work, 0, func(err error) { log.Print(err) }, dir)
 	stop(relay(work, orders, webhook))
-	if err = server.Shutdown(context.WithoutCancel(ctx)); ctx.Err() != nil {
+	err = server.Shutdown(context.WithoutCancel(ctx))
+	if ctx.Err() != nil {
 		return err
 	}
 	return errors.Join(context.Cause(work), err)
@@ -107,8 +109,10 @@ func relay(ctx context.Context, orders *topic.Topic, webhook string) error {
 			return err
 		}
 		for _, order := range batch.Records {
-			for id := orderID(batch.Partition, order.Offset); ; {
-				if err = deliver(ctx, webhook, id, order); err == nil {
+			id := orderID(batch.Partition, order.Offset)
+			for { // retry here, because Poll would not return this order again
+				err := deliver(ctx, webhook, id, order)
+				if err == nil {
 					break
 				}
 				select {
@@ -125,7 +129,7 @@ func relay(ctx context.Context, orders *topic.Topic, webhook string) error {
 	}
 }
 
-// deliver sends the order's ID along, by which the receiver can drop a repeat.
+// deliver sends the order with its ID, so that the receiver can drop a duplicate.
 func deliver(ctx context.Context, webhook, id string, order topic.Record) error {
 	if webhook == "" {
 		_, err := fmt.Printf("order %s from %q: %q\n", id, order.Key, order.Value)

@@ -1,4 +1,4 @@
-// Quickstart takes a log through its whole life: it appends each line of a file,
+// Quickstart shows the basic operations on a log: it appends each line of a file,
 // reopens the log, checks every record, seeks by time and applies retention.
 //
 //	go run ./examples/quickstart [FILE]
@@ -79,7 +79,8 @@ func input(args []string) (text []byte, err error) {
 		}
 		return text, nil
 	case 1:
-		if text, err = os.ReadFile(args[0]); err == nil && len(text) == 0 {
+		text, err = os.ReadFile(args[0])
+		if err == nil && len(text) == 0 {
 			err = fmt.Errorf("%s is empty; name a file with some lines", args[0])
 		}
 		return text, err
@@ -94,10 +95,12 @@ func write(dir string, opts partition.Options, lines [][]byte, first time.Time) 
 		return err
 	}
 	var batch []partition.Record
-	size := 0
+	size, maxSize := 0, min(int(opts.SegmentBytes/8), 64<<10)
 	for i, line := range lines {
 		batch = append(batch, partition.Record{Time: first.Add(time.Duration(i) * time.Second), Value: line})
-		if size += len(line); i+1 < len(lines) && size+len(lines[i+1]) < min(int(opts.SegmentBytes/8), 64<<10) {
+		size += len(line)
+		nextLineFits := i+1 < len(lines) && size+len(lines[i+1]) < maxSize
+		if nextLineFits {
 			continue
 		}
 		if _, err := p.Append(batch...); err != nil {
@@ -125,7 +128,7 @@ func check(ctx context.Context, p *partition.Partition, lines [][]byte) error {
 	return nil
 }
 
-// retain halves the log by changing a live setting.
+// retain halves the log by lowering retention.bytes while the log is open.
 func retain(ctx context.Context, p *partition.Partition, out io.Writer) error {
 	if err := printSegments(out, "Before retention:", p); err != nil {
 		return err

@@ -49,7 +49,7 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 		Clock:      func() time.Time { return now },
 	}
 	var name string
-	err = with(dir, opts, func(p *partition.Partition) error {
+	err = withPartition(dir, opts, func(p *partition.Partition) error {
 		name = p.ArchiveName()
 		for hour := range 30 * 24 {
 			now = now.Add(time.Hour)
@@ -73,11 +73,11 @@ func run(ctx context.Context, args []string, out io.Writer) (err error) {
 	if _, err := partition.Restore(ctx, store, name, dir); err != nil {
 		return err
 	}
-	err = with(dir, opts, func(p *partition.Partition) error { return report(ctx, out, "after losing the disk", p) })
+	err = withPartition(dir, opts, func(p *partition.Partition) error { return report(ctx, out, "after losing the disk", p) })
 	return errors.Join(err, partition.Purge(ctx, store, name))
 }
 
-func with(dir string, opts partition.Options, work func(*partition.Partition) error) error {
+func withPartition(dir string, opts partition.Options, work func(*partition.Partition) error) error {
 	p, err := partition.Open(dir, opts)
 	if err != nil {
 		return err
@@ -85,7 +85,7 @@ func with(dir string, opts partition.Options, work func(*partition.Partition) er
 	return errors.Join(work(p), p.Close())
 }
 
-// report reads from January 10 on. The reading is the same as without a tier.
+// report reads from January 10 on. The calls are the same as for a log without a tier.
 func report(ctx context.Context, out io.Writer, when string, p *partition.Partition) error {
 	from, err := p.OffsetAt(ctx, time.Date(2026, 1, 10, 0, 0, 0, 0, time.UTC))
 	if err != nil {

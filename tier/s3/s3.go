@@ -1,5 +1,13 @@
 // Package s3 is a tier.Store in a bucket of Amazon S3, or of any server that
 // speaks its protocol.
+//
+// The store keeps the invariants of package tier. An unfinished object is a multipart
+// upload that was neither completed nor aborted. If the server denies or does not
+// implement ListMultipartUploads, List and Delete skip such uploads, and the bucket needs
+// a lifecycle rule to abort them.
+//
+// Errors have the credentials removed, even if the server echoes them. The store has no
+// lock of its own, and is safe for concurrent use.
 package s3
 
 import (
@@ -21,9 +29,10 @@ import (
 	"github.com/seglog/seglog/tier"
 )
 
-// Options configure New. The zero value finds all it needs as the AWS tools do.
+// Options configure New. With the zero value, the endpoint, region and credentials come
+// from the environment, as for the AWS tools.
 type Options struct {
-	_ [0]func() // not comparable, so that a field of any type can join
+	_ [0]func() // not comparable, so that a field of any type can be added
 
 	// Endpoint is the server, such as http://127.0.0.1:8333. The default is
 	// $AWS_ENDPOINT_URL_S3, then $AWS_ENDPOINT_URL, then Amazon's.
@@ -43,16 +52,16 @@ type Options struct {
 }
 
 const (
-	partSize = 16 << 20 // larger objects go up in parts
-	attempts = 3        // of a request; whoever called tries again later
+	partSize = 16 << 20 // a larger object is sent as a multipart upload
+	attempts = 3        // for each request; after that, retrying is up to the caller
 )
 
 // New returns the Store at a location such as s3://bucket/prefix. The bucket must
 // exist. New makes no request.
 func New(location string, opts Options) (tier.Store, error) {
-	// Neither URL is quoted in an error, as a mistaken one may hold a password.
+	// The errors quote neither URL, because a malformed one may contain a password.
 	u, err := url.Parse(location)
-	if err != nil || u.Scheme != "s3" || u.User != nil || u.RawQuery != "" || u.Fragment != "" || s3utils.CheckValidBucketName(u.Host) != nil || u.Port() != "" {
+	if err != nil || !isBucketURL(u) {
 		return nil, errors.New("the location of an S3 tier is s3://bucket or s3://bucket/prefix, with a valid bucket name and no credentials, port or query")
 	}
 	s := &store{bucket: u.Host}
@@ -63,42 +72,54 @@ func New(location string, opts Options) (tier.Store, error) {
 		s.prefix = prefix + "/"
 	}
 	server, err := url.Parse(cmp.Or(opts.Endpoint, os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"), "https://s3.amazonaws.com"))
-	if err != nil || server.Scheme != "http" && server.Scheme != "https" || server.Host == "" ||
-		server.User != nil || server.RawQuery != "" || strings.Trim(server.Path, "/") != "" {
+	if err != nil || !isEndpointURL(server) {
 		return nil, errors.New("the S3 endpoint is http://host:port or https://host:port, with no credentials, path or query")
 	}
-	s.keys = newKeys(opts.Credentials)
+	s.creds = newCredentialChain(opts.Credentials)
 	config := &minio.Options{
-		Creds: s.keys.cached(), Secure: server.Scheme == "https", Transport: opts.Transport, MaxRetries: attempts,
+		Creds: s.creds.cached(), Secure: server.Scheme == "https", Transport: opts.Transport, MaxRetries: attempts,
 		Region: cmp.Or(opts.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")),
 	}
 	if opts.PathStyle {
 		config.BucketLookup = minio.BucketLookupPath
 	}
-	if s.core, err = minio.NewCore(server.Host, config); err != nil {
+	s.core, err = minio.NewCore(server.Host, config)
+	if err != nil {
 		return nil, fmt.Errorf("the S3 endpoint: %w", err)
 	}
 	return s, nil
 }
 
+func isBucketURL(u *url.URL) bool {
+	hasExtras := u.User != nil || u.Port() != "" || u.RawQuery != "" || u.Fragment != ""
+	return u.Scheme == "s3" && s3utils.CheckValidBucketName(u.Host) == nil && !hasExtras
+}
+
+func isEndpointURL(u *url.URL) bool {
+	isHTTP := u.Scheme == "http" || u.Scheme == "https"
+	hasExtras := u.User != nil || u.RawQuery != "" || strings.Trim(u.Path, "/") != ""
+	return isHTTP && u.Host != "" && !hasExtras
+}
+
 type store struct {
 	core           *minio.Core
-	keys           *keys
+	creds          *credentialChain
 	bucket, prefix string
 }
 
 func (s *store) String() string { return "s3://" + s.bucket + "/" + s.prefix }
 
-// failure keeps of err only its text, less any secret that the server echoed.
+// failure converts err to an *fs.PathError. The cause is ctx's error if ctx has ended, and
+// otherwise only err's text, with any credentials that the server echoed removed.
 func (s *store) failure(ctx context.Context, op, name string, err error) error {
 	if err == nil {
 		return nil
 	}
 	cause := ctx.Err()
 	if response := minio.ToErrorResponse(err); cause == nil && response.Code != "" {
-		cause = errors.New(s.keys.redact(response.Code + ": " + response.Message))
+		cause = errors.New(s.creds.redact(response.Code + ": " + response.Message))
 	} else if cause == nil {
-		cause = errors.New(s.keys.redact(err.Error()))
+		cause = errors.New(s.creds.redact(err.Error()))
 	}
 	return &fs.PathError{Op: op, Path: s.String() + name, Err: cause}
 }
@@ -134,16 +155,20 @@ func (s *store) List(ctx context.Context, prefix string) iter.Seq2[tier.Object, 
 	return func(yield func(tier.Object, error) bool) {
 		var err error
 		for o := range s.core.ListObjectsIter(ctx, s.bucket, minio.ListObjectsOptions{Prefix: s.prefix + prefix, Recursive: true}) {
-			if err = o.Err; err != nil {
+			if o.Err != nil {
+				err = o.Err
 				break
 			}
-			// A name that ends in a slash is some tool's stand-in for a directory.
-			if !strings.HasSuffix(o.Key, "/") && !yield(tier.Object{Name: strings.TrimPrefix(o.Key, s.prefix), Size: o.Size}, nil) {
+			if strings.HasSuffix(o.Key, "/") { // a directory marker, which some tools create
+				continue
+			}
+			if !yield(tier.Object{Name: strings.TrimPrefix(o.Key, s.prefix), Size: o.Size}, nil) {
 				return
 			}
 		}
 		var uploads []minio.ObjectMultipartInfo
-		if err = cmp.Or(err, ctx.Err()); err == nil { // a listing that is cancelled just stops
+		err = cmp.Or(err, ctx.Err()) // if ctx is cancelled, ListObjectsIter stops without an error
+		if err == nil {
 			uploads, err = s.uploads(ctx, prefix)
 		}
 		if err != nil {
@@ -159,7 +184,7 @@ func (s *store) List(ctx context.Context, prefix string) iter.Seq2[tier.Object, 
 }
 
 // uploads returns the multipart uploads under a prefix that were neither
-// completed nor aborted. Where it may not ask, they are left to a lifecycle rule.
+// completed nor aborted. It returns none if the server refuses to list them.
 func (s *store) uploads(ctx context.Context, prefix string) (all []minio.ObjectMultipartInfo, err error) {
 	for page := (minio.ListMultipartUploadsResult{IsTruncated: true}); page.IsTruncated; {
 		page, err = s.core.ListMultipartUploads(ctx, s.bucket, s.prefix+prefix, page.NextKeyMarker, page.NextUploadIDMarker, "", 1000)
@@ -177,7 +202,8 @@ func (s *store) Delete(ctx context.Context, name string) error {
 	uploads, err := s.uploads(ctx, name)
 	for _, u := range uploads {
 		if u.Key == s.prefix+name && err == nil {
-			if err = s.core.AbortMultipartUpload(ctx, s.bucket, u.Key, u.UploadID); minio.ToErrorResponse(err).Code == minio.NoSuchUpload {
+			err = s.core.AbortMultipartUpload(ctx, s.bucket, u.Key, u.UploadID)
+			if minio.ToErrorResponse(err).Code == minio.NoSuchUpload {
 				err = nil
 			}
 		}

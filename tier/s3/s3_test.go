@@ -83,7 +83,7 @@ func TestCredentialChain(t *testing.T) {
 	require.ErrorContains(t, err, "there are no AWS credentials")
 	require.Empty(t, got)
 
-	// Each source that is added beats those before.
+	// Each source that is added takes precedence over those before it.
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "false")
 	expect("INSTANCE", s3.Options{})
 	require.NoError(t, os.WriteFile(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), []byte("[default]\naws_access_key_id=FILE\naws_secret_access_key=s\n"), 0o600))
@@ -123,7 +123,7 @@ func TestSecretsStayOutOfText(t *testing.T) {
 	require.NotRegexp(t, "KEYID|SECRET|TOKEN", text)
 }
 
-func TestTroubleIsNeitherAbsenceNorTheEnd(t *testing.T) {
+func TestAFailureIsNeitherErrNotExistNorEOF(t *testing.T) {
 	object := func(w http.ResponseWriter, length string) {
 		w.Header().Set("Last-Modified", "Thu, 01 Jan 2026 00:00:00 GMT")
 		w.Header().Set("Content-Length", length)

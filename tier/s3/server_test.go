@@ -23,7 +23,7 @@ func TestServerConforms(t *testing.T) {
 	tiertest.Run(t, func(t *testing.T) tier.Store { return server.NewStore(t) })
 }
 
-// watchHeap returns the most that the heap has held, garbage included, until stop is called.
+// watchHeap samples the heap's size, garbage included. stop ends that and returns the peak.
 func watchHeap() (stop func() uint64) {
 	var peak uint64
 	var watcher sync.WaitGroup
@@ -62,9 +62,9 @@ func TestServerEndToEnd(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { require.NoError(t, p.Close()) }()
 
-	noise := make([]byte, 1<<20+size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	value := func(offset int64) []byte { return noise[offset*7919%(1<<20):][:size] }
+	random := make([]byte, 1<<20+size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(random)
+	value := func(offset int64) []byte { return random[offset*7919%(1<<20):][:size] }
 	batch := make([]partition.Record, perBatch)
 	for offset := int64(0); offset < records; {
 		for i := range batch {
@@ -76,14 +76,14 @@ func TestServerEndToEnd(t *testing.T) {
 		if offset%perSegment != 0 {
 			continue
 		}
-		switch pass := offset / perSegment; {
-		case pass == 30:
+		switch round := offset / perSegment; {
+		case round == 30:
 			server.Stop()
 			fallthrough
-		case pass > 30 && pass < 36:
+		case round > 30 && round < 36:
 			_, err = p.Retain(ctx)
 			require.ErrorIs(t, err, partition.ErrUnavailable)
-		case pass == 36:
+		case round == 36:
 			require.GreaterOrEqual(t, p.Stats().BacklogSegments, 6)
 			server.Restart()
 			fallthrough
@@ -108,7 +108,8 @@ func TestServerEndToEnd(t *testing.T) {
 			if key, _ := binary.Varint(r.Key); r.Offset != next || key != next || !bytes.Equal(r.Value, value(next)) {
 				t.Fatalf("want the record at offset %d, got offset %d with key %d", next, r.Offset, key)
 			}
-			if next++; next == records/2 {
+			next++
+			if next == records/2 {
 				server.Stop()
 			}
 		}

@@ -16,9 +16,9 @@ import (
 	"github.com/seglog/seglog/tier"
 )
 
-// Run checks all that tier.Store promises, but for durability. It calls empty
-// for a new, empty store in each subtest. Its largest object has 17 MiB, and its
-// longest listing 1,001 names.
+// Run checks every requirement of tier.Store except durability. Each subtest calls empty
+// to get a new, empty store. The largest object has 17 MiB, and the longest listing has
+// 1,001 names.
 func Run(t *testing.T, empty func(t *testing.T) tier.Store) {
 	for _, test := range []struct {
 		name string
@@ -38,7 +38,7 @@ type suite struct {
 
 const large = 17<<20 + 1
 
-func noise(n int) []byte {
+func randomBytes(n int) []byte {
 	data := make([]byte, n)
 	_, _ = rand.NewChaCha8([32]byte{byte(n)}).Read(data) // cannot fail
 	return data
@@ -93,13 +93,14 @@ func (s suite) wantNames(prefix string, want ...string) {
 	for _, o := range s.list(prefix) {
 		got = append(got, o.Name)
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		s.Fatalf("List(%q) gave %q; want %q", prefix, got, want)
 	}
 }
 
 func (s suite) ranges() {
-	data := noise(1000)
+	data := randomBytes(1000)
 	s.must(s.store.Put(s.Context(), "a/b", bytes.NewReader(append(data, "not this"...)), 1000))
 	for _, r := range [][2]int{{0, 1000}, {0, 1}, {999, 1}, {100, 200}, {900, 500}, {1000, 1}, {5000, 10}} {
 		s.wantBytes("a/b", r[0], r[1], data[min(r[0], 1000):min(r[0]+r[1], 1000)])
@@ -111,7 +112,7 @@ func (s suite) ranges() {
 }
 
 func (s suite) large() {
-	data := noise(large)
+	data := randomBytes(large)
 	s.must(s.put("large", data))
 	s.wantBytes("large", 0, large, data)
 	s.wantBytes("large", 16<<20-3, 7, data[16<<20-3:][:7])
@@ -121,15 +122,15 @@ func (s suite) large() {
 }
 
 func (s suite) replace() {
-	s.must(s.put("a", noise(200)))
-	s.must(s.put("a", noise(100)))
-	s.wantBytes("a", 0, 200, noise(100))
+	s.must(s.put("a", randomBytes(200)))
+	s.must(s.put("a", randomBytes(100)))
+	s.wantBytes("a", 0, 200, randomBytes(100))
 	s.wantNames("", "a")
 }
 
 func (s suite) delete() {
-	s.must(s.put("d/a", noise(1)))
-	s.must(s.put("d/ab", noise(2)))
+	s.must(s.put("d/a", randomBytes(1)))
+	s.must(s.put("d/ab", randomBytes(2)))
 	for _, name := range []string{"d/a", "d/a", "never/there"} {
 		s.must(s.store.Delete(s.Context(), name))
 	}
@@ -137,14 +138,14 @@ func (s suite) delete() {
 	s.wantNames("", "d/ab")
 	s.must(s.store.Delete(s.Context(), "d/ab"))
 	s.wantNames("")
-	s.must(s.put("d/a", noise(3)))
-	s.wantBytes("d/a", 0, 3, noise(3))
+	s.must(s.put("d/a", randomBytes(3)))
+	s.wantBytes("d/a", 0, 3, randomBytes(3))
 }
 
 func (s suite) prefixes() {
 	all := []string{"log-1/a/x", "log-1/a/y", "log-1/b", "log-10/a", "other"}
 	for _, name := range all {
-		s.must(s.put(name, noise(5)))
+		s.must(s.put(name, randomBytes(5)))
 	}
 	s.wantNames("", all...)
 	s.wantNames("log-1", all[:4]...)
@@ -154,11 +155,11 @@ func (s suite) prefixes() {
 	s.wantNames("nothing/here")
 	for _, err := range s.store.List(s.Context(), "") {
 		s.must(err)
-		break // which panics if List goes on
+		break // the runtime panics if List yields again
 	}
 }
 
-// pages puts more than one page of S3's listing, from many goroutines.
+// pages puts, from several goroutines, more objects than one page of an S3 listing holds.
 func (s suite) pages() {
 	const workers, each = 7, 143
 	names, errs := make([]string, workers*each), make([]error, workers*each)
@@ -177,13 +178,13 @@ func (s suite) pages() {
 	s.wantBytes(names[500], 0, 100, []byte(names[500]))
 }
 
-// breaking calls fail for each read that reaches its last byte.
-type breaking struct {
+// failingReader is an io.ReaderAt that returns fail() for any read that includes the last byte.
+type failingReader struct {
 	data []byte
 	fail func() error
 }
 
-func (b breaking) ReadAt(p []byte, at int64) (int, error) {
+func (b failingReader) ReadAt(p []byte, at int64) (int, error) {
 	if int(at)+len(p) >= len(b.data) {
 		return 0, b.fail()
 	}
@@ -194,13 +195,14 @@ func (s suite) failedPut() {
 	for _, size := range []int{1000, large} {
 		for _, cancels := range []bool{false, true} {
 			ctx, cancel := context.WithCancel(s.Context())
-			err := s.store.Put(ctx, "p/broken", breaking{noise(size), func() error {
+			err := s.store.Put(ctx, "p/broken", failingReader{randomBytes(size), func() error {
 				if cancels {
 					cancel()
 				}
 				return errors.New("the data cannot be read")
 			}}, int64(size))
-			if cancel(); err == nil {
+			cancel()
+			if err == nil {
 				s.Fatalf("a Put of %d bytes that could not be read gave no error", size)
 			}
 			s.wantAbsent("p/broken")
@@ -213,17 +215,17 @@ func (s suite) failedPut() {
 			s.wantNames("")
 		}
 	}
-	if s.store.Put(s.Context(), "short", bytes.NewReader(noise(10)), 11) == nil {
+	if s.store.Put(s.Context(), "short", bytes.NewReader(randomBytes(10)), 11) == nil {
 		s.Fatal("a Put with fewer bytes than its size gave no error")
 	}
 	s.wantAbsent("short")
 }
 
 func (s suite) cancelled() {
-	s.must(s.put("a", noise(10)))
+	s.must(s.put("a", randomBytes(10)))
 	ctx, cancel := context.WithCancel(s.Context())
 	cancel()
-	errs := map[string]error{"Put": s.store.Put(ctx, "b", bytes.NewReader(noise(10)), 10), "Delete": s.store.Delete(ctx, "a"), "List": nil}
+	errs := map[string]error{"Put": s.store.Put(ctx, "b", bytes.NewReader(randomBytes(10)), 10), "Delete": s.store.Delete(ctx, "a"), "List": nil}
 	_, errs["Get"] = s.get(ctx, "a", 0, 10)
 	for _, err := range s.store.List(ctx, "") {
 		errs["List"] = err

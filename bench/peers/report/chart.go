@@ -71,7 +71,7 @@ func drawPanel(svg *strings.Builder, x, y int, title string, figures []figure) {
 		switch {
 		case isOurs(f.log):
 			group, bar = ` fill="`+accent+`" font-weight="bold"`, ""
-		case isFloor(f.log):
+		case isBaseline(f.log):
 			bar = ` fill="none" stroke="` + ink + `"`
 		}
 		left, width := x+labelWidth, longestBar*f.value/figures[0].value

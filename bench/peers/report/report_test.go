@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// In this made-up output three logs that are no peers are faster than any, wlog has the best
+// In this made-up output three logs that are not peers are faster than any peer, wlog has the best
 // sample but not the best median, and tidwall has the best tail but not the best rate.
 const output = `
 BenchmarkAppend/value=512/batch=1/log=seglog-2   1 1000000 records/s 1 allocs/record

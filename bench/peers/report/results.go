@@ -10,7 +10,7 @@ import (
 	"golang.org/x/perf/benchfmt"
 )
 
-// row is one unit of one benchmark, whose name stops short of "/log=".
+// row identifies one measurement: a benchmark's name up to "/log=", and a unit.
 type row struct{ name, unit string }
 
 const rate = "records/s"
@@ -29,12 +29,12 @@ func replay(batch int, records string) row {
 	return row{fmt.Sprintf("Replay/value=512/batch=%d/records=%s", batch, records), rate}
 }
 
-func isFloor(log string) bool { return log == "file" || log == "pread" }
+func isBaseline(log string) bool { return log == "file" || log == "pread" }
 
 func isOurs(log string) bool { return strings.HasPrefix(log, "seglog") }
 
 // isPeer is true of the other logs that a Go program can embed.
-func isPeer(log string) bool { return !isOurs(log) && log != "kafka" && !isFloor(log) }
+func isPeer(log string) bool { return !isOurs(log) && log != "kafka" && !isBaseline(log) }
 
 // results holds each row's samples, by log.
 type results map[row]map[string][]float64
@@ -61,7 +61,7 @@ func (all results) add(result *benchfmt.Result) {
 			name += string(part)
 			continue
 		}
-		for _, v := range result.Values { // in which benchfmt has turned ns to sec
+		for _, v := range result.Values { // benchfmt has converted ns to sec
 			r := row{name, v.Unit}
 			if all[r] == nil {
 				all[r] = map[string][]float64{}

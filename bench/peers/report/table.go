@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Rolls allocate, so appends that do not still show a little. One allocation in a hundred
-// appends is more than rolls explain.
+// allocationLimit is in allocations for each append. Rolls allocate, so the average is above
+// zero even if appends never do. One in a hundred appends is more than rolls explain.
 const allocationLimit = 0.01
 
 // table sets seglog against each target. A ratio above 1 is in seglog's favour.
