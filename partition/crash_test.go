@@ -110,7 +110,8 @@ func syncSite() string {
 		if strings.Contains(frame.Function, "seglog/") && !strings.Contains(frame.Function, "/vfs/sim.") && !strings.HasSuffix(frame.File, "_test.go") {
 			chain = append(chain, fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line))
 		}
-		if strings.Contains(frame.Function, "partition.(*Partition)") {
+		inPartition := strings.Contains(frame.Function, "seglog/partition") && !strings.HasSuffix(frame.File, "_test.go")
+		if inPartition && !strings.Contains(frame.Function, "/meta.") { // meta syncs for many callers
 			return strings.Join(chain, " < ")
 		}
 	}

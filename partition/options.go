@@ -1,14 +1,24 @@
 package partition
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"io/fs"
 	"log/slog"
+	"path/filepath"
 	"strconv"
 	"time"
 
 	"github.com/seglog/seglog/internal/settings"
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition/internal/engine"
+	"github.com/seglog/seglog/partition/internal/expiry"
+	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/partition/internal/scan"
 	"github.com/seglog/seglog/retention"
+	"github.com/seglog/seglog/segment"
 	"github.com/seglog/seglog/tier"
 )
 
@@ -25,25 +35,26 @@ type Options struct {
 	// ErrFull if that frees too little; see retention.MakeRoom. The default is none.
 	DiskBudget int64
 	// Properties holds any setting by its Kafka name. A value stored by Alter
-	// beats these and the fields above.
+	// overrides these and the fields above.
 	Properties map[string]string
 
-	// SyncInterval, if zero, syncs before Append returns. Above zero, an appended
-	// record survives the process being killed at once, and power loss after the
-	// next sync, which starts within this interval.
+	// SyncInterval, if zero, makes Append sync before it returns. Above zero, a record
+	// survives a kill of the process as soon as Append returns. It survives power loss
+	// after the next sync, which starts within this interval.
 	SyncInterval time.Duration
-	// NoMappedWrites makes a partition with a SyncInterval write by system call.
-	// That is slower, but a stalled disk then holds no thread in a page fault.
+	// NoMappedWrites makes a partition with a SyncInterval write by system call, and not
+	// through a memory mapping. That is slower. But if the disk stalls, the Go scheduler
+	// can work around a system call, and cannot work around a page fault.
 	NoMappedWrites bool
 
 	// Retention alone decides what Retain drops. Nil is retention.Configured().
 	// A policy may read its partition, but must not write to it or start a dry run.
 	Retention retention.Policy
 
-	// Tier turns tiering on: Retain uploads sealed segments there, and gives up their
+	// Tier turns tiering on: Retain uploads sealed segments there, and evicts their
 	// local copies by local.retention.ms and local.retention.bytes. Readers see one
-	// log. Opened without its store, a tiered log forgets nothing: what needs the
-	// store is ErrUnavailable. See docs/tiering.md.
+	// log. A tiered log that is opened without its store keeps its list of uploads, and
+	// any call that needs the store gets ErrUnavailable. See docs/tiering.md.
 	Tier tier.Store
 
 	// MustExist fails with fs.ErrNotExist where there is no log, so that an
@@ -52,25 +63,61 @@ type Options struct {
 	// ReadOnly writes nothing, takes no lock, and works beside a live writer, whose
 	// changes it follows. It implies MustExist and Guest.
 	ReadOnly bool
-	// Guest is for a tool that opens another program's log. It starts from the
-	// settings that the owner last opened with, and leaves them stored. If the
-	// owner has a Retention policy, a guest that has none gets ErrOwnerPolicy
-	// in place of a pass.
+	// Guest is for a tool that opens a log which another program owns. A guest starts
+	// from the settings in the owner's last Options, and does not store its own in their
+	// place. If the owner sets Options.Retention and the guest does not, Retain returns
+	// ErrOwnerPolicy and deletes nothing.
 	Guest bool
 
 	// Clock dates records and drives rolling and retention. Nil is time.Now.
 	Clock func() time.Time
-	// Logger hears of recovery and of trouble in the background. Nil is silent.
+	// Logger receives reports of recovery and of failures in the background. Nil is silent.
 	Logger *slog.Logger
 }
 
-// check fills in the defaults and returns the settings that the options give.
-func (o *Options) check() (settings.Level, error) {
-	if o.Logger == nil {
-		o.Logger = slog.New(slog.DiscardHandler)
+// check validates the arguments of Open, and converts them. It changes nothing.
+func (o *Options) check(dir string) (engine.Options, error) {
+	given, err := o.settings()
+	if err != nil {
+		return engine.Options{}, err
 	}
-	o.MustExist, o.Guest = o.MustExist || o.ReadOnly, o.Guest || o.ReadOnly
+	guest, mustExist := o.Guest || o.ReadOnly, o.MustExist || o.ReadOnly
+	dir, err = checkDir(dir, mustExist)
+	return engine.Options{
+		Dir:          &segment.Dir{Path: dir, ReadOnly: o.ReadOnly, Mode: o.mode()},
+		Settings:     &meta.Settings{Given: given, Guest: guest, HasPolicy: o.Retention != nil},
+		Retention:    expiry.Rules{Policy: o.Retention, Guest: guest, HasStore: o.Tier != nil},
+		SyncInterval: o.SyncInterval,
+		MustExist:    mustExist,
+		Clock:        o.Clock,
+		Logger:       cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+	}, err
+}
 
+// checkDir returns an absolute path, because files open lazily and the working directory
+// may have changed by then.
+func checkDir(dir string, mustExist bool) (string, error) {
+	if dir == "" {
+		return "", errors.New("the path is empty; name a directory")
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	switch info, err := vfs.Stat(dir); {
+	case errors.Is(err, fs.ErrNotExist) && mustExist:
+		return "", scan.ErrNoLog
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return "", err
+	case !info.IsDir:
+		return "", fmt.Errorf("the path is a file, and a partition is a directory; name one, such as %s", filepath.Dir(dir))
+	}
+	return dir, nil
+}
+
+// settings returns the settings that the options give.
+func (o *Options) settings() (settings.Level, error) {
 	var given []settings.Property
 	field := func(origin string, key settings.Key, set bool, value int64) {
 		if set {

@@ -1,13 +1,22 @@
 package partition
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"math"
-	"path/filepath"
-	"sync/atomic"
+	"log/slog"
 
+	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/log"
-	"github.com/seglog/seglog/segment"
+	"github.com/seglog/seglog/partition/internal/coldread"
+	"github.com/seglog/seglog/partition/internal/engine"
+	"github.com/seglog/seglog/partition/internal/expiry"
+	"github.com/seglog/seglog/partition/internal/read"
+	"github.com/seglog/seglog/partition/internal/scan"
+	"github.com/seglog/seglog/partition/internal/snapshot"
+	"github.com/seglog/seglog/partition/internal/tiering"
+	"github.com/seglog/seglog/partition/internal/watch"
+	"github.com/seglog/seglog/retention"
 )
 
 type (
@@ -20,79 +29,163 @@ type (
 // Earliest and Latest stand for the start and the end of the log wherever a
 // parameter is named from. Any other negative offset is out of range.
 const (
-	Earliest int64 = math.MinInt64
-	Latest   int64 = math.MaxInt64
+	Earliest int64 = read.Earliest
+	Latest   int64 = read.Latest
 )
 
 // Partition is an open log.
 type Partition struct {
-	dir  *segment.Dir
-	opts Options
+	dir    string
+	logger *slog.Logger
+	rules  expiry.Rules
 
-	// Readers need only these, and take no lock of the partition's.
-	view    atomic.Pointer[view]
-	synced  atomic.Int64
-	changed signal
+	source    source
+	engine    *engine.Engine  // the same as source, or nil if the partition is read-only
+	tierer    *tiering.Tierer // nil unless the partition is writable and has a store
+	reads     *read.Log
+	coldReads *coldread.Source
+}
 
-	// Each of these has a lock. They are taken in this order.
-	cold     coldTier
-	upkeep   upkeep
-	settings settingsStore
-	cursors  cursorStore
-	syncer   syncer
-	tail     tail
+// source is what the engine and the watcher, which follows another process's log, have in common.
+type source interface {
+	snapshot.Source
+	RetainDryRun(ctx context.Context) (retention.Result, error)
+	Close() error
+}
 
-	commits  groupCommit
-	budget   budget
-	watcher  watcher
-	counters counters
-	lock     *dirLock
-	torn     []TornTail
-	failure  atomic.Pointer[error]
+// Open opens the log in dir, and creates it if there is none. It recovers from a
+// crash (see TornTails), and adopts a partition directory that Kafka wrote.
+//
+// It fails with ErrLocked if dir has a writer. It fails with ErrCorrupt if the end of
+// the log or a side file is damaged, or a segment is missing; see Verify and Repair.
+// Damage inside a sealed segment is reported only by the reads that reach it.
+func Open(dir string, opts Options) (*Partition, error) {
+	p, err := open(dir, opts)
+	return p, opError("open", dir, err)
+}
+
+func open(dir string, opts Options) (*Partition, error) {
+	checked, err := opts.check(dir)
+	if err != nil {
+		return nil, err
+	}
+	p := &Partition{dir: checked.Dir.Path, logger: checked.Logger, rules: checked.Retention}
+	if opts.ReadOnly {
+		p.source, err = openWatcher(checked)
+	} else {
+		p.engine, err = openEngine(checked)
+		p.source = p.engine
+	}
+	if err != nil {
+		return nil, err
+	}
+	store := cold.Store{Tier: opts.Tier}
+	p.coldReads = coldread.NewSource(store)
+	p.reads = read.New(p.source, p.coldReads, checked.Dir)
+	if p.engine != nil && opts.Tier != nil {
+		inTopic, _ := opts.Tier.(cold.TopicStore)
+		p.tierer = tiering.New(p.engine, p.coldReads, tiering.Options{
+			Store: store, Dir: checked.Dir, Logger: p.logger, TopicMetadata: inTopic.TopicMetadata,
+		})
+	}
+	return p, nil
+}
+
+func openWatcher(opts engine.Options) (*watch.Watcher, error) {
+	return watch.Open(watch.Options{Dir: opts.Dir, Settings: opts.Settings, Retention: opts.Retention, Clock: opts.Now})
+}
+
+func openEngine(opts engine.Options) (*engine.Engine, error) {
+	lock, err := engine.Lock(opts)
+	if err != nil {
+		return nil, err
+	}
+	e, err := engine.Open(lock, opts, (*scan.Result).RefuseDamage)
+	if err != nil {
+		return nil, errors.Join(err, lock.Abandon())
+	}
+	return e, nil
+}
+
+// TornTail is bytes that Open removed from the end of the log, because a crash had
+// left them incomplete. No record in them had been synced.
+type TornTail struct {
+	// Path, Position and Bytes say where they were. Bytes leaves out any zeros at their end.
+	Path            string
+	Position, Bytes int64
+	// Offset is the first that they could have held.
+	Offset int64
+	// SavedAs is the file that now has them, or empty if there was no room. It is
+	// removed when the start of the log passes Offset.
+	SavedAs string
+}
+
+// TornTails returns what Open removed, one entry for each file.
+func (p *Partition) TornTails() (list []TornTail) {
+	if p.engine != nil {
+		for _, torn := range p.engine.TornTails() {
+			list = append(list, TornTail(torn))
+		}
+	}
+	return list
+}
+
+// Close syncs the log, leaves its files as Kafka expects them, and releases the
+// directory. Calls under way finish or get ErrClosed, and all later ones get ErrClosed.
+//
+// If an earlier write had an unknown outcome, Close still releases everything, and
+// returns ErrUnknownOutcome.
+func (p *Partition) Close() error {
+	defer p.coldReads.Close()
+	return p.opError("close", p.source.Close())
 }
 
 // StartOffset is the lowest offset that can be read.
-func (p *Partition) StartOffset() int64 { return p.latestView().start }
+func (p *Partition) StartOffset() int64 { return p.latest().Start }
 
 // EndOffset is one past the last record that readers can see.
-func (p *Partition) EndOffset() int64 { return p.latestView().end() }
+func (p *Partition) EndOffset() int64 { return p.latest().End() }
 
 // SyncedOffset is one past the last record that survives power loss.
 func (p *Partition) SyncedOffset() int64 {
-	p.latestView()
-	return p.synced.Load()
+	p.refresh()
+	return p.source.Current().Synced.Load()
 }
 
-// writable says why the partition can take no change, or returns nil.
-func (p *Partition) writable() error {
-	switch {
-	case p.view.Load().closed:
+// ID names the log and its history: synced records with the same ID and offset are
+// the same record. It survives a restart, and changes with each TruncateFrom and
+// with a Repair that discards records. A backup has its own. A directory that Kafka
+// wrote has a new one at each read-only Open, until a writer adopts the directory.
+func (p *Partition) ID() string {
+	s := p.latest()
+	return fmt.Sprintf("%x.%d", s.ID, s.Epoch.Number)
+}
+
+// refresh is for methods that return no error. After a failure they answer from the last
+// snapshot that could be read.
+func (p *Partition) refresh() {
+	if err := p.source.Refresh(false); err != nil {
+		p.logger.Warn("the directory could not be read", "dir", p.dir, "error", err)
+	}
+}
+
+func (p *Partition) latest() *snapshot.Snapshot {
+	p.refresh()
+	return p.source.Current().Load()
+}
+
+// write runs an operation that needs the engine, and gives its error the public form.
+func (p *Partition) write(op string, f func(*engine.Engine) error) error {
+	if p.engine == nil {
+		return p.opError(op, p.errNoEngine())
+	}
+	return p.opError(op, f(p.engine))
+}
+
+// errNoEngine is the error for a write to a read-only partition.
+func (p *Partition) errNoEngine() error {
+	if p.source.Current().Load().Closed {
 		return ErrClosed
-	case p.opts.ReadOnly:
-		return ErrReadOnly
 	}
-	if cause := p.failure.Load(); cause != nil {
-		return *cause
-	}
-	return nil
+	return ErrReadOnly
 }
-
-// fail stops all writing, because what the disk holds is no longer known. It
-// returns the error for the call that was under way.
-func (p *Partition) fail(cause error) error {
-	// Not wrapped: the outcome of a later write is known. It wrote nothing.
-	refusal := fmt.Errorf("%w, after: %s", ErrFailed, cause.Error())
-	if p.failure.CompareAndSwap(nil, &refusal) {
-		p.opts.Logger.Error("the partition takes no writes until it is reopened", "dir", p.dir.Path, "error", cause)
-	}
-	return fmt.Errorf("%w; reopen the partition to see what it holds: %w", ErrUnknownOutcome, cause)
-}
-
-// warn logs the failure of work that loses nothing by failing.
-func (p *Partition) warn(what string, err error) {
-	if err != nil {
-		p.opts.Logger.Warn(what, "dir", p.dir.Path, "error", err)
-	}
-}
-
-func (p *Partition) path(name string) string { return filepath.Join(p.dir.Path, name) }

@@ -1,11 +1,10 @@
 package partition
 
 import (
-	"math/bits"
-	"sync/atomic"
-	"time"
-
 	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition/internal/engine"
+	"github.com/seglog/seglog/partition/internal/expiry"
+	"github.com/seglog/seglog/partition/internal/snapshot"
 	"github.com/seglog/seglog/retention"
 )
 
@@ -27,21 +26,25 @@ const (
 	TierCold  Tier = "cold"
 )
 
+func tierOf(s *snapshot.Snapshot, base int64) Tier {
+	switch {
+	case base < s.LocalBase():
+		return TierCold
+	case len(s.Uploaded) > 0 && base < s.UploadedEnd():
+		return TierBoth
+	}
+	return TierLocal
+}
+
 // Segments lists the segments of both tiers, oldest first.
 func (p *Partition) Segments() []Segment {
-	v := p.latestView()
-	list := make([]Segment, 0, len(v.coldOnly())+len(v.segments))
-	for info := range v.infos {
+	s := p.latest()
+	list := make([]Segment, 0, len(s.Evicted())+len(s.Segments))
+	for info := range s.Infos {
 		if info.Size == 0 {
 			info.WrittenAt = log.NoTime
 		}
-		s := Segment{Segment: describe(info), Active: info.Base == v.active().Base(), Tier: TierLocal}
-		if info.Base < v.segments[0].Base() {
-			s.Tier = TierCold
-		} else if len(v.uploaded) > 0 && info.Base < v.uploadedEnd() {
-			s.Tier = TierBoth
-		}
-		list = append(list, s)
+		list = append(list, Segment{Segment: expiry.Describe(info), Active: info.Base == s.Active().Base(), Tier: tierOf(s, info.Base)})
 	}
 	return list
 }
@@ -59,10 +62,10 @@ type Stats struct {
 
 	// Appends counts batches.
 	Appends, AppendedRecords, AppendedBytes int64
-	// Syncs counts those of the active segment.
+	// Syncs counts the syncs of the active segment.
 	Syncs int64
-	// SyncMicros has the time of each sync, in microseconds, and GroupSizes the
-	// number of appends that came since the sync before, if any did.
+	// SyncMicros has the duration of each sync, in microseconds. GroupSizes has the
+	// number of appends that each sync made durable, for the syncs that had any.
 	SyncMicros, GroupSizes Histogram
 	Rolls                  int64
 	// DroppedSegments and DroppedBytes count what Retain and DeleteBefore removed.
@@ -74,77 +77,49 @@ type Stats struct {
 
 // Histogram counts values by powers of two.
 type Histogram struct {
-	// Counts[i] is how many were at most 1<<i, and above the bound before. The last has no bound.
+	// Counts[i] is how many values were above 1<<(i-1) and at most 1<<i. The first count
+	// has no lower bound, and the last no upper one.
 	Counts []int64
 	Sum    int64
 }
 
-// Stats returns the partition's numbers. It waits for no write.
-func (p *Partition) Stats() Stats {
-	v, c := p.latestView(), &p.counters
-	stats := Stats{
-		StartOffset: v.start, SyncedOffset: p.synced.Load(), EndOffset: v.end(),
-		Appends: c.appends.Load(), AppendedRecords: c.records.Load(), AppendedBytes: c.bytes.Load(),
-		Syncs: c.syncs.Load(), Rolls: c.rolls.Load(),
-		SyncMicros: c.syncMicros.load(), GroupSizes: c.groupSizes.load(),
-		DroppedSegments: c.droppedSegments.Load(), DroppedBytes: c.droppedBytes.Load(),
-		Failed: p.failure.Load() != nil,
-	}
-	for info := range v.infos {
-		stats.Segments, stats.Bytes = stats.Segments+1, stats.Bytes+info.Size
-		if info.Base >= v.segments[0].Base() {
-			stats.LocalSegments, stats.LocalBytes = stats.LocalSegments+1, stats.LocalBytes+info.Size
-		}
-		if len(v.uploaded) > 0 && info.Base < v.uploadedEnd() {
-			stats.ColdSegments, stats.ColdBytes = stats.ColdSegments+1, stats.ColdBytes+info.Size
-		} else if p.tiered(v) && info.Base < v.active().Base() {
-			stats.BacklogSegments, stats.BacklogBytes = stats.BacklogSegments+1, stats.BacklogBytes+info.Size
-		}
-	}
-	return stats
-}
-
-type counters struct {
-	appends, records, bytes       atomic.Int64
-	syncs, rolls                  atomic.Int64
-	droppedSegments, droppedBytes atomic.Int64
-	syncMicros, groupSizes        histogram
-}
-
-type histogram struct {
-	counts [26]atomic.Int64
-	sum    atomic.Int64
-}
-
-func (h *histogram) add(value int64) {
-	h.counts[min(bits.Len64(uint64(max(value, 1)-1)), len(h.counts)-1)].Add(1)
-	h.sum.Add(value)
-}
-
-func (h *histogram) load() Histogram {
-	loaded := Histogram{Counts: make([]int64, len(h.counts)), Sum: h.sum.Load()}
-	for i := range h.counts {
-		loaded.Counts[i] = h.counts[i].Load()
+func loadHistogram(h *engine.Histogram) Histogram {
+	loaded := Histogram{Counts: make([]int64, len(h.Counts)), Sum: h.Sum.Load()}
+	for i := range h.Counts {
+		loaded.Counts[i] = h.Counts[i].Load()
 	}
 	return loaded
 }
 
-func (c *counters) appended(batches int, records int64, bytes int) {
-	c.appends.Add(int64(batches))
-	c.records.Add(records)
-	c.bytes.Add(int64(bytes))
-}
-
-// synced needs syncer.mu. It works the group out from the counters, so an append does nothing for it.
-func (c *counters) synced(took time.Duration) {
-	c.syncs.Add(1)
-	c.syncMicros.add(took.Microseconds())
-	if group := c.appends.Load() - c.groupSizes.sum.Load(); group > 0 {
-		c.groupSizes.add(group)
+// Stats returns the partition's numbers. It waits for no write.
+func (p *Partition) Stats() Stats {
+	s, c, failed := p.latest(), new(engine.Counters), false
+	if p.engine != nil {
+		c, failed = p.engine.Counters(), p.engine.Failed()
 	}
-}
-
-func (c *counters) dropped(bytes int64) {
-	c.droppedSegments.Add(1)
-	c.droppedBytes.Add(bytes)
+	stats := Stats{
+		StartOffset: s.Start, SyncedOffset: p.source.Current().Synced.Load(), EndOffset: s.End(),
+		Appends: c.Appends.Load(), AppendedRecords: c.Records.Load(), AppendedBytes: c.Bytes.Load(),
+		Syncs: c.Syncs.Load(), Rolls: c.Rolls.Load(),
+		SyncMicros: loadHistogram(&c.SyncMicros), GroupSizes: loadHistogram(&c.GroupSizes),
+		DroppedSegments: c.DroppedSegments.Load(), DroppedBytes: c.DroppedBytes.Load(),
+		Failed: failed,
+	}
+	for info := range s.Infos {
+		count := func(segments *int, bytes *int64) {
+			*segments++
+			*bytes += info.Size
+		}
+		count(&stats.Segments, &stats.Bytes)
+		where := tierOf(s, info.Base)
+		if where != TierCold {
+			count(&stats.LocalSegments, &stats.LocalBytes)
+		}
+		if where != TierLocal {
+			count(&stats.ColdSegments, &stats.ColdBytes)
+		} else if p.rules.Tiered(s) && info.Base < s.Active().Base() {
+			count(&stats.BacklogSegments, &stats.BacklogBytes)
+		}
+	}
+	return stats
 }

@@ -3,9 +3,10 @@ package topic
 import (
 	"errors"
 	"fmt"
+	"strconv"
 
+	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/internal/settings"
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition"
 )
 
@@ -49,11 +50,12 @@ func (e *KeysMoveError) Unwrap() error { return ErrKeysMove }
 // opError prefixes err with the operation and the name of its subject. An error from a
 // full disk is made to match partition.ErrFull.
 func opError(op, name string, err error) error {
-	switch {
-	case err == nil:
+	if err == nil {
 		return nil
-	case vfs.IsFull(err) && !errors.Is(err, partition.ErrFull) && !errors.Is(err, partition.ErrUnknownOutcome):
-		return fmt.Errorf("%s %q: %w; free some and try again: %w", op, name, partition.ErrFull, err)
 	}
-	return fmt.Errorf("%s %q: %w", op, name, settings.Expose[partition.SettingError](err))
+	return errs.Op(op, strconv.Quote(name), exposeSetting(err))
+}
+
+func exposeSetting(err error) error {
+	return errs.Expose(err, func(e *settings.Error) error { return (*partition.SettingError)(e) })
 }

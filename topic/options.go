@@ -40,7 +40,7 @@ func (o *Options) Load(path string) (ignored []string, err error) {
 	}
 	file, err := properties.Parse(data, settings.Properties(o.Defaults.Properties))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, settings.Expose[partition.SettingError](err))
+		return nil, fmt.Errorf("%s: %w", path, exposeSetting(err))
 	}
 	if o.Partitions != 0 && file.Partitions != 0 && o.Partitions != file.Partitions {
 		return nil, fmt.Errorf("%s: num.partitions is %d, and Options.Partitions is %d; give only one", path, file.Partitions, o.Partitions)

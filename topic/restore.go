@@ -72,7 +72,7 @@ func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
 		if manifests[n] == nil { // retention never ran on the partition, so it uploaded nothing
 			return d.createPartition(name, n, nil)
 		}
-		_, err := partition.Restore(ctx, cold.Prefetched(manifests[n]), manifests[n].Prefix.String(), d.catalog.partitionPath(name, n))
+		_, err := partition.Restore(ctx, cold.Prefetched{Manifest: manifests[n]}, manifests[n].Prefix.String(), d.catalog.partitionPath(name, n))
 		return err
 	})
 	if err != nil {

@@ -1,13 +1,3 @@
-// Package cold keeps segments in a tier.Store, for package partition: what they
-// are called, the records of which are there, and reading them back.
-//
-// A partition owns the objects under its Prefix:
-//
-//	<label>/<id>/<base>-<generation>-<digest>-<nonce>.segment   a segment.Image
-//	<label>/<id>/<edition>.manifest                             an RemoteManifest
-//
-// No name is put twice, so a request that lands long after its caller gave up on
-// it can harm nothing.
 package cold
 
 import (
@@ -16,13 +6,14 @@ import (
 	"math"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"sort"
 	"strings"
 
 	"github.com/seglog/seglog/segment"
 )
 
-// Prefix is a partition's place in a store.
+// Prefix is what the names of a partition's objects start with.
 type Prefix struct {
 	// Label is for people: the name that the partition's directory had at first.
 	Label string
@@ -31,7 +22,7 @@ type Prefix struct {
 
 var unsafeInLabel = regexp.MustCompile(`[^A-Za-z0-9._-]`)
 
-// NewPrefix returns the home for a partition in dir.
+// NewPrefix returns the prefix for a partition in dir.
 func NewPrefix(dir string, id [16]byte) Prefix {
 	return Prefix{Label: unsafeInLabel.ReplaceAllString(filepath.Base(dir), "_"), ID: id}
 }
@@ -48,43 +39,67 @@ func ParsePrefix(text string) (h Prefix, ok bool) {
 
 func (h Prefix) String() string { return fmt.Sprintf("%s/%x", h.Label, h.ID) }
 
-// Entry is an uploaded segment. It is stored field for field.
+// Entry describes an uploaded segment. It is stored field for field, so a change here
+// is a change of format.
 type Entry struct {
 	segment.Layout
-	// Owner uploaded it, and alone may delete it. A copy of a partition inherits
-	// the entries and the label, but has an ID of its own.
-	Owner             [16]byte
-	Generation, Nonce uint64
+	// Owner is the ID of the partition that uploaded the object, and alone may delete
+	// it. A backup or a restored copy inherits the entries and the label, but has an ID
+	// of its own.
+	Owner        [16]byte
+	Epoch, Nonce uint64
 }
 
-const segmentSuffix, archiveSuffix = ".segment", ".manifest"
+const segmentSuffix, manifestSuffix = ".segment", ".manifest"
 
-// Name is that of the entry's object.
+// Name returns the name of the entry's object.
 func (e *Entry) Name(label string) string {
-	return fmt.Sprintf("%v/%020d-%d-%016x-%016x%s", Prefix{label, e.Owner}, e.Base, e.Generation, e.Sum, e.Nonce, segmentSuffix)
+	return fmt.Sprintf("%v/%020d-%d-%016x-%016x%s", Prefix{label, e.Owner}, e.Base, e.Epoch, e.Sum, e.Nonce, segmentSuffix)
 }
 
-// Entries are in order, with no holes. They are shared, so a change makes new ones.
+// Entries are consecutive segments, oldest first. Snapshots share them, so an element
+// is never changed in place.
 type Entries []Entry
 
-// From returns those that reach offset or lie above it.
+// From returns the entries that cover offset or lie above it.
 func (es Entries) From(offset int64) Entries { return es[len(es.Below(offset)):] }
 
-// Below returns those that lie wholly below offset.
+// Below returns the entries that lie wholly below offset.
 func (es Entries) Below(offset int64) Entries {
 	n := sort.Search(len(es), func(i int) bool { return es[i].Next > offset })
 	return es[:n:n]
 }
 
-// Cover reports whether the entries hold just the offsets from start up to end.
+// End returns the offset after the last entry, or ifEmpty if there are no entries.
+func (es Entries) End(ifEmpty int64) int64 {
+	if len(es) == 0 {
+		return ifEmpty
+	}
+	return es[len(es)-1].Next
+}
+
+// GapFreeFrom returns an offset from which the entries have no gap in their offsets.
+func (es Entries) GapFreeFrom() int64 {
+	for _, e := range slices.Backward(es) {
+		if e.Gaps {
+			return e.Next
+		}
+	}
+	return 0
+}
+
+// Cover reports whether the entries are valid, and hold the offsets from start up to end
+// with no entry to spare.
 func (es Entries) Cover(start, end int64) bool {
 	if len(es) == 0 {
 		return start >= end
 	}
 	for i, e := range es {
 		// Positions have 31 bits, so no file of a segment reaches 4 GiB.
-		sized := min(e.Size, e.OffsetBytes, e.TimeBytes) >= 0 && max(e.Size, e.OffsetBytes, e.TimeBytes) <= math.MaxUint32
-		if !sized || e.Base < 0 || e.Next <= e.Base || i > 0 && e.Base != es[i-1].Next {
+		validSizes := min(e.Size, e.OffsetBytes, e.TimeBytes) >= 0 && max(e.Size, e.OffsetBytes, e.TimeBytes) <= math.MaxUint32
+		validOffsets := 0 <= e.Base && e.Base < e.Next
+		consecutive := i == 0 || e.Base == es[i-1].Next
+		if !validSizes || !validOffsets || !consecutive {
 			return false
 		}
 	}

@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"errors"
 	"io"
 	"math"
 	"slices"
 	"testing"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/stretchr/testify/require"
 
 	"github.com/seglog/seglog/internal/sidefile"
@@ -28,12 +26,12 @@ func TestFormat1Layout(t *testing.T) {
 			Info:        segment.Info{Base: 0, Next: 1, Size: 2, MaxTime: 3, WrittenAt: 4, Gaps: true},
 			OffsetBytes: 5, TimeBytes: 6, Sum: 7, IndexSum: 8,
 		},
-		Owner: [16]byte{7: 9, 15: 10}, Generation: 11, Nonce: 12,
+		Owner: [16]byte{7: 9, 15: 10}, Epoch: 11, Nonce: 12,
 	}
 	require.Equal(t, fixture.Numbered(5, fixture.True, fixture.False, 8), sidefile.Encode(nil, &e))
 	require.Equal(t, "a/0000000000000009000000000000000a/00000000000000000000-11-0000000000000007-000000000000000c.segment", e.Name("a"))
 	require.Equal(t, fixture.Numbered(3), sidefile.Encode(nil, &header{ID: [16]byte{15: 1}, Before: 2}))
-	require.Equal(t, fixture.Numbered(6), sidefile.Encode(nil, &Facts{Version: 0, Start: 1, Generation: 2, Time: 3, LastWrite: 4, OwnFrom: 5}))
+	require.Equal(t, fixture.Numbered(6), sidefile.Encode(nil, &RemoteHeader{Version: 0, Start: 1, Epoch: 2, Time: 3, LastWrite: 4, NoTransactionsFrom: 5}))
 }
 
 // anyName is a store that has the same object under every name.
@@ -47,19 +45,19 @@ func (s anyName) Get(_ context.Context, _ string, at, length int64) (io.ReadClos
 }
 
 func fetch(ctx context.Context, name string, payload []byte) (*RemoteManifest, error) {
-	data := archiveKind.Wrap(nil, payload)
+	data := remoteManifestKind.Wrap(nil, payload)
 	return Store{anyName{data: data}}.Fetch(ctx, Version{object: tier.Object{Name: name, Size: int64(len(data))}})
 }
 
-// seeds returns a store that a partition wrote, and its archive with the payload of that.
-func seeds(f *testing.F) (fixture.Files, *RemoteManifest, []byte) {
+// seeds returns from a store that a partition wrote its remote manifest, decoded and as a payload.
+func seeds(f *testing.F) (*RemoteManifest, []byte) {
 	files := fixture.Read(f, "../../partition/testdata/format-1-tiered/store")
 	name := files.Find(f, "*/*/*.manifest")
-	payload, err := archiveKind.Unwrap(name, []byte(files[name]))
+	payload, err := remoteManifestKind.Unwrap(name, []byte(files[name]))
 	require.NoError(f, err)
 	a, err := fetch(f.Context(), name, payload)
 	require.NoError(f, err)
-	return files, a, payload
+	return a, payload
 }
 
 func requireSane(t *testing.T, entries Entries, start, end int64) {
@@ -73,7 +71,7 @@ func requireSane(t *testing.T, entries Entries, start, end int64) {
 
 // FuzzManifest gives ReadManifest any header and entries in envelopes whose digests are right.
 func FuzzManifest(f *testing.F) {
-	_, a, _ := seeds(f)
+	a, _ := seeds(f)
 	var entries []byte
 	for i := range a.Entries {
 		entries = sidefile.Encode(entries, &a.Entries[i])
@@ -98,9 +96,9 @@ func FuzzManifest(f *testing.F) {
 	})
 }
 
-// FuzzArchive gives Fetch any payload in an envelope whose digest is right.
-func FuzzArchive(f *testing.F) {
-	_, seed, payload := seeds(f)
+// FuzzRemoteManifest gives Fetch any payload in an envelope whose digest is right.
+func FuzzRemoteManifest(f *testing.F) {
+	seed, payload := seeds(f)
 	f.Add(payload)
 	f.Add(bytes.Replace(payload, []byte(`"billing":`), []byte(`"billing":-`), 1))
 	f.Fuzz(func(t *testing.T, payload []byte) {
@@ -115,42 +113,5 @@ func FuzzArchive(f *testing.F) {
 		for _, offset := range a.Cursors {
 			require.GreaterOrEqual(t, offset, int64(0))
 		}
-	})
-}
-
-// FuzzLayout reads a sound object by any entry that a manifest or an archive would pass.
-func FuzzLayout(f *testing.F) {
-	files, a, _ := seeds(f)
-	seed := a.Entries[0]
-	object := []byte(files[seed.Name(a.Prefix.Label)])
-	for _, timeBytes := range []int64{seed.TimeBytes, 1 << 30, math.MaxInt64} {
-		f.Add(seed.Base, seed.Next, seed.Size, seed.OffsetBytes, timeBytes, false, true)
-	}
-	f.Fuzz(func(t *testing.T, base, next, size, offsetBytes, timeBytes int64, gaps, vouched bool) {
-		fixture.Frugal(t)
-		e := seed
-		e.Base, e.Next, e.Size, e.OffsetBytes, e.TimeBytes, e.Gaps = base, next, size, offsetBytes, timeBytes, gaps
-		if !(Entries{e}).Cover(base, next) {
-			return
-		}
-		if vouched && size <= e.Bytes() && e.Bytes() <= int64(len(object)) {
-			e.IndexSum = xxhash.Sum64(object[size:e.Bytes()])
-		}
-		source := NewSource(Store{anyName{data: object}})
-		defer source.Close()
-		stream := source.NewStream(a.Prefix.Label, true)
-		found, err := stream.Verify(t.Context(), Entries{e})
-		require.NoError(t, err)
-		require.LessOrEqual(t, found.Records, seed.Next-seed.Base)
-		seg, err := stream.Open(t.Context(), Entries{e}, true)
-		require.NoError(t, err)
-		for _, offset := range []int64{base, base + (next-base)/2, next - 1} {
-			batches, _, err := seg.Get(nil, offset)
-			require.True(t, err == nil || errors.Is(err, log.ErrCorrupt), err)
-			require.True(t, bytes.Contains(object, batches))
-		}
-		offset, err := seg.Search(seed.MaxTime)
-		require.NoError(t, err)
-		require.True(t, base <= offset && offset <= next)
 	})
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/seglog/seglog/internal/vfs"
 )
 
-// ManifestName is that of the file in a partition's directory.
+// ManifestName is the name of the manifest in a partition's directory.
 const ManifestName = "seglog.manifest"
 
 const (
@@ -19,21 +19,23 @@ const (
 	entryKind  sidefile.Kind = "CSEG"
 
 	block = 4096
-	// lowRoom is how few spare entries call for a longer file.
+	// A manifest with room for fewer than lowRoom more entries is rewritten longer.
 	lowRoom = 8
 )
 
 var entrySize = int64(len(entryKind.Wrap(nil, make([]byte, binary.Size(Entry{})))))
 
-// Manifest is the local file that says what is cold: a header, an envelope for
+// Manifest is the local file that lists the uploads: a header, an envelope for
 // each upload, and then zeros, so that an upload can be recorded on a full disk.
 //
-// Uploads are numbered, and one counts once the partition's checkpoint has its
-// serial number. So what follows that one in the file is ignored, and damage up to
-// it is never taken for a torn write. An entry replaces all that reach its base.
+// Each upload has a serial number, and counts only once the partition's checkpoint has
+// that number. Entries after the checkpoint's number are ignored, so a torn write there
+// is harmless, and a broken entry up to that number is damage. After a truncation the
+// same offsets are uploaded again: an entry replaces every earlier one that ends above
+// its base offset.
 type Manifest struct {
 	Prefix Prefix
-	// Size is that of the file, or zero if there is none.
+	// Size is the length of the file, or zero if there is no file.
 	Size int64
 
 	path      string
@@ -47,8 +49,8 @@ type header struct {
 	Before int64
 }
 
-// OpenManifest reads the header of the file at path. Of the entries it asks only
-// that none is from a newer version.
+// OpenManifest reads the header of the file at path. It does not decode the entries, but
+// fails with errors.ErrUnsupported if one of them is in a newer format.
 func OpenManifest(path string) (Manifest, error) {
 	m, data, err := readHeader(path)
 	for at := m.entriesAt; err == nil && at < m.Size; at += entrySize {
@@ -78,7 +80,7 @@ func readHeader(path string) (m Manifest, data []byte, err error) {
 }
 
 // ReadManifest returns the file at path, and its entries for the offsets from start
-// up to end, as they stood after an upload.
+// up to end, as they were after the upload with the given serial number.
 func ReadManifest(path string, id [16]byte, serial, start, end int64) (Manifest, Entries, error) {
 	m, data, err := readHeader(path)
 	if err != nil {
@@ -97,22 +99,23 @@ func ReadManifest(path string, id [16]byte, serial, start, end int64) (Manifest,
 	return m, entries, nil
 }
 
-// Recorded returns the entries of the file at path as far as it can be read. Without a
-// checkpoint to bound them, they may include some that never counted or were truncated.
+// Recorded returns the entries of the file at path as far as it can be read, for a repair
+// that has no checkpoint. They may include uploads that were never committed, or were truncated.
 func Recorded(path string) Entries {
 	m, data, err := readHeader(path)
 	if err != nil {
 		return nil
 	}
-	entries, _ := m.replay(data, m.before+m.room(m.before)) // it ends in zeros
+	entries, _ := m.replay(data, m.before+m.room(m.before)) // the zeros at the end of the file always make it fail
 	return entries
 }
 
-// replay returns the entries as they stood after an upload, or before the first that is damaged.
+// replay returns the entries as they were after the upload with the given serial number.
+// If an entry is damaged, it returns those before it, and the error.
 func (m *Manifest) replay(data []byte, serial int64) (entries Entries, err error) {
 	for n := m.before; n < serial; n++ {
 		var e Entry
-		payload, err := entryKind.Unwrap(m.path, data[m.after(n):]) // an entry from the future may be longer
+		payload, err := entryKind.Unwrap(m.path, data[m.after(n):]) // an entry in a newer format may be longer
 		if err == nil {
 			_, err = sidefile.Decode(m.path, payload, &e)
 		}
@@ -124,11 +127,11 @@ func (m *Manifest) replay(data []byte, serial int64) (entries Entries, err error
 	return entries, nil
 }
 
-// WriteManifest makes a file atomically, in which the last of entries has a serial
+// WriteManifest atomically writes a file in which the last of entries has the given serial
 // number. The caller syncs the directory.
-func WriteManifest(path string, home Prefix, serial int64, entries Entries) (Manifest, error) {
-	m := Manifest{Prefix: home, path: path, before: serial - int64(len(entries))}
-	data := headerKind.Wrap(nil, append(sidefile.Encode(nil, &header{home.ID, m.before}), home.Label...))
+func WriteManifest(path string, prefix Prefix, serial int64, entries Entries) (Manifest, error) {
+	m := Manifest{Prefix: prefix, path: path, before: serial - int64(len(entries))}
+	data := headerKind.Wrap(nil, append(sidefile.Encode(nil, &header{prefix.ID, m.before}), prefix.Label...))
 	m.entriesAt = int64(len(data))
 	for i := range entries {
 		data = entryKind.Wrap(data, sidefile.Encode(nil, &entries[i]))
@@ -137,7 +140,7 @@ func WriteManifest(path string, home Prefix, serial int64, entries Entries) (Man
 	return m, vfs.ReplaceFile(path, bytes.NewReader(append(data, make([]byte, m.Size-int64(len(data)))...)))
 }
 
-// after returns the byte that follows an entry.
+// after returns the file position that follows the entry with a serial number.
 func (m *Manifest) after(serial int64) int64 { return m.entriesAt + (serial-m.before)*entrySize }
 
 func (m *Manifest) room(serial int64) int64 {

@@ -11,25 +11,23 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/segment"
 	"github.com/seglog/seglog/tier"
 )
 
-// ErrUnavailable is partition.ErrUnavailable.
-var ErrUnavailable = errors.New("data unavailable; try again")
-
 // ErrNoStore is the error of every call on a Store that has no tier.Store.
-var ErrNoStore = fmt.Errorf("%w with the log's store: it has cold segments, and was opened without Options.Tier (--tier)", ErrUnavailable)
+var ErrNoStore = fmt.Errorf("%w with the log's store: it has cold segments, and was opened without Options.Tier (--tier)", errs.ErrUnavailable)
 
 // Store is a tier.Store whose calls cannot hang, and fail with the context's
 // error, ErrUnavailable or, for an object that is missing, log.ErrCorrupt.
 type Store struct{ Tier tier.Store }
 
-// stall is how long a request may go without progress.
-const stall = 2 * time.Minute
+// stallTimeout is how long a request may go without progress.
+const stallTimeout = 2 * time.Minute
 
-var errStalled = fmt.Errorf("no progress for %v", stall)
+var errStalled = fmt.Errorf("no progress for %v", stallTimeout)
 
 func (s Store) call(ctx context.Context, request func(ctx context.Context, progress func()) error) error {
 	if s.Tier == nil {
@@ -40,9 +38,9 @@ func (s Store) call(ctx context.Context, request func(ctx context.Context, progr
 	}
 	watched, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	timer := time.AfterFunc(stall, func() { cancel(errStalled) })
+	timer := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
 	defer timer.Stop()
-	err := request(watched, func() { timer.Reset(stall) })
+	err := request(watched, func() { timer.Reset(stallTimeout) })
 	switch {
 	case err == nil || errors.Is(err, log.ErrCorrupt):
 		return err
@@ -51,8 +49,8 @@ func (s Store) call(ctx context.Context, request func(ctx context.Context, progr
 	case watched.Err() != nil:
 		err = errStalled
 	}
-	// Not wrapped: the store's EOF, or its full disk, must not pass for the log's.
-	return fmt.Errorf("%w: the cold store: %s", ErrUnavailable, err.Error())
+	// Not wrapped: the store's EOF, or its full disk, must not be mistaken for the log's.
+	return fmt.Errorf("%w: the cold store: %s", errs.ErrUnavailable, err.Error())
 }
 
 type readerAtFunc func(p []byte, at int64) (int, error)
@@ -63,21 +61,32 @@ type readerFunc func(p []byte) (int, error)
 
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
-func missing(name string, offset int64) error {
+func errMissing(name string, offset int64) error {
 	return &log.CorruptError{Path: name, Offset: offset, Reason: "the store has no such object; check that it is this log's store"}
 }
 
-// InconsistentDownload is the error for an object that came with different damage in two downloads.
-func InconsistentDownload(name string) error {
-	return fmt.Errorf("%w: two downloads of %s from the cold store differ", ErrUnavailable, name)
+// DownloadTwice calls download, and again if the result is damaged, since the damage may
+// have been done in transit. Damage counts only if both results have the same. If they
+// are damaged differently, the error is ErrUnavailable.
+func DownloadTwice[T any](name string, download func(again bool) (result T, damaged bool, err error), same func(a, b T) bool) (T, error) {
+	first, damaged, err := download(false)
+	if !damaged {
+		return first, err
+	}
+	second, damaged, err := download(true)
+	if damaged && !same(first, second) {
+		err = fmt.Errorf("%w: two downloads of %s from the cold store differ", errs.ErrUnavailable, name)
+	}
+	return second, err
 }
 
-// get hands a range of an object to consume. offset is the first that it holds, or -1.
-func (s Store) get(ctx context.Context, name string, offset, at, length int64, consume func(io.Reader) error) error {
+// Get passes length bytes of an object, from byte at, to consume. offset is only for the
+// error that a missing object gets: the first log offset in the object, or -1.
+func (s Store) Get(ctx context.Context, name string, offset, at, length int64, consume func(io.Reader) error) error {
 	return s.call(ctx, func(ctx context.Context, progress func()) error {
 		body, err := s.Tier.Get(ctx, name, at, length)
 		if errors.Is(err, fs.ErrNotExist) {
-			return missing(name, offset)
+			return errMissing(name, offset)
 		} else if err != nil {
 			return err
 		}
@@ -89,12 +98,13 @@ func (s Store) get(ctx context.Context, name string, offset, at, length int64, c
 	})
 }
 
-// readAt fills p, unless the object ends first.
-func (s Store) readAt(ctx context.Context, name string, offset int64, p []byte, at int64) (n int, err error) {
-	err = s.get(ctx, name, offset, at, int64(len(p)), func(body io.Reader) error {
-		for n < len(p) { // not io.ReadFull, to which a short object and a broken transfer are alike
+// ReadAt fills p from byte at of an object, unless the object ends first. offset is as for Get.
+func (s Store) ReadAt(ctx context.Context, name string, offset int64, p []byte, at int64) (n int, err error) {
+	err = s.Get(ctx, name, offset, at, int64(len(p)), func(body io.Reader) error {
+		for n < len(p) { // not io.ReadFull, which cannot tell a short object from a broken transfer
 			read, err := body.Read(p[n:])
-			if n += read; err == io.EOF {
+			n += read
+			if err == io.EOF {
 				break
 			} else if err != nil {
 				return err
@@ -105,7 +115,7 @@ func (s Store) readAt(ctx context.Context, name string, offset int64, p []byte, 
 	return n, err
 }
 
-// put stores data, and reads it back to see that it has a digest.
+// put stores data, and reads it back to check that its digest is sum.
 func (s Store) put(ctx context.Context, name string, data io.ReaderAt, size int64, sum uint64) error {
 	err := s.call(ctx, func(ctx context.Context, progress func()) error {
 		return s.Tier.Put(ctx, name, readerAtFunc(func(p []byte, at int64) (int, error) {
@@ -117,20 +127,21 @@ func (s Store) put(ctx context.Context, name string, data io.ReaderAt, size int6
 		return err
 	}
 	digest := xxhash.New()
-	err = s.get(ctx, name, -1, 0, size+1, func(body io.Reader) error {
+	err = s.Get(ctx, name, -1, 0, size+1, func(body io.Reader) error {
 		_, err := io.CopyBuffer(digest, body, make([]byte, min(size+1, 256<<10)))
 		return err
 	})
-	if errors.Is(err, log.ErrCorrupt) || err == nil && digest.Sum64() != sum {
-		return fmt.Errorf("%w: the cold store did not give back %s as it was put", ErrUnavailable, name)
+	differs := err == nil && digest.Sum64() != sum
+	if differs || errors.Is(err, log.ErrCorrupt) {
+		return fmt.Errorf("%w: the cold store did not return %s as it was put", errs.ErrUnavailable, name)
 	}
 	return err
 }
 
 // Upload stores and verifies an image.
-func (s Store) Upload(ctx context.Context, home Prefix, generation uint64, image *segment.Image) (Entry, error) {
-	e := Entry{Layout: image.Layout, Owner: home.ID, Generation: generation, Nonce: rand.Uint64()}
-	return e, s.put(ctx, e.Name(home.Label), image, e.Bytes(), e.Sum)
+func (s Store) Upload(ctx context.Context, prefix Prefix, epoch uint64, image *segment.Image) (Entry, error) {
+	e := Entry{Layout: image.Layout, Owner: prefix.ID, Epoch: epoch, Nonce: rand.Uint64()}
+	return e, s.put(ctx, e.Name(prefix.Label), image, e.Bytes(), e.Sum)
 }
 
 // List returns the objects whose names start with prefix.

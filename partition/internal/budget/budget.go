@@ -1,0 +1,123 @@
+package budget
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/seglog/seglog/index"
+	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/internal/settings"
+	"github.com/seglog/seglog/internal/sidefile"
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/segment"
+)
+
+const (
+	block = 4096
+	// fixedSpace is for the checkpoint, the settings, the lock and the directory itself.
+	fixedSpace = 2*sidefile.SlotsSize + 2*block
+	// cursorSpace is withheld from appends, so that a full log can still create the
+	// cursors that will let retention empty it.
+	cursorSpace = 2 * sidefile.SlotsSize
+	// slack allows each of the active segment's three files to start one more block, and
+	// a roll to add a segment.
+	slack = 6 * block
+	// sealSpace is for a segment's seal and the directory entries of its files.
+	sealSpace = block + 256
+	// emptySegment adds the block for the time index entry that sealing writes.
+	emptySegment = sealSpace + block
+	// indexEntries is the size of one entry in each of the two indexes.
+	indexEntries = index.OffsetEntrySize + index.TimeEntrySize
+)
+
+// Blocks rounds a size up to whole blocks.
+func Blocks(bytes int64) int64 { return (bytes + block - 1) / block * block }
+
+// Footprint is the space that a segment takes, or will take once it is sealed.
+func Footprint(seg *segment.Segment) int64 {
+	logBytes, offsetBytes, timeBytes := seg.Space()
+	return Blocks(logBytes) + Blocks(offsetBytes) + Blocks(timeBytes+index.TimeEntrySize) + sealSpace
+}
+
+// Preallocated is the space that a segment's .log takes beyond its data.
+func Preallocated(seg *segment.Segment) int64 {
+	length, _, _ := seg.Space()
+	return length - seg.End().Byte
+}
+
+// Usage is everything that counts against a partition's budget.
+type Usage struct {
+	Config   *meta.Config
+	Segments []*segment.Segment // the last is active
+	Cursors  int
+	// These are in bytes. Dropped is for segments that have left the log but not the disk.
+	Manifest, Quarantined, Dropped int64
+}
+
+func (u Usage) limit() int64 { return u.Config.Values[settings.DiskBudgetBytes] }
+
+func (u Usage) active() *segment.Segment { return u.Segments[len(u.Segments)-1] }
+
+// sideFiles is the space that retention cannot free.
+func (u Usage) sideFiles() int64 {
+	return fixedSpace + u.Manifest + u.Quarantined + int64(u.Cursors)*sidefile.SlotsSize
+}
+
+func (u Usage) used() int64 {
+	used := u.sideFiles() + u.Dropped
+	for _, seg := range u.Segments {
+		used += Footprint(seg)
+	}
+	return used
+}
+
+// free is the space left for appends, which includes what the active .log has preallocated.
+func (u Usage) free() int64 {
+	return u.limit() - u.used() - cursorSpace - slack + Preallocated(u.active())
+}
+
+// indexInterval is the fewest bytes of log that can add an entry to each index.
+func (u Usage) indexInterval() int64 { return max(u.Config.Limits.IndexInterval, log.HeaderSize) }
+
+// logBytesIn returns how many bytes of log fit in some space, with their index entries.
+func (u Usage) logBytesIn(space int64) int64 {
+	n := u.indexInterval()
+	return min(space, math.MaxInt32) * n / (n + indexEntries)
+}
+
+// HasRoom reports whether a new file of the given size would stay within the budget.
+func (u Usage) HasRoom(size int64) bool {
+	return u.limit() == settings.Off || u.used()+Blocks(size) <= u.limit()
+}
+
+// Room returns the length to which the active .log may grow.
+func (u Usage) Room() int64 {
+	if u.limit() == settings.Off {
+		return math.MaxInt64
+	}
+	return u.active().End().Byte + u.logBytesIn(u.free())
+}
+
+// CheckBatch refuses a batch that would pass the budget even if the log were empty.
+func (u Usage) CheckBatch(size int64) error {
+	if u.limit() == settings.Off {
+		return nil
+	}
+	most := max(0, u.logBytesIn(u.limit()-u.sideFiles()-cursorSpace-slack-emptySegment))
+	if size > most {
+		return fmt.Errorf("%w: %w: %d bytes, and disk.budget.bytes=%d can hold one of %d at most; append fewer records at once, or raise the budget",
+			errs.ErrFull, log.ErrTooLarge, size, u.limit(), most)
+	}
+	return nil
+}
+
+// Shortfall returns the space that must be freed before an append of size bytes. It is
+// zero or less if the append fits.
+func (u Usage) Shortfall(size int64) int64 {
+	if u.limit() == settings.Off {
+		return 0
+	}
+	n := u.indexInterval()
+	return (size*(n+indexEntries)+n-1)/n - u.free()
+}

@@ -1,0 +1,179 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/internal/sidefile"
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/partition/internal/budget"
+	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/partition/internal/snapshot"
+)
+
+// cursorStore writes the cursors' files.
+type cursorStore struct {
+	*env
+	syncer *syncer
+	tail   *tail
+
+	mu        sync.Mutex                       // held to change a cursor, including the syncs
+	offsets   atomic.Pointer[map[string]int64] // the map is replaced, never changed
+	rewinds   atomic.Int64                     // counts the commits that created a cursor or moved one back
+	unsettled []string                         // the cursors whose two slots differed at Open
+}
+
+var errNoRoomForCursor = fmt.Errorf("%w: a new cursor would pass disk.budget.bytes; delete records or a cursor, or raise the budget", errs.ErrFull)
+
+// CommitCursor durably stores a cursor. If check is not nil, the commit happens only if
+// check accepts the snapshot, and no truncation can come between the two.
+func (e *Engine) CommitCursor(cursor meta.Cursor, check func(*snapshot.Snapshot) error) error {
+	err := e.cursorStore.commit(cursor, check)
+	if !errors.Is(err, errNoRoomForCursor) {
+		return err
+	}
+	// Unlike an append, a cursor cannot use the space that the active segment has preallocated.
+	need := sidefile.SlotsSize + budget.Preallocated(e.current.Load().Active())
+	_, _ = e.retainer.run(context.Background(), need) // the second try reports whether that helped
+	return e.cursorStore.commit(cursor, check)
+}
+
+// Cursors implements snapshot.Source.
+func (c *cursorStore) Cursors() (map[string]int64, error) {
+	_, err := c.current.LoadOpen(context.Background())
+	return maps.Clone(c.all()), err
+}
+
+// DeleteCursor durably removes a cursor.
+func (c *cursorStore) DeleteCursor(name string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.writable(); err != nil {
+		return err
+	}
+	if _, exists := c.all()[name]; !exists {
+		return errs.NoCursor(name)
+	}
+	if err := vfs.Remove(c.file(name).Path); err != nil {
+		return err
+	}
+	c.updateLocked(func(offsets map[string]int64) { delete(offsets, name) })
+	c.tail.account(c.count)
+	return c.syncer.syncDir()
+}
+
+func (c *cursorStore) pause() (resume func()) {
+	c.mu.Lock()
+	return c.mu.Unlock
+}
+
+func (c *cursorStore) all() map[string]int64 { return *c.offsets.Load() }
+
+func (c *cursorStore) file(name string) meta.File { return meta.CursorFile(c.dir.Path, name) }
+
+func (c *cursorStore) count(u *budget.Usage) { u.Cursors = len(c.all()) }
+
+func (c *cursorStore) updateLocked(change func(map[string]int64)) {
+	offsets := maps.Clone(c.all())
+	change(offsets)
+	c.offsets.Store(&offsets)
+}
+
+func (c *cursorStore) load(l meta.Listing) error {
+	offsets, unsettled, err := meta.ReadCursors(l)
+	c.offsets.Store(&offsets)
+	c.unsettled = unsettled
+	c.tail.account(c.count)
+	return err
+}
+
+func (c *cursorStore) commit(cursor meta.Cursor, check func(*snapshot.Snapshot) error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.current.Load()
+	if check != nil {
+		if err := check(s); err != nil {
+			return err
+		}
+	}
+	if err := cmp.Or(c.writable(), meta.CheckCursorName(cursor.Name)); err != nil {
+		return err
+	}
+	if cursor.Offset < 0 || cursor.Offset > s.End() {
+		return s.OutOfRange(cursor.Offset)
+	}
+	if cursor.Offset > c.current.Synced.Load() {
+		if err := c.syncer.flush(syncData); err != nil {
+			return err
+		}
+	}
+	var err error
+	old, exists := c.all()[cursor.Name]
+	if !exists {
+		err = c.createLocked(cursor)
+	} else if old != cursor.Offset {
+		err = c.writeSlots(c.file(cursor.Name), func(slots *sidefile.Slots) error { return slots.Store(cursor.Encode()) })
+	}
+	if err != nil {
+		return err
+	}
+	c.updateLocked(func(offsets map[string]int64) { offsets[cursor.Name] = cursor.Offset })
+	if !exists {
+		c.tail.account(c.count)
+	}
+	if !exists || cursor.Offset < old {
+		c.rewinds.Add(1)
+	}
+	return nil
+}
+
+func (c *cursorStore) createLocked(cursor meta.Cursor) error {
+	file := c.file(cursor.Name)
+	for other := range c.all() {
+		if c.file(other) == file {
+			return fmt.Errorf("the cursor names %q and %q have the same hash; choose another", cursor.Name, other)
+		}
+	}
+	if !c.tail.hasRoom(sidefile.SlotsSize) {
+		return errNoRoomForCursor
+	}
+	if err := file.Create(cursor.Encode()); err != nil {
+		return err
+	}
+	return c.syncer.syncDir()
+}
+
+// unlessRewound calls f while no cursor can change. If a cursor was created or moved back
+// since c.rewinds had the given value, it returns errLogChanged instead.
+func (c *cursorStore) unlessRewound(rewinds int64, f func() error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.rewinds.Load() != rewinds {
+		return errLogChanged
+	}
+	return f()
+}
+
+// clampLocked moves back each cursor that is past end, and makes every cursor durable.
+func (c *cursorStore) clampLocked(end int64) error {
+	for _, name := range slices.Sorted(maps.Keys(c.all())) {
+		offset := c.all()[name]
+		if offset <= end && !slices.Contains(c.unsettled, name) {
+			continue
+		}
+		cursor := meta.Cursor{Name: name, Offset: min(offset, end)}
+		if err := c.commitSlots(c.file(name), cursor.Encode()); err != nil {
+			return err
+		}
+		c.updateLocked(func(offsets map[string]int64) { offsets[name] = cursor.Offset })
+	}
+	c.unsettled = nil
+	return nil
+}

@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/seglog/seglog/partition/internal/ctxmutex"
+	"github.com/seglog/seglog/partition/internal/expiry"
+	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/partition/internal/snapshot"
+)
+
+// Engine is a log that is open for writing. It is a snapshot.Source. The exported methods
+// of its embedded parts are part of its API.
+type Engine struct {
+	*env
+	retainer
+	editor
+	settingsStore
+	cursorStore
+	syncer
+	tail    tail
+	commits groupCommit
+
+	truncateMu sync.Mutex
+	requests   sync.Pool // one for each engine, because a channel must stay in its synctest bubble
+	torn       []TornTail
+}
+
+func newEngine(lock *meta.LockedDir, opts Options) *Engine {
+	shared := &env{opts: opts, dir: opts.Dir, lock: lock, current: snapshot.NewCurrent()}
+	e := &Engine{env: shared}
+	e.tail.init(shared, func(d depth) { _ = e.syncer.flush(d) }) // a failure is kept for the next call
+	e.syncer.init(shared, &e.tail)
+	e.cursorStore = cursorStore{env: shared, syncer: &e.syncer, tail: &e.tail}
+	e.settingsStore = settingsStore{env: shared}
+	e.editor = editor{tx: Tx{env: shared, syncer: &e.syncer, tail: &e.tail}}
+	e.retainer = retainer{env: shared, editor: &e.editor, cursors: &e.cursorStore, syncer: &e.syncer, tail: &e.tail, mu: ctxmutex.New()}
+	return e
+}
+
+// Refresh implements snapshot.Source. The writer's snapshot is always up to date.
+func (e *Engine) Refresh(bool) error { return nil }
+
+// Wait implements snapshot.Source.
+func (e *Engine) Wait(ctx context.Context, s *snapshot.Snapshot, offset int64) {
+	e.current.Wait(ctx, s, offset, nil)
+}
+
+// LastWrite returns the latest time that the clock has shown at an append, in milliseconds.
+func (e *Engine) LastWrite() int64 { return e.tail.lastWriteTime() }
+
+// Roll starts a new active segment, unless the present one is empty.
+func (e *Engine) Roll() error {
+	return e.syncer.rollIf(func(expiry.State) bool { return true }, time.Time{})
+}
+
+// pauseAll waits for every change that is under way, and blocks new ones until resume is
+// called. Reads go on.
+func (e *Engine) pauseAll() (tx *Tx, resume func()) {
+	tx, resumeEdits := e.editor.pause()
+	resumes := []func(){resumeEdits, e.settingsStore.pause(), e.cursorStore.pause(), e.syncer.pause(), e.tail.pause()}
+	return tx, func() {
+		for _, resume := range slices.Backward(resumes) {
+			resume()
+		}
+	}
+}

@@ -1,0 +1,181 @@
+package engine
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition/internal/budget"
+	"github.com/seglog/seglog/partition/internal/expiry"
+	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/partition/internal/scan"
+	"github.com/seglog/seglog/partition/internal/snapshot"
+	"github.com/seglog/seglog/segment"
+)
+
+// tail is the end of the log, where appends go. It also publishes every snapshot and keeps
+// the disk budget, because an append depends on both.
+type tail struct {
+	*env
+	flush        func(depth)    // the syncer's; never called under mu
+	intervalSync delayedCall    // the sync that SyncInterval promises
+	sealing      sync.WaitGroup // the flushes that rolls started in the background
+	unsealed     atomic.Int32   // how many rolled segments are not yet sealed
+
+	mu          sync.Mutex // held for a write, but not for the sync of an append
+	active      *segment.Segment
+	rolled      []*segment.Segment // not yet handed to a flush
+	firstAppend int64              // the time of the active segment's first append, or log.NoTime
+	lastWrite   int64              // the latest time that the clock has shown at an append
+	buffer      []byte             // the batches of one write, end to end
+
+	usage budget.Usage // without Config and Segments, which usageLocked adds
+	// room is the length to which the active .log may grow, as computed under roomConfig.
+	// Setting roomConfig to nil makes the next append compute it again.
+	room       int64
+	roomConfig *meta.Config
+}
+
+func (t *tail) init(shared *env, flush func(depth)) {
+	t.env, t.flush = shared, flush
+	t.intervalSync.init(func() { flush(syncData) })
+}
+
+func (t *tail) pause() (resume func()) {
+	t.mu.Lock()
+	return t.mu.Unlock
+}
+
+// writeUnsynced writes one request and shows it to readers. It is the write path under a
+// SyncInterval.
+func (t *tail) writeUnsynced(r *request) {
+	t.mu.Lock()
+	t.writeLocked([]*request{r})
+	if r.err == nil {
+		t.current.AdvanceEnd(r.batch.NextOffset())
+		t.intervalSync.schedule(t.opts.SyncInterval)
+	}
+	t.mu.Unlock()
+}
+
+// writeGroup writes requests, and returns the flush that will make them durable.
+func (t *tail) writeGroup(group []*request) work {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for len(group) > 0 {
+		n := t.writeLocked(group)
+		group = group[n:]
+	}
+	return t.takeWorkLocked(syncData)
+}
+
+func (t *tail) takeWork(d depth) work {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.takeWorkLocked(d)
+}
+
+// takeWorkLocked hands the rolled segments to a flush. The caller must hold the syncer's
+// lock until that flush is done.
+func (t *tail) takeWorkLocked(d depth) work {
+	w := work{depth: d, rolled: t.rolled, active: t.active, end: t.active.End(), firstAppend: t.firstAppend, lastWrite: t.lastWrite}
+	t.rolled = nil
+	if d == sealRolled {
+		w.end = log.Position{Offset: t.active.Base()}
+	}
+	return w
+}
+
+// rollIf rolls if due says so of the log at the time now, and reports whether it did.
+func (t *tail) rollIf(due func(expiry.State) bool, now time.Time) (bool, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := t.writable(); err != nil || !due(t.stateLocked(now, 0)) {
+		return false, err
+	}
+	err := t.rollLocked(0)
+	return err == nil, err
+}
+
+// state describes the log for a retention run that must make room for need bytes.
+func (t *tail) state(now time.Time, need int64) expiry.State {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.stateLocked(now, need)
+}
+
+func (t *tail) stateLocked(now time.Time, need int64) expiry.State {
+	c := t.Config()
+	return expiry.State{
+		Snapshot: t.current.Load(), Config: c, Now: now, FirstAppend: t.firstAppend,
+		Need: need, Shortfall: t.usageLocked(c).Shortfall(need),
+	}
+}
+
+func (t *tail) lastWriteTime() int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.lastWrite
+}
+
+// publish changes the snapshot and the budget's usage in one step, so that an append never
+// sees a dropped segment counted twice or not at all.
+func (t *tail) publish(change func(*snapshot.Snapshot, *budget.Usage)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.current.Update(func(s *snapshot.Snapshot) { change(s, &t.usage) })
+}
+
+// account changes the space that the budget counts besides the log's segments.
+func (t *tail) account(change func(*budget.Usage)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.accountLocked(change)
+}
+
+func (t *tail) accountLocked(change func(*budget.Usage)) {
+	change(&t.usage)
+	t.roomConfig = nil
+}
+
+// hasRoom reports whether a new file of the given size would stay within the budget.
+func (t *tail) hasRoom(size int64) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.usageLocked(t.Config()).HasRoom(size)
+}
+
+func (t *tail) usageLocked(c *meta.Config) budget.Usage {
+	u := t.usage
+	u.Config, u.Segments = c, t.current.Load().Segments
+	return u
+}
+
+// resumeLocked points the tail at the end of a scan.
+func (t *tail) resumeLocked(r *scan.Result) {
+	c, last := &r.Checkpoint, len(r.Tail)-1
+	t.active, t.rolled = r.Tail[last], r.Tail[:last:last]
+	t.unsealed.Store(int32(last))
+	t.roomConfig = nil
+	t.firstAppend, t.lastWrite = c.FirstAppend, c.LastWrite
+	isEmpty := t.active.End().Byte == 0
+	if last > 0 || isEmpty {
+		t.firstAppend = log.NoTime
+	}
+	if r.End() == c.Synced.Offset {
+		return
+	}
+	// The checkpoint does not say when the records above the synced position were written.
+	// Dating them now can only make retention keep them longer.
+	t.lastWrite = max(t.lastWrite, t.opts.NowMillis())
+	for _, seg := range r.Tail {
+		t.lastWrite = max(t.lastWrite, seg.AppendTime())
+		if seg.End().Offset > c.Synced.Offset {
+			seg.Touch(t.lastWrite, false)
+		}
+	}
+	if t.firstAppend == log.NoTime && !isEmpty {
+		t.firstAppend = max(t.opts.NowMillis(), 0)
+	}
+}

@@ -1,0 +1,167 @@
+package engine
+
+import (
+	"errors"
+	"math"
+
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/partition/internal/snapshot"
+)
+
+// maxWrite bounds the memory that the batches of a group are copied into.
+const maxWrite = 1 << 20
+
+var errOverBudget = errors.New("over the disk budget")
+
+// writeLocked writes the first request, and as many after it as can share its write. It
+// sets their results, and returns how many they were.
+func (t *tail) writeLocked(requests []*request) int {
+	c, first := t.Config(), requests[0]
+	first.err = t.admitLocked(first, c)
+	if first.err != nil {
+		return 1
+	}
+	base := t.active.End().Offset
+	data, next, latest := []byte(first.batch), base, t.lastWrite
+	n := 0
+	for _, r := range requests {
+		if n > 0 {
+			size := int64(len(data) + len(r.batch))
+			if size > maxWrite || t.obstacleLocked(r, c, n+1, size, next) != none {
+				break
+			}
+		}
+		latest = max(latest, r.now)
+		if r.batch.HasAppendTime() {
+			r.batch.SetAppendTime(latest)
+		}
+		r.first = next
+		r.batch.SetBaseOffset(next)
+		// A lone batch is written from its own buffer, without a copy.
+		if n == 1 {
+			t.buffer = append(t.buffer[:0], data...)
+		}
+		if n > 0 {
+			t.buffer = append(t.buffer, r.batch...)
+			data = t.buffer
+		}
+		next = r.batch.NextOffset()
+		n++
+	}
+
+	err := t.active.Append(data, &c.Limits, t.room)
+	if err == nil {
+		t.noteWriteLocked(first.now, latest)
+		t.counters.appended(n, next-base, len(data))
+	} else if errors.Is(err, log.ErrUnknownOutcome) {
+		_ = t.fail(err) // err already says that the outcome is unknown
+	}
+	for _, r := range requests[:n] {
+		r.err = err
+	}
+	return n
+}
+
+// obstacle is a reason why the active segment cannot take a request as things stand.
+type obstacle int
+
+const (
+	none obstacle = iota
+	wrongOffset
+	offsetsUsedUp
+	segmentFull
+	segmentOld
+	beyondRoom // or the room has to be computed again
+)
+
+// obstacleLocked tests r as the last batch of a write that would have the given number of
+// batches and size in all. next is the offset that r would get.
+func (t *tail) obstacleLocked(r *request, c *meta.Config, batches int, size, next int64) obstacle {
+	switch {
+	case !r.at.allows(next):
+		return wrongOffset
+	case next > math.MaxInt64-r.offsets():
+		return offsetsUsedUp
+	case !t.active.Fits(batches, size, next+r.offsets(), &c.Limits):
+		return segmentFull
+	case c.SegmentIsOld(t.firstAppend, r.now):
+		return segmentOld
+	case t.roomConfig != c || t.active.End().Byte+size > t.room:
+		return beyondRoom
+	}
+	return none
+}
+
+// admitLocked prepares the active segment for a request, or says why the request must fail.
+func (t *tail) admitLocked(r *request, c *meta.Config) (err error) {
+	if err := t.writable(); err != nil {
+		return err
+	}
+	size, next := int64(len(r.batch)), t.active.End().Offset
+	found := t.obstacleLocked(r, c, 1, size, next)
+	switch found {
+	case none:
+		return nil
+	case wrongOffset:
+		return r.at.check(next)
+	case offsetsUsedUp:
+		return errors.New("the log has used every 64-bit offset")
+	}
+	// A batch that can never fit the budget must not cause a roll or a drop.
+	if size > c.Limits.Bytes {
+		if err := t.usageLocked(c).CheckBatch(size); err != nil {
+			return err
+		}
+	}
+	switch found {
+	case segmentFull:
+		err = t.rollLocked(t.active.Pace())
+	case segmentOld:
+		err = t.rollLocked(0)
+	}
+	if err != nil {
+		return err
+	}
+	t.room, t.roomConfig = t.usageLocked(c).Room(), c
+	if t.active.End().Byte+size > t.room {
+		return errOverBudget
+	}
+	return nil
+}
+
+// rollLocked makes a new segment active, and leaves every sync to the next flush.
+// preallocation is the step by which the new .log grows at first, or 0 for the smallest.
+// After a failure the old segment is still active.
+func (t *tail) rollLocked(preallocation int64) error {
+	base := t.active.End().Offset
+	if base == t.active.Base() {
+		return nil
+	}
+	next, err := t.dir.Create(base, preallocation)
+	if err != nil {
+		return err
+	}
+	t.rolled = append(t.rolled, t.active)
+	t.active, t.firstAppend, t.roomConfig = next, log.NoTime, nil
+	t.counters.Rolls.Add(1)
+	t.unsealed.Add(1)
+	t.current.Update(func(s *snapshot.Snapshot) { s.Segments = append(s.Segments, next) })
+	if t.opts.SyncInterval > 0 {
+		t.sealing.Go(func() { t.flush(sealRolled) })
+	}
+	return nil
+}
+
+// noteWriteLocked records the times of a write. now is what its first append read from the
+// clock, and latest the highest that any append has read.
+func (t *tail) noteWriteLocked(now, latest int64) {
+	// Appends read the clock before they take the lock, so they arrive slightly out of order.
+	const toleranceMs = 1000
+	t.lastWrite = latest
+	t.active.Touch(latest, now < latest-toleranceMs)
+	// If the clock stepped back, the segment's age starts again from the new time.
+	if t.firstAppend == log.NoTime || now < t.firstAppend-toleranceMs {
+		t.firstAppend = max(now, 0)
+	}
+}

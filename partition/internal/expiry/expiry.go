@@ -1,0 +1,143 @@
+package expiry
+
+import (
+	"time"
+
+	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/internal/settings"
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition/internal/budget"
+	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/partition/internal/snapshot"
+	"github.com/seglog/seglog/retention"
+	"github.com/seglog/seglog/segment"
+)
+
+// State is a log as a retention run finds it.
+type State struct {
+	Snapshot    *snapshot.Snapshot
+	Config      *meta.Config
+	Now         time.Time
+	FirstAppend int64 // the time of the active segment's first append, or log.NoTime
+	// Need is the size of the append that the run must make room for, or 0. Shortfall is
+	// the space that the disk budget lacks for it.
+	Need, Shortfall int64
+}
+
+// RollIsDue reports whether the run starts with a roll: the active segment is older than
+// segment.ms, or takes space although all its records are deleted.
+func (s State) RollIsDue() bool {
+	active := s.Snapshot.Active()
+	end := active.End().Offset
+	allDeleted := active.Base() < end && end <= s.Snapshot.Start
+	return allDeleted || s.Config.SegmentIsOld(s.FirstAppend, s.Now.UnixMilli())
+}
+
+// Evictable returns how many of the oldest local segments are past the local limits or the
+// disk budget. Only segments below the offset published count.
+func (s State) Evictable(published int64) int {
+	n := s.Snapshot.Find(published)
+	l := retention.Log{Now: s.Now, OverBudget: s.overBudget(n)}
+	s.addLocal(&l, n)
+	age, bytes := s.Config.Local()
+	return retention.Any(retention.MaxAge(age), retention.MaxBytes(bytes), retention.MakeRoom()).Expired(l)
+}
+
+// overBudget returns how many of the first n local segments must go to cover the shortfall.
+// For an append it returns 0 if all n would not be enough, as dropping them would not help.
+func (s State) overBudget(n int) int {
+	short := s.Shortfall
+	for i, seg := range s.Snapshot.Segments[:n] {
+		if short <= 0 {
+			return i
+		}
+		short -= budget.Footprint(seg)
+	}
+	if short > 0 && s.Need > 0 {
+		return 0
+	}
+	return n
+}
+
+// addLocal adds the local segments to l, and offers the first n of them to the policy.
+func (s State) addLocal(l *retention.Log, n int) {
+	for i, seg := range s.Snapshot.Segments {
+		s.add(l, seg.Info(), i < n)
+	}
+}
+
+func (s State) add(l *retention.Log, info segment.Info, mayGo bool) {
+	l.Bytes += info.Size
+	if !mayGo {
+		return
+	}
+	// If the clock stepped back during the appends, the records are newer than their times
+	// say, so the segment ages from its last write. If that is still in the future, the
+	// clock was wrong before the step, and the records' times are right.
+	if info.ClockBehind && info.WrittenAt <= s.Now.UnixMilli() {
+		info.MaxTime = max(info.MaxTime, info.WrittenAt)
+	}
+	l.Sealed = append(l.Sealed, Describe(info))
+}
+
+// Describe converts a segment's description to the public form.
+func Describe(info segment.Info) retention.Segment {
+	return retention.Segment{
+		BaseOffset: info.Base, NextOffset: info.Next, Bytes: info.Size,
+		MaxTime: log.Time(info.MaxTime), WrittenAt: log.Time(info.WrittenAt),
+	}
+}
+
+// Rules are the options of a partition that bear on retention.
+type Rules struct {
+	Policy          retention.Policy // nil for the limits in the settings
+	Guest, HasStore bool
+}
+
+// Check returns ErrOwnerPolicy if the log's owner has a retention policy in its code and
+// this guest has none. The settings alone might then drop records that the owner keeps.
+func (r Rules) Check(c *meta.Config) error {
+	if r.Policy == nil && r.Guest && c.Stored.OwnerHasPolicy {
+		return errs.ErrOwnerPolicy
+	}
+	return nil
+}
+
+// Tiered reports whether the partition has a store, or has ever used one.
+func (r Rules) Tiered(s *snapshot.Snapshot) bool { return r.HasStore || s.HasManifest }
+
+// Decide asks the policy which segments of both tiers go. If withActive is set, the active
+// segment counts as sealed, as it will be after the roll that a dry run does not make.
+func (r Rules) Decide(s State, readCursors func() (map[string]int64, error), withActive bool) (retention.Result, error) {
+	if err := r.Check(s.Config); err != nil {
+		return retention.Result{}, err
+	}
+	cursors, err := readCursors()
+	if err != nil {
+		return retention.Result{}, err
+	}
+	sealed := len(s.Snapshot.Segments) - 1
+	if withActive {
+		sealed++
+	}
+	l := retention.Log{
+		Now: s.Now, Cursors: cursors,
+		MaxAge: s.Config.Duration(settings.RetentionMs), MaxBytes: s.Config.Values[settings.RetentionBytes],
+	}
+	// A tiered log makes room by eviction. To drop one local segment, it would have to drop
+	// every evicted segment first.
+	if !r.Tiered(s.Snapshot) {
+		l.OverBudget = s.overBudget(sealed)
+	}
+	for _, e := range s.Snapshot.Evicted() {
+		s.add(&l, e.Info, true)
+	}
+	s.addLocal(&l, sealed)
+	policy := r.Policy
+	if policy == nil {
+		policy = retention.Configured()
+	}
+	// DeleteBefore leaves the active segment in place, even if it deletes all its records.
+	deleted := retention.Below(func() int64 { return s.Snapshot.Start })
+	return retention.Decide(retention.Any(deleted, policy), l), nil
+}

@@ -1,0 +1,55 @@
+package meta
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/seglog/seglog/internal/sidefile"
+	"github.com/seglog/seglog/internal/vfs"
+)
+
+const (
+	truncationName               = "seglog.truncate"
+	truncationKind sidefile.Kind = "TRNC"
+)
+
+// Truncation is the record of a truncation that is under way. Once the record is durable
+// the truncation has happened, and the next writer that finds it finishes the work.
+type Truncation struct {
+	// Checkpoint is the one that holds after the truncation.
+	Checkpoint Checkpoint
+	// Patch is what remains of the batch that the truncation point falls inside, if any.
+	Patch []byte
+}
+
+// TruncationPath is the path of the truncation record in dir.
+func TruncationPath(dir string) string { return filepath.Join(dir, truncationName) }
+
+// Create writes the record atomically. The caller syncs the directory.
+func (t *Truncation) Create(dir string) error {
+	data := truncationKind.Wrap(nil, append(sidefile.Encode(nil, &t.Checkpoint), t.Patch...))
+	return vfs.ReplaceFile(TruncationPath(dir), bytes.NewReader(data))
+}
+
+// ReadTruncation returns the truncation record of dir, whose checkpoint is stored, or nil
+// if there is no record.
+func ReadTruncation(dir string, stored *Checkpoint) (*Truncation, error) {
+	path := TruncationPath(dir)
+	payload, err := truncationKind.Read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	t := new(Truncation)
+	c := &t.Checkpoint
+	if t.Patch, err = c.decode(path, payload); err != nil {
+		return nil, err
+	}
+	if c.ID != stored.ID || c.Epoch < stored.Epoch || int64(len(t.Patch)) > c.Synced.Byte {
+		return nil, sidefile.Corrupt(path, "it does not belong with the checkpoint")
+	}
+	return t, nil
+}

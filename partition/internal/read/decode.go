@@ -1,0 +1,125 @@
+package read
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition/internal/snapshot"
+)
+
+// A Reader's buffer starts at minChunk, and grows to maxChunk while it is behind the writer.
+const minChunk, maxChunk = 8 << 10, 256 << 10
+
+// fetch reads batches ahead. If the log changed under the read, it reads none.
+func (r *Reader) fetch(ctx context.Context) error {
+	if r.buf == nil {
+		r.buf = make([]byte, minChunk)
+	}
+	batches, err := r.position.read(ctx, r.log, r.snapshot, r.buf, r.offset)
+	retry, err := snapshot.ShouldRetry(r.log.source, r.snapshot, err)
+	if retry || err != nil {
+		return r.restart(retry, err)
+	}
+	r.batches = batches
+	if len(batches) == 0 { // a gap
+		r.offset = max(r.offset, min(r.position.at.Offset, r.snapshot.End()))
+	}
+	outgrewBuffer := len(batches) > cap(r.buf)
+	switch {
+	case r.opts.ReuseBuffers && outgrewBuffer:
+		r.buf = batches
+	case !r.opts.ReuseBuffers && !outgrewBuffer:
+		r.batches = bytes.Clone(batches) // one allocation for all the records in it
+	}
+	behind := r.position.segment.End().Byte - r.position.at.Byte
+	if cap(r.buf) < maxChunk && behind > int64(cap(r.buf)) {
+		r.buf = make([]byte, min(4*cap(r.buf), maxChunk))
+	}
+	return nil
+}
+
+// restart forgets what was read ahead. It returns err, unless the read is to be retried.
+func (r *Reader) restart(retry bool, err error) error {
+	r.seek(r.offset)
+	if retry {
+		return nil
+	}
+	return err
+}
+
+// decode appends the records that were read ahead and lie below end, up to MaxRecords and MaxBytes.
+func (r *Reader) decode(ctx context.Context, records []log.Record, end int64) ([]log.Record, error) {
+	for room := r.opts.MaxBytes; len(records) < r.opts.MaxRecords; {
+		if !r.hasNext && !r.decoder.More() {
+			if more, err := r.nextBatch(ctx, end, len(records) == 0); !more {
+				return records, err
+			}
+			continue
+		}
+		// A Record is large, so it is decoded straight into the slice.
+		n := len(records)
+		records = slices.Grow(records, 1)
+		record := &records[:n+1][n]
+		if r.hasNext {
+			*record = r.next
+		} else if err := r.decoder.Next(record); err != nil {
+			return records, r.malformed(err)
+		} else if record.Offset < r.offset {
+			continue
+		}
+		room -= len(record.Key) + len(record.Value)
+		for _, h := range record.Headers {
+			room -= len(h.Key) + len(h.Value)
+		}
+		r.hasNext = room < 0 && n > 0
+		if r.hasNext {
+			r.next = *record
+			break
+		}
+		records, r.offset = records[:n+1], record.Offset+1
+	}
+	return records, nil
+}
+
+// nextBatch moves on to the next batch that was read ahead, and reports whether it did.
+// buffersFree means that the caller holds no record that points into the reader's buffers.
+func (r *Reader) nextBatch(ctx context.Context, end int64, buffersFree bool) (bool, error) {
+	r.offset = max(r.offset, r.batchEnd)
+	if len(r.batches) == 0 {
+		return false, nil
+	}
+	batch, rest := log.First(r.batches)
+	if batch.BaseOffset() >= end {
+		r.offset = max(r.offset, end)
+		return false, nil
+	}
+	if r.opts.ReuseBuffers {
+		if buffersFree {
+			r.decoder.Recycle()
+		} else if r.decoder.Expanded() > r.opts.MaxBytes {
+			return false, nil
+		}
+	}
+	if _, transactional := batch.Transaction(); transactional {
+		hidden, err := r.transactions.hides(ctx, r.log, r.snapshot, batch)
+		if err != nil {
+			return false, r.restart(snapshot.ShouldRetry(r.log.source, r.snapshot, err))
+		}
+		if hidden {
+			r.batches, r.batchEnd = rest, batch.NextOffset()
+			return true, nil
+		}
+	}
+	r.batch = r.position.startOf(r.batches)
+	r.batches, r.batchEnd = rest, batch.NextOffset()
+	if err := r.decoder.Reset(batch); err != nil {
+		return false, r.malformed(err)
+	}
+	return true, nil
+}
+
+func (r *Reader) malformed(cause error) error {
+	return r.restart(false, r.position.segment.Corrupt(r.batch, cause))
+}

@@ -1,0 +1,175 @@
+package repair
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/partition/internal/coldread"
+	"github.com/seglog/seglog/partition/internal/engine"
+	"github.com/seglog/seglog/partition/internal/quarantine"
+	"github.com/seglog/seglog/partition/internal/snapshot"
+	"github.com/seglog/seglog/partition/internal/tiering"
+	"github.com/seglog/seglog/segment"
+)
+
+// online is the second phase of a repair, which removes damage from segments and objects.
+type online struct {
+	*repair
+	engine *engine.Engine
+	reads  *coldread.Source
+	tierer *tiering.Tierer
+
+	storeIsCurrent bool // refuseOldCopy has accepted the store
+}
+
+func newOnline(r *repair, e *engine.Engine, reads *coldread.Source) *online {
+	o := &online{repair: r, engine: e, reads: reads}
+	o.tierer = o.newTierer(true)
+	return o
+}
+
+func (r *online) newTierer(keepLostUploads bool) *tiering.Tierer {
+	return tiering.New(r.engine, r.reads, tiering.Options{
+		Store: r.opts.Store, Dir: r.dir, Logger: r.opts.Engine.Logger,
+		TrustStore: r.opts.TrustStore, KeepLostUploads: keepLostUploads,
+		MismatchHint: "; if it really has lost them all, repair with RepairOptions.TrustTier (repair --trust-tier)",
+	})
+}
+
+func (r *online) snapshot() *snapshot.Snapshot { return r.engine.Current().Load() }
+
+// run verifies everything before it removes anything, because damage in one segment can take
+// the marker of a Kafka transaction that has batches in an earlier one.
+func (r *online) run(ctx context.Context) (err error) {
+	segments := r.snapshot().Segments
+	findings := make([]segment.Findings, len(segments))
+	for i, seg := range segments {
+		findings[i], err = seg.Verify(ctx)
+		if err == nil && len(findings[i].Damage) > 0 {
+			err = r.evictIfWholeInStore(ctx, seg)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// The objects are verified next, so that the segments just evicted are among them.
+	open := newOpenTransactions(r.engine.Checkpoint().NoTransactionsFrom)
+	objects, err := r.verifyObjects(ctx, open)
+	if err != nil {
+		return err
+	}
+	for i, seg := range segments {
+		if seg.Base() >= r.snapshot().LocalBase() {
+			open.follow(seg, &findings[i])
+		} else if slices.ContainsFunc(objects, func(o *object) bool { return o.entry.Base == seg.Base() }) {
+			// The report counts the segment's object, so it must not count the segment too.
+			r.report.Segments--
+			findings[i].Batches, findings[i].Records = 0, 0
+		}
+	}
+	if err := open.check(); err != nil {
+		return err
+	}
+
+	if err := r.repairObjects(ctx, objects); err != nil {
+		return err
+	}
+	for i, seg := range segments {
+		if err := r.repairSegment(seg, findings[i]); err != nil {
+			return err
+		}
+	}
+	// A trusted store may lack the objects of local segments. Forget those uploads, or the
+	// next retention run would take the store for another log's.
+	if r.opts.TrustStore && r.tierer.Validated() {
+		return r.newTierer(false).Validate(ctx)
+	}
+	return nil
+}
+
+func (r *online) repairSegment(seg *segment.Segment, found segment.Findings) (err error) {
+	s := r.snapshot()
+	reported := r.report.addSegment(found, s.Start)
+	if wasEvicted := seg.Base() < s.LocalBase(); wasEvicted || len(reported) == 0 {
+		for i := range reported {
+			reported[i].Offsets = snapshot.Range{} // the store has these records
+		}
+		return nil
+	}
+	// The repaired segment must be uploaded again.
+	if err := r.engine.Edit(func(tx *engine.Tx) error { return tx.ForgetUploadsFrom(seg.Base()) }); err != nil {
+		return err
+	}
+	// The checkpoint records the length of the active segment, so only a sealed one can shrink.
+	if !seg.Finished() {
+		if err := r.engine.Roll(); err != nil {
+			return err
+		}
+	}
+	for i, d := range found.Damage {
+		if reported[i].SavedAs, err = r.quarantineRange(d); err != nil {
+			return err
+		}
+	}
+	return r.engine.Edit(func(tx *engine.Tx) error { return tx.Excise(seg, found.Damage) })
+}
+
+// quarantineRange copies a damaged range of a local .log. An empty range gets an empty file,
+// which is the lasting record that its offsets were lost.
+func (r *online) quarantineRange(d segment.Damage) (path string, err error) {
+	if d.From.Byte == d.To.Byte { // the .log may be missing
+		return r.quarantine.Add(d.From.Offset, quarantine.Damaged, bytes.NewReader(nil))
+	}
+	file, err := vfs.Open(d.Cause.Path, os.O_RDONLY)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return r.quarantineFrom(file, d)
+}
+
+func (r *online) quarantineFrom(data io.ReaderAt, d segment.Damage) (path string, err error) {
+	return r.quarantine.Add(d.From.Offset, quarantine.Damaged, io.NewSectionReader(data, d.From.Byte, d.To.Byte-d.From.Byte))
+}
+
+// evictIfWholeInStore evicts a damaged segment if the store has it whole, so that nothing is lost.
+func (r *online) evictIfWholeInStore(ctx context.Context, seg *segment.Segment) error {
+	end := seg.End().Offset
+	if len(r.snapshot().Uploaded.From(seg.Base()).Below(end)) == 0 {
+		return nil
+	}
+	if err := r.tierer.ValidateOnce(ctx); err != nil {
+		return err
+	}
+	s := r.snapshot()
+	own := s.Uploaded.From(seg.Base()).Below(end)
+	damage, err := r.firstObjectDamage(ctx, own)
+	if err != nil || damage != nil || own.End(-1) != end {
+		return err
+	}
+	// The local segments before it are evicted with it, so their objects must be whole too.
+	damage, err = r.firstObjectDamage(ctx, s.Uploaded.From(s.LocalBase()).Below(seg.Base()))
+	if err != nil {
+		return err
+	} else if damage != nil {
+		return fmt.Errorf("%w; that keeps the segment at offset %d, which only the store has whole, from being evicted: "+
+			"copy the first %d bytes of %s over its .log, and repair again", damage, seg.Base(), own[0].Size, own[0].Name(s.Prefix.Label))
+	}
+	if err := r.refuseOldCopy(ctx); err != nil {
+		return err
+	}
+	if err := r.tierer.Publish(ctx); err != nil {
+		return err
+	}
+	return r.engine.Edit(func(tx *engine.Tx) (err error) {
+		if tx.Cold().Published >= end {
+			_, err = tx.EvictBelow(end)
+		}
+		return err
+	})
+}

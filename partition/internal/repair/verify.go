@@ -1,0 +1,98 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/seglog/seglog/internal/sidefile"
+	"github.com/seglog/seglog/partition/internal/coldread"
+	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/partition/internal/scan"
+	"github.com/seglog/seglog/partition/internal/snapshot"
+	"github.com/seglog/seglog/partition/internal/watch"
+	"github.com/seglog/seglog/segment"
+)
+
+// Verify adds the damage in a log's side files and segments to report. Evicted segments are
+// read through coldReads, or skipped if that is nil. A writer may run meanwhile.
+func Verify(ctx context.Context, w *watch.Watcher, coldReads *coldread.Source, report *Report) error {
+	if err := verifySideFiles(w.LastScan(), report); err != nil {
+		return err
+	}
+	first := w.Current().Load()
+	end := first.End()
+	var stream *coldread.Stream
+	if coldReads != nil {
+		stream = coldReads.NewStream(first.Prefix.Label, true)
+	}
+	for offset := int64(0); offset <= end; {
+		s, err := snapshot.Latest(ctx, w)
+		if err != nil {
+			return err
+		}
+		var found segment.Findings
+		seg, entries := s.Segments[s.Find(offset)], s.EvictedFrom(offset)
+		next, isLast := seg.End().Offset, seg == s.Active()
+		if len(entries) > 0 && stream != nil {
+			next, isLast = entries[0].Next, false
+			found, err = stream.Verify(ctx, entries)
+		} else {
+			found, err = seg.Verify(ctx)
+		}
+		if s.TruncationPending && isLast {
+			found.Stale = nil // the truncation replaces its indexes
+		}
+		// A segment that the writer drops or truncates meanwhile looks damaged, so apparent
+		// damage goes through ShouldRetry as a failed read does.
+		if err == nil && isDamaged(found) {
+			err = errLooksDamaged
+		}
+		retry, err := snapshot.ShouldRetry(w, s, err)
+		if retry {
+			continue
+		} else if err != nil && !errors.Is(err, errLooksDamaged) {
+			return err
+		}
+		report.addSegment(found, s.Start)
+		if isLast {
+			break
+		}
+		offset = next
+	}
+	return nil
+}
+
+var errLooksDamaged = errors.New("the segment looks damaged")
+
+func verifySideFiles(r *scan.Result, report *Report) (err error) {
+	if r.NotAdopted {
+		return report.Note(r.CheckRecoveryPoint())
+	}
+	report.noteAll(r.BadSeals...)
+	for _, seg := range r.Sealed {
+		shouldHaveSeal := seg.Base() < r.Stored.Synced.Segment && !r.IsMissing(seg)
+		if shouldHaveSeal && !r.Listing.HasFile(seg.Base(), segment.Seal) {
+			report.noteAll(sidefile.Corrupt(r.Dir.File(seg.Base(), segment.Seal), "it is missing, and the next Open rebuilds it"))
+		}
+	}
+	files := []meta.File{meta.CheckpointFile(r.Dir.Path), meta.SettingsFile(r.Dir.Path)}
+	for _, file := range append(files, r.Listing.CursorFiles()...) {
+		err = errors.Join(err, report.Note(verifySlots(file)))
+	}
+	return err
+}
+
+// verifySlots returns the damage to either slot of a file. A slot that a running writer is
+// filling looks damaged for a moment, so the damage must show in several reads.
+func verifySlots(file meta.File) (damage error) {
+	const reads = 5
+	for range reads {
+		state, err := file.Read()
+		damage = errors.Join(err, state.Damage)
+		if damage == nil || errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+	}
+	return damage
+}

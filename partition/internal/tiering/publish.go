@@ -1,0 +1,107 @@
+package tiering
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/seglog/seglog/internal/cold"
+	"github.com/seglog/seglog/partition/internal/engine"
+)
+
+// manifestInputs changes whenever a restore would come out differently. It leaves out the
+// cursors, which move too often to be worth a request each time.
+type manifestInputs struct {
+	start, end, serial      int64
+	settings, topicMetadata string
+}
+
+// Publish brings the remote manifest up to date.
+func (t *Tierer) Publish(ctx context.Context) error {
+	err := t.ValidateOnce(ctx)
+	if err == nil {
+		err = t.withStore(ctx, func() error { return t.publishLocked(ctx) })
+	}
+	if err == nil || ctx.Err() == nil { // a cancelled request says nothing about the store
+		t.publishFailed.Store(err != nil)
+	}
+	return err
+}
+
+// Republish is Publish for use after Tx.ReplaceUpload, a change that Publish does not notice.
+// No other call may be under way.
+func (t *Tierer) Republish(ctx context.Context) error {
+	t.published = nil
+	return t.Publish(ctx)
+}
+
+func (t *Tierer) publishLocked(ctx context.Context) error {
+	var m *cold.RemoteManifest
+	var inputs manifestInputs
+	err := t.engine.Edit(func(tx *engine.Tx) (err error) {
+		m, inputs, err = t.nextManifestLocked(tx)
+		return err
+	})
+	if m == nil {
+		return err
+	}
+	t.published = nil
+	t.needsGC.Store(true)
+	if err := t.opts.Store.Publish(ctx, m); err != nil {
+		return err
+	}
+	t.published, t.publishedFrom = m, inputs
+
+	return t.engine.Edit(func(tx *engine.Tx) error {
+		// A truncation during the request may have removed the last entries.
+		for _, e := range slices.Backward(m.Entries) {
+			if now := tx.Snapshot().Uploaded.From(e.Base); len(now) > 0 && now[0] == e {
+				return tx.SetPublished(e.Next)
+			}
+		}
+		return nil
+	})
+}
+
+// nextManifestLocked returns nil if the last remote manifest is up to date.
+func (t *Tierer) nextManifestLocked(tx *engine.Tx) (*cold.RemoteManifest, manifestInputs, error) {
+	s := tx.Snapshot()
+	cursors, _ := t.engine.Cursors() // it fails only after Close, which waits for tx
+	extras := cold.Extras{Settings: t.engine.Config().Stored.Encode(), Cursors: cursors, TopicMetadata: t.topicMetadata}
+	if t.opts.TopicMetadata != nil {
+		extras.TopicMetadata = t.opts.TopicMetadata()
+	}
+	inputs := manifestInputs{s.Start, s.UploadedEnd(), tx.Cold().Serial, string(extras.Settings), string(extras.TopicMetadata)}
+	if t.published != nil && inputs == t.publishedFrom {
+		return nil, inputs, nil
+	}
+	version, err := tx.NextVersion()
+	if err != nil {
+		return nil, inputs, err
+	}
+	header := cold.RemoteHeader{
+		Version: version, Start: s.Start, Epoch: s.Epoch.Number, Time: t.engine.Now().UnixMilli(),
+		LastWrite: t.engine.LastWrite(), NoTransactionsFrom: t.engine.Checkpoint().NoTransactionsFrom,
+	}
+	return &cold.RemoteManifest{Prefix: s.Prefix, RemoteHeader: header, Entries: s.Uploaded, Extras: extras}, inputs, nil
+}
+
+// removalTimeout bounds how long DeleteBefore and TruncateFrom wait for the store.
+const removalTimeout = 2 * time.Second
+
+// PublishRemoval publishes at once after uploaded records were removed, so that a restore
+// cannot bring them back. After a failure it does nothing until a retention run has
+// published, so that an outage delays only one caller.
+func (t *Tierer) PublishRemoval() {
+	if t.publishFailed.Load() {
+		return
+	}
+	ctx, unbind := t.reads.Bind(context.Background())
+	defer unbind()
+	ctx, cancel := context.WithTimeout(ctx, removalTimeout)
+	defer cancel()
+	if err := t.Publish(ctx); err != nil {
+		t.publishFailed.Store(true)
+		t.engine.Warn("the removal will be published in the next retention run", err)
+	}
+}

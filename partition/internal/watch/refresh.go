@@ -1,0 +1,124 @@
+package watch
+
+import (
+	"errors"
+	"io/fs"
+
+	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/partition/internal/scan"
+	"github.com/seglog/seglog/partition/internal/snapshot"
+	"github.com/seglog/seglog/segment"
+)
+
+// catchUpLocked reads the new batches of the active segment, and reports whether the
+// snapshot is then up to date. If not, the directory must be scanned again.
+func (w *Watcher) catchUpLocked() (upToDate bool, err error) {
+	dir, active := w.opts.Dir, w.current.Load().Active()
+	c, onlyAppended, err := w.rereadCheckpoint(w.last)
+	rolled := active.Finished() || c.Synced.Segment != w.last.Stored.Synced.Segment
+	if !onlyAppended || rolled || w.last.TruncationPending {
+		return false, err
+	}
+	if err := w.opts.Settings.Load(dir.Path, c.HasSettings); err != nil {
+		return false, err
+	}
+	stop, err := scan.StopsAtSynced(dir, &c)
+	hasNext := false
+	switch {
+	case err != nil:
+	case !stop:
+		hasNext, err = scan.Extend(dir, active)
+	case c.Synced.Segment == active.Base():
+		err = active.Extend(c.Synced.Byte)
+	}
+	// Synced records that cannot be read are damage, which a full scan will locate.
+	damaged := active.End().Offset < c.Synced.Offset
+	if err != nil || hasNext || damaged {
+		return false, err
+	}
+	_, onlyAppended, err = w.rereadCheckpoint(w.last)
+	if !onlyAppended {
+		return false, err
+	}
+	if !w.last.NotAdopted && c.Synced.Segment == active.Base() {
+		w.current.Synced.Store(c.Synced.Offset)
+		w.firstAppend = c.FirstAppend
+		active.Touch(c.LastWrite, c.ClockBehind)
+	}
+	if end := active.End().Offset; end > w.current.Load().End() {
+		w.current.AdvanceEnd(end)
+	}
+	return true, nil
+}
+
+// rereadCheckpoint returns the checkpoint, and reports whether the writer has done nothing
+// but append since a scan.
+func (w *Watcher) rereadCheckpoint(since *scan.Result) (c meta.Checkpoint, onlyAppended bool, err error) {
+	c, _, err = meta.ReadCheckpoint(w.opts.Dir.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return c, since.NotAdopted, nil
+	}
+	old := &since.Stored
+	sameEpoch := c.ID == old.ID && c.Epoch == old.Epoch
+	sameTiers := c.Start == old.Start && c.Cold == old.Cold
+	return c, err == nil && sameEpoch && sameTiers, err
+}
+
+// rescanLocked scans the directory and publishes the result. If the writer drops, evicts or
+// truncates during the scan, it tries again.
+func (w *Watcher) rescanLocked() error {
+	const tries = 100
+	old := w.current.Load().Segments
+	for range tries {
+		r, err := scan.SideFiles(w.opts.Dir, func() int64 { return w.opts.Clock().UnixMilli() })
+		if err != nil {
+			return err
+		}
+		scanErr := w.findSegmentsLocked(r)
+		_, onlyAppended, checkErr := w.rereadCheckpoint(r)
+		if scanErr == nil && onlyAppended {
+			w.last, w.firstAppend = r, r.Checkpoint.FirstAppend
+			r.Publish(w.current)
+			return snapshot.CloseSegments(old, r.Segments())
+		}
+		closeErr := snapshot.CloseSegments(r.Segments(), old)
+		if onlyAppended || checkErr != nil {
+			return errors.Join(scanErr, checkErr, closeErr)
+		}
+	}
+	return errs.ErrUnavailable
+}
+
+var errReplaced = errors.New("the directory now holds another log; open it again")
+
+func (w *Watcher) findSegmentsLocked(r *scan.Result) error {
+	if err := w.opts.Settings.Load(r.Dir.Path, r.Checkpoint.HasSettings); err != nil {
+		return err
+	}
+	earlier := scan.Earlier{Sealed: map[int64]*segment.Segment{}}
+	if w.last != nil {
+		earlier.Snapshot = w.current.Load()
+	}
+	switch last := w.last; {
+	case last == nil:
+		r.ConfigureDir(w.Config())
+	case last.NotAdopted && !r.NotAdopted:
+		r.Dir.ID = r.Stored.ID // safe beside readers: only a scan reads it
+	case last.Stored.ID != r.Stored.ID:
+		return errReplaced
+	case last.Checkpoint.Epoch == r.Checkpoint.Epoch:
+		for _, seg := range last.Sealed {
+			if !last.IsMissing(seg) { // a missing .log may have been put back
+				earlier.Sealed[seg.Base()] = seg
+			}
+		}
+	}
+	if err := r.FindSegments(earlier); err != nil {
+		return err
+	}
+	for _, seg := range r.Tail[:len(r.Tail)-1] {
+		seg.Freeze()
+	}
+	return nil
+}

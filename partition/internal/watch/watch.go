@@ -1,0 +1,177 @@
+package watch
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/partition/internal/budget"
+	"github.com/seglog/seglog/partition/internal/ctxmutex"
+	"github.com/seglog/seglog/partition/internal/expiry"
+	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/partition/internal/scan"
+	"github.com/seglog/seglog/partition/internal/snapshot"
+	"github.com/seglog/seglog/retention"
+	"github.com/seglog/seglog/segment"
+)
+
+const (
+	// pollInterval is how often a waiting reader looks for new records.
+	pollInterval = 20 * time.Millisecond
+	// idleInterval is how often an idle watcher refreshes. Otherwise it would hold open
+	// the files that the writer has dropped, and their space would not be freed.
+	idleInterval = time.Second
+)
+
+// Options configure Open.
+type Options struct {
+	Dir       *segment.Dir
+	Settings  *meta.Settings
+	Retention expiry.Rules
+	Clock     func() time.Time
+}
+
+// Watcher is a log that is open read-only.
+type Watcher struct {
+	opts     Options
+	current  *snapshot.Current
+	policyMu ctxmutex.Mutex
+
+	mu          sync.Mutex
+	last        *scan.Result // the scan that was published last
+	firstAppend int64        // the time of the active segment's first append
+	idle        *time.Timer
+}
+
+// Open scans the directory and publishes the first snapshot.
+func Open(opts Options) (*Watcher, error) {
+	w := &Watcher{opts: opts, current: snapshot.NewCurrent(), policyMu: ctxmutex.New()}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.rescanLocked(); err != nil {
+		return nil, err
+	}
+	w.idle = time.AfterFunc(idleInterval, w.refreshIdle)
+	return w, nil
+}
+
+func (w *Watcher) refreshIdle() {
+	_ = w.Refresh(false) // a lasting failure is reported to the next caller
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.current.Load().Closed {
+		w.idle.Reset(idleInterval)
+	}
+}
+
+// Close releases the files. Later calls get ErrClosed.
+func (w *Watcher) Close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.current.Load().Closed {
+		return errs.ErrClosed
+	}
+	w.current.Update(func(s *snapshot.Snapshot) { s.Closed = true })
+	w.idle.Stop()
+	return snapshot.CloseSegments(w.current.Load().Segments, nil)
+}
+
+// Current implements snapshot.Source.
+func (w *Watcher) Current() *snapshot.Current { return w.current }
+
+// Config implements snapshot.Source.
+func (w *Watcher) Config() *meta.Config { return w.opts.Settings.Current() }
+
+// Wait implements snapshot.Source.
+func (w *Watcher) Wait(ctx context.Context, s *snapshot.Snapshot, offset int64) {
+	w.current.Wait(ctx, s, offset, time.After(pollInterval))
+}
+
+// Refresh implements snapshot.Source.
+func (w *Watcher) Refresh(afterFailure bool) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.current.Load().Closed {
+		return nil
+	}
+	if !afterFailure {
+		upToDate, err := w.catchUpLocked()
+		if upToDate || err != nil {
+			return err
+		}
+	}
+	return w.rescanLocked()
+}
+
+// LastScan returns the scan that was published last. The caller must not change it.
+func (w *Watcher) LastScan() *scan.Result {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.last
+}
+
+// Cursors implements snapshot.Source.
+func (w *Watcher) Cursors() (map[string]int64, error) {
+	l, err := meta.List(w.opts.Dir.Path)
+	if err != nil {
+		return nil, err
+	}
+	offsets, _, err := meta.ReadCursors(l)
+	if err != nil {
+		return nil, err
+	}
+	s, err := snapshot.Latest(context.Background(), w)
+	if err != nil {
+		return nil, err
+	}
+	for name, offset := range offsets {
+		offsets[name] = min(offset, s.End()) // a pending truncation may not have moved the cursor back yet
+	}
+	return offsets, nil
+}
+
+// Durable implements snapshot.Source.
+func (w *Watcher) Durable() (*snapshot.Snapshot, meta.Checkpoint, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.current.Load().Closed {
+		return nil, meta.Checkpoint{}, errs.ErrClosed
+	}
+	if err := w.rescanLocked(); err != nil {
+		return nil, meta.Checkpoint{}, err
+	}
+	c := w.last.Checkpoint
+	if w.last.TruncationPending {
+		return nil, c, fmt.Errorf("a truncation is under way: %w", errs.ErrUnavailable)
+	}
+	// After a power cut, the stored synced position can be behind records that were
+	// acknowledged. With no writer running, count all that recovery would keep.
+	if running, err := meta.HasWriter(w.opts.Dir.Path); err == nil && !running {
+		active := w.last.Active()
+		c.Synced = meta.Position{Segment: active.Base(), Position: active.End()}
+	}
+	return w.current.Load(), c, nil
+}
+
+// RetainDryRun returns what a retention run would drop now.
+func (w *Watcher) RetainDryRun(ctx context.Context) (retention.Result, error) {
+	if err := w.policyMu.Lock(ctx); err != nil {
+		return retention.Result{}, err
+	}
+	defer w.policyMu.Unlock()
+	if _, err := snapshot.Latest(ctx, w); err != nil {
+		return retention.Result{}, err
+	}
+	state := w.retentionState(w.opts.Clock())
+	return w.opts.Retention.Decide(state, w.Cursors, state.RollIsDue())
+}
+
+func (w *Watcher) retentionState(now time.Time) expiry.State {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s, c := w.current.Load(), w.Config()
+	usage := budget.Usage{Config: c, Segments: s.Segments}
+	return expiry.State{Snapshot: s, Config: c, Now: now, FirstAppend: w.firstAppend, Shortfall: usage.Shortfall(0)}
+}
