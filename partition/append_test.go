@@ -89,8 +89,8 @@ func TestOneConditionalAppendWins(t *testing.T) {
 	})
 }
 
-// gate blocks the operations that match until it is opened.
-func gate(disk *sim.Disk, kind sim.Kind, suffix string) (reached <-chan struct{}, open func()) {
+// blockOps blocks each operation of one kind on a path with the suffix, until open is called.
+func blockOps(disk *sim.Disk, kind sim.Kind, suffix string) (reached <-chan struct{}, open func()) {
 	arrived, opened := make(chan struct{}), make(chan struct{})
 	var once sync.Once
 	disk.SetHook(func(op sim.Op) error {
@@ -108,7 +108,7 @@ func TestWaitingAppendsShareOneSyncAndStayUnseenUntilIt(t *testing.T) {
 		disk := sim.New().Use(t)
 		p := open(t, disk.Path("log"), Options{})
 		before := p.Stats().Syncs
-		_, release := gate(disk, sim.Sync, ".log")
+		_, release := blockOps(disk, sim.Sync, ".log")
 		var group sync.WaitGroup
 		for range 20 {
 			group.Go(func() {
@@ -153,18 +153,19 @@ a second later: `,
 				}
 				return nil
 			})
-			note := func(name string, err error) {
+			endStep := func(name string, err error) {
 				require.NoError(t, err)
 				synctest.Wait()
 				mu.Lock()
 				defer mu.Unlock()
 				trace, calls = append(trace, name+": "+strings.Join(calls, ", ")), nil
 			}
-			note("append", p.AppendAt(1, Record{}))
+			endStep("append", p.AppendAt(1, Record{}))
 			time.Sleep(time.Second)
-			if note("a second later", nil); mode == "synced" {
-				note("roll", p.Roll())
-				note("delete", p.DeleteBefore(2))
+			endStep("a second later", nil)
+			if mode == "synced" {
+				endStep("roll", p.Roll())
+				endStep("delete", p.DeleteBefore(2))
 			}
 			require.Equal(t, want, strings.Join(trace, "\n"))
 		})
@@ -244,9 +245,9 @@ func TestLargeBatches(t *testing.T) {
 			require.NoError(t, p.AppendAt(int64(i), want[i]))
 		}
 		m := &model{records: want, end: 6, batchEnds: []int64{6}}
-		require.NoError(t, m.holds(p, 6))
+		require.NoError(t, m.checkState(p, 6))
 		for offset := range m.end {
-			require.NoError(t, m.answers(p, offset, epoch))
+			require.NoError(t, m.checkLookups(p, offset, epoch))
 		}
 	})
 }
@@ -301,7 +302,7 @@ func TestOpenRefusesBadPaths(t *testing.T) {
 			require.ErrorIs(t, err, fs.ErrNotExist)
 		}
 	}
-	require.Equal(t, map[string]string{"file": "mine"}, snapshot(t, root))
+	require.Equal(t, map[string]string{"file": "mine"}, readFiles(t, root))
 }
 
 func TestSecondWriterIsRefused(t *testing.T) {
@@ -326,12 +327,12 @@ func TestCallsAfterCloseAndOnReadOnly(t *testing.T) {
 	}
 	for _, opts := range []Options{{}, {ReadOnly: true}} {
 		p := open(t, dir, opts)
-		before := snapshot(t, dir)
+		before := readFiles(t, dir)
 		if opts.ReadOnly {
 			for i, err := range writes(p) {
 				require.ErrorIs(t, err, partition.ErrReadOnly, "call %d", i)
 			}
-			require.Equal(t, before, snapshot(t, dir))
+			require.Equal(t, before, readFiles(t, dir))
 		}
 		reader, err := p.NewReader(0, partition.ReaderOptions{})
 		require.NoError(t, err)

@@ -17,27 +17,27 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// recovers checks a disk that must hold the log up to lowest, and up to durable if
-// the power fails during recovery.
-func (c *crashRun) recovers(m moment, disk *sim.Disk, lowest, durable int64, crashRecovery bool) error {
+// checkRecovery opens the disk that a crash left, on which the log must reach lowestEnd. With crashAgain,
+// it also cuts the power before each operation of that recovery, after which the log must reach durableEnd.
+func (c *crashRun) checkRecovery(point crashPoint, disk *sim.Disk, lowestEnd, durableEnd int64, crashAgain bool) error {
 	defer disk.Mount()()
 	dir := disk.Path("data", "log-0")
-	if err := c.readsUnrecovered(m, disk, dir, lowest); err != nil {
+	// In this mode nothing can go wrong until recovery has skipped a sync, so nothing is checked before.
+	awaitsSkip := c.mode == killBeforeSyncs && !point.inRecovery
+	if awaitsSkip {
+		c.skipped = false
+	} else if err := c.checkBeforeRecovery(point, disk, dir, lowestEnd); err != nil {
 		return fmt.Errorf("read-only: %w", err)
 	}
 	sealed, err := linkSealed(disk, dir)
 	if err != nil {
 		return err
 	}
-	hunting := c.without != "" && !c.dry
-	c.skipped = c.skipped && !hunting
 	var p *partition.Partition
-	var watched interface{ Load() int64 }
-	if crashRecovery {
-		watched = constant(durable)
-	}
-	moments, err := c.watch(disk, watched, func() (err error) {
-		if m.step == "repair" {
+	acked := func() int64 { return durableEnd }
+	wanted := func(sim.Op) bool { return crashAgain && (c.skipped || !awaitsSkip) }
+	points, err := c.crashPointsOf(disk, acked, wanted, func() (err error) {
+		if point.step == "repair" {
 			if _, err := partition.Repair(context.Background(), dir, partition.RepairOptions{Tier: storeAt(disk.Path())}); err != nil {
 				return err
 			}
@@ -48,71 +48,79 @@ func (c *crashRun) recovers(m moment, disk *sim.Disk, lowest, durable int64, cra
 	if err != nil {
 		return err
 	}
+	if awaitsSkip && !c.skipped {
+		return p.Close()
+	}
 	for path, want := range sealed {
 		if got, _ := vfs.ReadFile(path); !bytes.Equal(got, want) {
 			err = fmt.Errorf("recovery changed the sealed %s in place", filepath.Base(path))
 		}
 	}
-	if hunting && !c.skipped {
-		moments = nil
-	}
-	err = errors.Join(err, c.carriesOn(m, disk, p, lowest), p.Close())
+	err = errors.Join(err, c.checkRecovered(point, disk, p, lowestEnd), p.Close())
 	if u := disk.Usage(); err == nil && u.Files+u.Mappings > 0 {
 		err = fmt.Errorf("left open: %+v", u)
 	}
-	for _, again := range moments {
-		again.step, again.before, again.after, again.inRecovery = m.step, m.before, m.after, true
-		if err == nil && (m.step != "repair" || c.chance.IntN(8) == 0) { // a repair has many more operations
+	for _, again := range points {
+		again.step, again.before, again.after = point.step, point.before, point.after
+		again.inRecovery = true
+		if err == nil && (point.step != "repair" || c.random.IntN(8) == 0) { // a repair has many more operations
 			err = c.check(again)
 		}
 	}
 	return err
 }
 
-// linkSealed links each sealed .log, as a backup would, while a truncation is
+// linkSealed hard-links each sealed .log, as a backup would, if a truncation is
 // pending. It returns the contents of the links.
 func linkSealed(disk *sim.Disk, dir string) (links map[string][]byte, err error) {
 	all, _ := vfs.List(dir)
 	links = map[string][]byte{}
 	for _, name := range all {
 		base, sealed := strings.CutSuffix(name, ".seal")
-		if link := disk.Path(base); sealed && slices.Contains(all, "seglog.truncate") && disk.Link(filepath.Join(dir, base+".log"), link) == nil {
-			if links[link], err = vfs.ReadFile(link); err != nil {
-				return nil, err
-			}
+		if !sealed || !slices.Contains(all, "seglog.truncate") {
+			continue
+		}
+		link := disk.Path(base)
+		if err := disk.Link(filepath.Join(dir, base+".log"), link); err != nil {
+			continue // the truncation has already removed the .log
+		}
+		links[link], err = vfs.ReadFile(link)
+		if err != nil {
+			return nil, err
 		}
 	}
 	return links, nil
 }
 
-func (c *crashRun) readsUnrecovered(m moment, disk *sim.Disk, dir string, lowest int64) error {
-	if strings.HasSuffix(m.step, "backup") || m.step == "the end of truncate" { // which must not reach it through a link
-		if err := m.after.backupsHold(disk.Path(), m.step == "backup"); err != nil {
+func (c *crashRun) checkBeforeRecovery(point crashPoint, disk *sim.Disk, dir string, lowestEnd int64) error {
+	if strings.HasSuffix(point.step, "backup") || point.step == "the end of truncate" { // a truncation must not change a backup through a hard link
+		if err := point.after.checkBackups(disk.Path(), point.step == "backup"); err != nil {
 			return err
 		}
 	}
 	p, err := partition.Open(dir, withStore(disk.Path(), Options{ReadOnly: true}))
-	if m.step == "create" && errors.Is(err, fs.ErrNotExist) {
+	if point.step == "create" && errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	state, err := m.allows(p, lowest)
+	state, err := point.matchingModel(p, lowestEnd)
 	if err == nil && p.EndOffset() < state.end {
-		state = m.before // what the step changed may lie beyond the end
+		state = point.before // what the step changed may lie beyond the end
 	}
-	if err = errors.Join(err, p.Close()); m.step == "repair" && errors.Is(err, partition.ErrCorrupt) {
+	err = errors.Join(err, p.Close())
+	if point.step == "repair" && errors.Is(err, partition.ErrCorrupt) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	for name, kept := range state.setAside {
+	for name, kept := range state.quarantined {
 		if got, err := vfs.ReadFile(filepath.Join(dir, name)); err != nil || !bytes.Equal(got, kept) {
-			return errors.Join(err, fmt.Errorf("%s does not hold the bytes that Repair gave up", name))
+			return errors.Join(err, fmt.Errorf("%s does not hold the bytes that Repair quarantined", name))
 		}
 	}
-	// What a crash takes from the indexes and seals, the next open has to scan for.
-	if m.inRecovery || slices.Contains([]string{"adopt", "truncate", "repair"}, m.step) {
+	// In these cases a crash may leave indexes and seals for the next Open to rebuild, so Verify is skipped.
+	if point.inRecovery || slices.Contains([]string{"adopt", "truncate", "repair"}, point.step) {
 		return nil
 	}
 	report, _ := partition.Verify(context.Background(), dir, partition.VerifyOptions{})
@@ -124,41 +132,42 @@ func (c *crashRun) readsUnrecovered(m moment, disk *sim.Disk, dir string, lowest
 	return nil
 }
 
-// carriesOn checks that what recovery shows is durable, and that the log goes on from there.
-func (c *crashRun) carriesOn(m moment, disk *sim.Disk, p *partition.Partition, lowest int64) error {
-	state, err := m.allows(p, lowest)
+// checkRecovered checks that the recovered log matches the model, accepts an append, and survives a second crash.
+func (c *crashRun) checkRecovered(point crashPoint, disk *sim.Disk, p *partition.Partition, lowestEnd int64) error {
+	state, err := point.matchingModel(p, lowestEnd)
 	if err != nil {
 		return err
 	}
 	state = state.clone()
 	state.truncate(p.EndOffset())
-	if err := errors.Join(state.answers(p, c.chance.Int64N(state.end+1), epoch.Add(time.Duration(c.chance.IntN(30))*time.Hour)), sizesMatch(p, disk)); err != nil {
+	if err := errors.Join(state.checkLookups(p, c.random.Int64N(state.end+1), epoch.Add(time.Duration(c.random.IntN(30))*time.Hour)), checkSizes(p, disk)); err != nil {
 		return err
 	}
-	if c.chance.IntN(2) == 0 {
+	if c.random.IntN(2) == 0 {
 		record := Record{Time: epoch.Add(1000 * day), Value: []byte("after the crash")}
 		if state.overrides["message.timestamp.type"] == "" {
 			err = errors.Join(p.AppendAt(state.end, record), p.Sync())
 			state.append([]Record{record})
 		}
 	}
-	image := disk.Crash(c.chance)
+	image := disk.Crash(c.random)
 	defer image.Mount()()
 	again, openErr := partition.Open(image.Path("data", "log-0"), withStore(image.Path(), Options{ReadOnly: true}))
 	if openErr == nil {
-		openErr = errors.Join(state.holds(again, state.end), again.Close())
+		openErr = errors.Join(state.checkState(again, state.end), again.Close())
 	}
-	if err = errors.Join(err, openErr); err != nil {
+	err = errors.Join(err, openErr)
+	if err != nil {
 		return fmt.Errorf("after recovery and a second crash: %w", err)
 	}
-	if c.opts.Tier != nil && c.chance.IntN(3) == 0 {
-		return catchesUp(state, disk.Path(), p)
+	if c.opts.Tier != nil && c.random.IntN(3) == 0 {
+		return checkStoreCatchesUp(state, disk.Path(), p)
 	}
 	return nil
 }
 
-// sizesMatch checks that a partition that has just opened reports the .log files that there are.
-func sizesMatch(p *partition.Partition, disk *sim.Disk) error {
+// checkSizes checks that Segments, just after Open, agrees with the .log files on the disk.
+func checkSizes(p *partition.Partition, disk *sim.Disk) error {
 	dir, reported, found := disk.Path("data", "log-0"), map[string]int64{}, map[string]int64{}
 	for _, s := range p.Segments() {
 		if s.Tier != partition.TierCold {
@@ -177,31 +186,32 @@ func sizesMatch(p *partition.Partition, disk *sim.Disk) error {
 	return err
 }
 
-const rotPlaces = 5 // four slots and a batch
+const corruptionTargets = 5 // the two slots of the checkpoint, the two of the settings, and a batch
 
-// survivesRot follows a power cut with a flipped bit: in one slot of a side file,
-// which changes nothing or is ErrCorrupt, or in a marked batch, which is ErrCorrupt.
-func (c *crashRun) survivesRot(m moment, lowest int64, place int) error {
-	if m.step == "create" || m.step == "adopt" || m.step == "repair" {
+// checkCorruption follows a power cut with a flipped bit. In one slot of a side file, that must change
+// nothing or give ErrCorrupt. In a batch below the recovery point, it must give ErrCorrupt.
+func (c *crashRun) checkCorruption(point crashPoint, lowestEnd int64, target int) error {
+	if point.step == "create" || point.step == "adopt" || point.step == "repair" {
 		return nil
 	}
-	disk := m.disk.Crash(c.chance)
+	disk := point.disk.Crash(c.random)
 	defer disk.Mount()()
-	dir, inBatch := disk.Path("data", "log-0"), place == rotPlaces-1
-	last := min(m.before.marked, m.after.marked) - 1
+	dir, inBatch := disk.Path("data", "log-0"), target == corruptionTargets-1
+	last := min(point.before.recoveryPoint, point.after.recoveryPoint) - 1
 	if !inBatch {
-		disk.Rot(filepath.Join(dir, []string{"seglog.checkpoint", "seglog.settings"}[place/2]), 20+4096*int64(place%2), 1)
-	} else if path, at, batch, _ := findBatch(dir, last); batch == nil || last < m.after.start || m.step == "truncate" {
+		disk.Rot(filepath.Join(dir, []string{"seglog.checkpoint", "seglog.settings"}[target/2]), 20+4096*int64(target%2), 1)
+	} else if path, at, batch, _ := findBatch(dir, last); batch == nil || last < point.after.start || point.step == "truncate" {
 		return nil
 	} else {
 		disk.Rot(path, at+batch.Size()-1, 1)
 	}
 	p, err := partition.Open(dir, withStore(disk.Path(), c.opts))
 	if err == nil {
-		inBatch = inBatch && tierOf(p, last) != partition.TierCold // or else the file was one that eviction left
+		inBatch = inBatch && tierOf(p, last) != partition.TierCold // a .log left over from an eviction is never read
 		var state *model
-		if state, err = m.allows(p, lowest); err == nil && !inBatch {
-			err = catchesUp(state, disk.Path(), p)
+		state, err = point.matchingModel(p, lowestEnd)
+		if err == nil && !inBatch {
+			err = checkStoreCatchesUp(state, disk.Path(), p)
 		}
 		err = errors.Join(err, p.Close())
 	}
@@ -209,7 +219,7 @@ func (c *crashRun) survivesRot(m moment, lowest int64, place int) error {
 		err = expect(err, partition.ErrCorrupt)
 	}
 	if err != nil {
-		return fmt.Errorf("with rot: %w", err)
+		return fmt.Errorf("with a flipped bit: %w", err)
 	}
 	return nil
 }

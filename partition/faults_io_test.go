@@ -17,8 +17,8 @@ import (
 	"github.com/seglog/seglog/retention"
 )
 
-// The faults of faults_test.go lie in the files. These are calls that fail, stall or
-// run out of something.
+// The tests in faults_test.go damage files. The tests here make system calls fail, stall
+// or run out of a resource.
 
 func TestFailedSyncIsNeverRetried(t *testing.T) {
 	inEachMode(t, func(t *testing.T, opts Options) {
@@ -39,7 +39,7 @@ func TestFailedSyncIsNeverRetried(t *testing.T) {
 		requireValues(t, readAll(t, p)[:3], 0, 3)
 		require.ErrorIs(t, p.Close(), partition.ErrUnknownOutcome)
 
-		// The record is only in the cache. Once a reopened log shows it, it must be durable.
+		// The record is only in the page cache. If a reopened log returns it, it must be durable.
 		requireFilled(t, open(t, disk.Path("log"), opts), 0, 4)
 		_, dir := crash(t, disk)
 		requireFilled(t, open(t, dir, opts), 0, 4)
@@ -58,7 +58,7 @@ func endsAfterAShortWrite(t *testing.T, onSync error) map[int64]bool {
 		disk := sim.New().Use(t)
 		p := open(t, disk.Path("log"), Options{})
 		// Four appends queue behind one, so half of their shared write is whole batches.
-		_, release := gate(disk, sim.Sync, ".log")
+		_, release := blockOps(disk, sim.Sync, ".log")
 		var writers sync.WaitGroup
 		var errs [5]error // in the order of the calls, which may return in any
 		for i := range errs {
@@ -196,7 +196,7 @@ func oneSlowCallStallsNoReader(t *testing.T) {
 		blocked := 0
 		disk.SetHook(func(op sim.Op) error {
 			if op.Kind == sim.Sync || op.Kind == sim.SyncDir || op.Kind == sim.Remove {
-				// The call does not return until these have, so a lock in common is a deadlock.
+				// The hooked call is blocked until these reads return, so a lock that they share would deadlock.
 				records, err := collect(p, 20)
 				_, cursorErr := p.Cursors()
 				_, seekErr := p.OffsetAt(t.Context(), time.Now())
@@ -245,7 +245,7 @@ func TestReaderWritesNoSealBeforeItIsDue(t *testing.T) {
 	disk := sim.New().Use(t)
 	p := open(t, disk.Path("log"), Options{SegmentBytes: 14})
 	fill(t, p, 200)
-	once(disk, func(op sim.Op) bool { return op.Kind == sim.SyncDir }, func() {
+	beforeFirst(disk, func(op sim.Op) bool { return op.Kind == sim.SyncDir }, func() {
 		readAll(t, p) // which evicts the segment being sealed, and loads it again
 		require.Len(t, names(t, disk.Path("log"), ".seal"), 199)
 	})

@@ -14,14 +14,15 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/testkit/sweep"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
 )
 
-// Each test here is a kind of fault that logs in production have had. TestCrash
-// covers at large the ones that a crash alone can cause.
+// Each test here reproduces a kind of fault that logs have had in production. TestCrash
+// covers more widely those that a crash alone can cause.
 
-// crash returns what a power cut that loses all that is unsynced leaves of disk.
+// crash returns the disk as it is after a power cut that loses every unsynced write.
 func crash(t *testing.T, disk *sim.Disk) (*sim.Disk, string) {
 	image := disk.Crash(nil).Use(t)
 	return image, image.Path("log")
@@ -86,7 +87,7 @@ func TestStrandedBatchNeverComesBack(t *testing.T) {
 	})
 }
 
-func TestRotIsNotTakenForATail(t *testing.T) {
+func TestBitRotIsNotTakenForATornTail(t *testing.T) {
 	for _, batch := range []int64{9, 99} {
 		_, dir := crashedAfter(t, 100)
 		flip(t, file(dir, 0, ".log"), batch*batchSize+80)
@@ -125,7 +126,7 @@ func TestDamageInASealedSegmentIsNoSilentHole(t *testing.T) {
 		"length zero": {8, length(0)}, "length maximum": {8, length(1<<31 - 1)}, "length negative": {8, length(1 << 31)},
 		"length noise": {8, length(0x0badf00d)}, "length of two batches": {8, length(2*batchSize - 12)},
 	} {
-		for victim := int64(10); victim < 20; victim++ {
+		for victim := int64(10); victim < 20; victim += int64(sweep.Size(3, 1)) {
 			for _, lost := range [][]string{nil, {".index"}, {".seal"}} {
 				t.Run(fmt.Sprint(name, victim, lost), func(t *testing.T) {
 					dir := filled(t, sim.New().Use(t).Path("log"), 25)
@@ -216,14 +217,14 @@ func TestIndexesAndSealsAreNotTakenAsTruth(t *testing.T) {
 			for _, opts.ReadOnly = range []bool{true, false} {
 				p := open(t, dir, opts)
 				for _, r := range m.records {
-					require.NoError(t, m.answers(p, r.Offset, r.Time), "%s %s", name, target)
+					require.NoError(t, m.checkLookups(p, r.Offset, r.Time), "%s %s", name, target)
 				}
 				again, err := p.RetainDryRun(t.Context())
 				require.NoError(t, errors.Join(err, p.Close()))
 				require.Equal(t, plan, again, "%s %s", name, target)
 			}
 			_, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{})
-			require.NoError(t, err, "%s %s: the writer mends what it met", name, target)
+			require.NoError(t, err, "%s %s: the writer rebuilds the damaged files that it read", name, target)
 		}
 	}
 }
@@ -265,9 +266,9 @@ func TestFormatFromTheFutureIsRefusedUntouched(t *testing.T) {
 		envelope[7]++
 		overwrite(t, path, 0, binary.BigEndian.AppendUint64(envelope, xxhash.Sum64(envelope)))
 		requireRefused(t, dir, errors.ErrUnsupported, "newer seglog")
-		before := snapshot(t, dir)
+		before := readFiles(t, dir)
 		_, err := partition.Repair(t.Context(), dir, partition.RepairOptions{})
 		require.ErrorIs(t, err, errors.ErrUnsupported)
-		require.Equal(t, before, snapshot(t, dir))
+		require.Equal(t, before, readFiles(t, dir))
 	}
 }

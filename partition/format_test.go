@@ -51,8 +51,8 @@ func writeFixture(t *testing.T, dir string) {
 	remove(t, filepath.Join(dir, "seglog.lock"))
 }
 
-// requireWhole checks a directory that has the records of format1, as a reader and then as a writer.
-func requireWhole(t *testing.T, dir string, store tier.Store, m *model) *partition.Partition {
+// requireFormat1 checks a directory that has the records of format1, as a reader and then as a writer.
+func requireFormat1(t *testing.T, dir string, store tier.Store, m *model) *partition.Partition {
 	t.Helper()
 	_, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{Tier: store})
 	require.NoError(t, err)
@@ -60,9 +60,9 @@ func requireWhole(t *testing.T, dir string, store tier.Store, m *model) *partiti
 	for _, opts := range []Options{{ReadOnly: true}, {Guest: true}} {
 		opts.Tier, opts.Clock = store, new(clock).Now
 		p = open(t, dir, opts)
-		require.NoError(t, m.holds(p, m.end))
+		require.NoError(t, m.checkState(p, m.end))
 		for offset := range m.end + 1 {
-			require.NoError(t, m.answers(p, offset, epoch.Add(time.Duration(offset)*20*time.Second)))
+			require.NoError(t, m.checkLookups(p, offset, epoch.Add(time.Duration(offset)*20*time.Second)))
 		}
 		require.Equal(t, "900 from options", setting(p, "segment.bytes"))
 		require.True(t, p.Segments()[0].WrittenAt.Equal(epoch))
@@ -71,19 +71,19 @@ func requireWhole(t *testing.T, dir string, store tier.Store, m *model) *partiti
 }
 
 // The tests named for format 1 must pass for ever, with the files as they are.
-func TestFormat1OpensWhole(t *testing.T) {
+func TestFormat1Opens(t *testing.T) {
 	const source = "testdata/format-1"
 	if *update {
 		writeFixture(t, source)
 	}
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS(source)))
-	requireWhole(t, dir, nil, format1())
+	requireFormat1(t, dir, nil, format1())
 }
 
-// cutting is testdata/format-1 with the files of a truncation that has just committed:
+// pendingTruncation is testdata/format-1 with the files of a truncation that has just committed:
 // at offset 15, which is inside a batch of a sealed segment.
-func cutting(t *testing.T) fixture.Files {
+func pendingTruncation(t *testing.T) fixture.Files {
 	const source = "testdata/format-1-cutting"
 	files := fixture.Read(t, "testdata/format-1")
 	if *update {
@@ -107,9 +107,9 @@ func cutting(t *testing.T) fixture.Files {
 
 func TestFormat1TruncationIsFinished(t *testing.T) {
 	dir, m := sim.New().Use(t).Path("log"), format1()
-	cutting(t).Write(t, dir)
+	pendingTruncation(t).Write(t, dir)
 	m.truncate(15)
-	p := requireWhole(t, dir, nil, m)
+	p := requireFormat1(t, dir, nil, m)
 	require.Regexp(t, `\.2$`, p.ID())
 	require.Equal(t, []int64{0, 10}, bases(p))
 	require.Empty(t, slices.Concat(names(t, dir, ".truncate"), names(t, dir, ".cut")))
@@ -126,7 +126,7 @@ func unpack(t *testing.T, files fixture.Files) (disk *sim.Disk, dir string, stor
 	return disk, disk.Path("log-0"), store
 }
 
-// writeTiered truncates between two passes, so that a later upload replaces an entry of the manifest.
+// writeTiered truncates between two retention runs, so that a later upload replaces an entry of the manifest.
 func writeTiered(t *testing.T) {
 	disk, dir, store := unpack(t, nil)
 	fixture.Read(t, "testdata/format-1").Write(t, dir)
@@ -134,44 +134,44 @@ func writeTiered(t *testing.T) {
 		Tier: store, SegmentBytes: 900, Clock: func() time.Time { return epoch.Add(time.Hour) }, Retention: retention.Forever(),
 		Properties: map[string]string{"index.interval.bytes": "200", "local.retention.bytes": "1500"},
 	})
-	pass(t, p)
+	runRetention(t, p)
 	records := format1().records
 	require.NoError(t, errors.Join(p.TruncateFrom(30), p.AppendAt(30, records[30:36]...), p.Roll(), p.AppendAt(36, records[36:]...)))
-	pass(t, p)
+	runRetention(t, p)
 	require.NoError(t, p.Close())
 	fixture.Read(t, disk.Path()).Save(t, tieredSource)
 }
 
-func TestFormat1TieredOpensWhole(t *testing.T) {
+func TestFormat1TieredOpens(t *testing.T) {
 	if *update {
 		writeTiered(t)
 	}
 	files := fixture.Read(t, tieredSource)
 	disk, dir, store := unpack(t, files)
-	p := requireWhole(t, dir, store, format1())
+	p := requireFormat1(t, dir, store, format1())
 	require.Equal(t, "ccbl", tiers(p))
 
-	archive, err := partition.Restore(t.Context(), store, "log-0", disk.Path("restored"))
+	manifest, err := partition.Restore(t.Context(), store, "log-0", disk.Path("restored"))
 	require.NoError(t, err)
-	require.True(t, archive.Time.Equal(epoch.Add(time.Hour)))
-	require.Equal(t, p.ArchiveName(), archive.Name)
+	require.True(t, manifest.Time.Equal(epoch.Add(time.Hour)))
+	require.Equal(t, p.ArchiveName(), manifest.Name)
 	m := format1()
 	m.truncate(36)
-	require.Equal(t, "cccl", tiers(requireWhole(t, disk.Path("restored"), store, m)))
+	require.Equal(t, "cccl", tiers(requireFormat1(t, disk.Path("restored"), store, m)))
 
-	// A pass deletes every segment whose name it does not expect.
+	// A retention run deletes every segment object whose name it does not expect.
 	p = reopen(t, p, dir, Options{Tier: store, Clock: new(clock).Now})
-	require.Zero(t, pass(t, p).Uploaded)
+	require.Zero(t, runRetention(t, p).Uploaded)
 	after := fixture.Read(t, disk.Path())
 	for name, data := range files {
 		require.True(t, !isSegment(name) || after[name] == data, name)
 	}
-	require.NoError(t, partition.Purge(t.Context(), store, archive.Name))
+	require.NoError(t, partition.Purge(t.Context(), store, manifest.Name))
 	require.Empty(t, fixture.Read(t, disk.Path("store")))
 }
 
-func TestIntentFromTheFutureIsRefusedUntouched(t *testing.T) {
-	dir, files := sim.New().Use(t).Path("log"), cutting(t)
+func TestTruncationRecordFromTheFutureIsRefusedUntouched(t *testing.T) {
+	dir, files := sim.New().Use(t).Path("log"), pendingTruncation(t)
 	files.Postdate("seglog.truncate", "TRNC")
 	files.Write(t, dir)
 	requireRefused(t, dir, errors.ErrUnsupported, "newer seglog")
@@ -198,10 +198,10 @@ func TestManifestFromTheFutureIsRefusedUntouched(t *testing.T) {
 	}
 }
 
-func TestArchiveFromTheFutureIsRefusedUntouched(t *testing.T) {
+func TestRemoteManifestFromTheFutureIsRefusedUntouched(t *testing.T) {
 	files := fixture.Read(t, tieredSource)
 	files.Postdate(files.Find(t, "store/*/*/*.manifest"), "ARCH")
-	delete(files, "log-0/seglog.manifest") // so that Repair needs the archive
+	delete(files, "log-0/seglog.manifest") // so that Repair needs the remote manifest
 	disk, dir, store := unpack(t, files)
 	_, err := partition.Restore(t.Context(), store, "log-0", disk.Path("restored"))
 	require.ErrorIs(t, err, errors.ErrUnsupported)
@@ -213,7 +213,7 @@ func TestArchiveFromTheFutureIsRefusedUntouched(t *testing.T) {
 // FuzzSideFiles gives the decoders any payload in an envelope whose digest is right.
 func FuzzSideFiles(f *testing.F) {
 	const source = "testdata/format-1"
-	files := snapshot(f, source)
+	files := readFiles(f, source)
 	targets := []struct {
 		name  string
 		kind  sidefile.Kind
@@ -228,7 +228,8 @@ func FuzzSideFiles(f *testing.F) {
 		if target.slots {
 			payload = payload[8:]
 		}
-		if f.Add(uint8(i), payload); i == 0 {
+		f.Add(uint8(i), payload)
+		if i == 0 {
 			f.Add(uint8(4), payload)
 		}
 	}

@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 		os.Exit(runChild(role, os.Args[1:]))
 	}
 	debug.SetGCPercent(1000)      // the crash tests make garbage much faster than they keep it
-	debug.SetMemoryLimit(1 << 30) // or ten times one large test outgrows 32 bits
+	debug.SetMemoryLimit(1 << 30) // at that setting, one large test would exhaust a 32-bit address space
 	_ = flag.Set("rapid.seed", "1")
 	goleak.VerifyTestMain(m)
 }
@@ -183,12 +183,13 @@ func remove(t testing.TB, paths ...string) {
 	}
 }
 
-// snapshot returns every file of dir but the lock, whose text names the last process.
-func snapshot(t testing.TB, dir string) map[string]string {
+// readFiles returns every file of dir but the lock, whose text names the last process.
+func readFiles(t testing.TB, dir string) map[string]string {
 	t.Helper()
 	files := map[string]string{}
 	for _, name := range names(t, dir, "") {
-		if files[name] = ""; name != "seglog.lock" {
+		files[name] = ""
+		if name != "seglog.lock" {
 			files[name] = string(contents(t, filepath.Join(dir, name)))
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/testkit/sweep"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
 )
@@ -30,22 +31,36 @@ func TestEveryOperationFails(t *testing.T) {
 	t.Parallel()
 	tested := slices.CompactFunc(slices.Clone(steps), func(a, b step) bool { return a.name == b.name })
 	tested = slices.DeleteFunc(tested, func(s step) bool { return s.name == "repair" }) // it has a test of its own
-	for seed := range uint64(5) {
-		for _, s := range tested {
-			for cause, applies := range failures {
-				for n, hit := int64(1), true; hit; n++ {
-					synctest.Test(t, func(t *testing.T) {
-						var op sim.Op
-						var err error
-						op, hit, err = failOnce(seed, s, n, cause, applies)
-						require.NoError(t, err, "seed %d, %s, %v at %v", seed, s.name, cause, op)
-					})
-				}
+	const seeds = 5
+	for seed := range seeds {
+		for i, s := range tested {
+			// The sample has appends with every seed, and so in every write mode, and each other step with one seed.
+			inSample := s.name == "append" || i%seeds == seed
+			if inSample || sweep.Full() {
+				t.Run(fmt.Sprintf("seed %d, %s", seed, s.name), func(t *testing.T) {
+					t.Parallel()
+					failEachOperation(t, uint64(seed), s)
+				})
 			}
 		}
 	}
 }
 
+func failEachOperation(t *testing.T, seed uint64, s step) {
+	for cause, applies := range failures {
+		for n, hit := int64(1), true; hit; n++ {
+			synctest.Test(t, func(t *testing.T) {
+				var op sim.Op
+				var err error
+				op, hit, err = failOnce(seed, s, n, cause, applies)
+				require.NoError(t, err, "%v at %v", cause, op)
+			})
+		}
+	}
+}
+
+// failOnce runs a step in which the nth operation that applies fails with cause.
+// If the step has fewer such operations, hit is false.
 func failOnce(seed uint64, s step, n int64, cause error, applies func(sim.Op) bool) (failed sim.Op, hit bool, err error) {
 	disk := sim.New()
 	defer disk.Mount()()
@@ -75,47 +90,49 @@ func failOnce(seed uint64, s step, n int64, cause error, applies func(sim.Op) bo
 		}
 		return nil
 	})
-	m := moment{before: w.model.clone()}
+	point := crashPoint{before: w.model.clone()}
 	stepErr := s.run(w)
 	synctest.Wait()
 	disk.SetHook(nil)
-	m.after = w.model
-	if err := w.settle(m, s, stepErr); err != nil {
+	point.after = w.model
+	if err := w.resolveOutcome(point, s, stepErr); err != nil {
 		return failed, false, fmt.Errorf("the step returned %w, and then: %w", stepErr, err)
 	}
 
-	// The partition carries on, and all that it shows then survives a crash.
-	if err := errors.Join(w.append(), w.sync(), w.model.holds(w.p, w.model.end)); err != nil {
+	// The partition must accept more records, and all that it then holds must survive a crash.
+	if err := errors.Join(w.append(), w.sync(), w.model.checkState(w.p, w.model.end)); err != nil {
 		return failed, false, err
 	}
 	image := disk.Crash(rand.New(rand.NewPCG(seed, uint64(n))))
 	defer image.Mount()()
 	p, err := partition.Open(image.Path("data", "log-0"), w.opts)
 	if err == nil {
-		err = errors.Join(w.model.holds(p, w.model.end), w.model.backupsHold(image.Path(), false), p.Close())
+		err = errors.Join(w.model.checkState(p, w.model.end), w.model.checkBackups(image.Path(), false), p.Close())
 	}
 	return failed, count.Load() >= n, err
 }
 
-// settle finds out what a step that may have failed did, and leaves w in step again.
-func (w *workload) settle(m moment, s step, stepErr error) (err error) {
+// resolveOutcome finds out whether a step that may have failed took effect, and sets w.model to match.
+func (w *workload) resolveOutcome(point crashPoint, s step, stepErr error) (err error) {
 	if errors.Is(stepErr, partition.ErrCorrupt) {
 		return errors.New("it was called corruption")
 	}
 	unknown := errors.Is(stepErr, partition.ErrUnknownOutcome)
 	switch {
 	case stepErr == nil || s.name == "retain" && !unknown:
-		m.before = m.after
-	case !unknown && (s.name != "delete" || w.p.StartOffset() == m.before.start): // which reports a failed unlink too
-		m.after = m.before
+		point.before = point.after
+	case !unknown && (s.name != "delete" || w.p.StartOffset() == point.before.start): // DeleteBefore can take effect and still report a failed unlink
+		point.after = point.before
 	}
 	if unknown || w.p.Stats().Failed || s.name == "reopen" && stepErr != nil {
 		_ = w.p.Close() // which reports the failure again
-		if w.p, err = partition.Open(w.dir, w.opts); err != nil {
+		w.p, err = partition.Open(w.dir, w.opts)
+		if err != nil {
 			return err
 		}
 	}
-	if w.model, err = m.allows(w.p, m.before.end); err != nil {
+	w.model, err = point.matchingModel(w.p, point.before.end)
+	if err != nil {
 		return err
 	}
 	if !unknown && w.model.end != w.p.EndOffset() {

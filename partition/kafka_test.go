@@ -14,7 +14,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/testkit/fixture"
 	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition"
 )
@@ -56,10 +58,10 @@ func loadGolden(t *testing.T, name string) *golden {
 func (g *golden) check(t *testing.T, p *partition.Partition) {
 	t.Helper()
 	m := &model{records: g.records, start: g.LogStartOffset, end: g.LogEndOffset, batchEnds: []int64{g.LogEndOffset}}
-	require.NoError(t, m.holds(p, m.end))
+	require.NoError(t, m.checkState(p, m.end))
 	require.Equal(t, g.Segments, bases(p))
 	for offset := m.start - 1; offset <= m.end; offset++ {
-		require.NoError(t, m.answers(p, offset, time.Time{}))
+		require.NoError(t, m.checkLookups(p, offset, time.Time{}))
 		if offset >= m.start {
 			rest, err := collect(p, offset)
 			require.NoError(t, err)
@@ -86,17 +88,17 @@ func TestKafkaDirectories(t *testing.T) {
 	for _, name := range cases {
 		t.Run(name, func(t *testing.T) {
 			g := loadGolden(t, name)
-			original := snapshot(t, g.dir)
+			original := readFiles(t, g.dir)
 			g.check(t, open(t, g.dir, Options{ReadOnly: true}))
 			_, err := partition.Verify(t.Context(), g.dir, partition.VerifyOptions{})
 			require.NoError(t, err)
-			require.Equal(t, original, snapshot(t, g.dir), "reading changes nothing")
+			require.Equal(t, original, readFiles(t, g.dir), "reading changes nothing")
 
 			p := open(t, g.dir, Options{})
 			g.check(t, p)
 			p = reopen(t, p, g.dir, Options{SegmentAge: 100 * 365 * day})
 			g.check(t, p)
-			for name, data := range snapshot(t, g.dir) {
+			for name, data := range readFiles(t, g.dir) {
 				if ext := filepath.Ext(name); original[name] != "" && ext != ".index" && ext != ".timeindex" {
 					require.Equal(t, original[name], data, name)
 				}
@@ -123,12 +125,12 @@ func TestKafkaDirectoriesReadTheSameCold(t *testing.T) {
 func TestIndexesAreKafkasByteForByte(t *testing.T) {
 	for _, name := range []string{"plain", "out-of-order-timestamps", "high-base-offset"} {
 		g := loadGolden(t, name)
-		original := snapshot(t, g.dir)
+		original := readFiles(t, g.dir)
 		for _, index := range names(t, g.dir, "index") {
 			remove(t, filepath.Join(g.dir, index))
 		}
 		require.NoError(t, open(t, g.dir, Options{Properties: g.Config}).Close())
-		rebuilt := snapshot(t, g.dir)
+		rebuilt := readFiles(t, g.dir)
 		for name, data := range original {
 			require.Equal(t, data, rebuilt[name], name)
 		}
@@ -140,16 +142,19 @@ func TestTruncateCompactedLogAtEveryOffset(t *testing.T) {
 	g := loadGolden(t, "compacted-gaps")
 	m := newModel()
 	m.records, m.end = g.records, g.LogEndOffset
-	p := open(t, g.dir, Options{})
+	dir := sim.New().Use(t).Path(filepath.Base(g.dir))
+	fixture.Read(t, g.dir).Write(t, dir)
+	p := open(t, dir, Options{})
 	for offset := m.end - 1; offset >= 0; offset-- {
 		require.NoError(t, p.TruncateFrom(offset))
 		m.truncate(offset)
 		added := []Record{{Time: epoch, Value: value(offset)}}
 		require.NoError(t, p.AppendAt(offset, added...))
-		if m.append(added); offset%3 == 0 {
-			p = reopen(t, p, g.dir, Options{})
+		m.append(added)
+		if offset%3 == 0 {
+			p = reopen(t, p, dir, Options{})
 		}
-		require.NoError(t, m.holds(p, m.end), "cut at %d", offset)
+		require.NoError(t, m.checkState(p, m.end), "truncated at %d", offset)
 	}
 }
 
@@ -178,13 +183,13 @@ func TestAdoptionHonoursTheBrokersFiles(t *testing.T) {
 		replace(t, file(g.dir, 0, ".log.swap"), nil)
 		requireRefused(t, g.dir, nil, "stopped while compacting")
 	})
-	t.Run("rot below the recovery point", func(t *testing.T) {
+	t.Run("bit rot below the recovery point", func(t *testing.T) {
 		g := loadGolden(t, "plain")
 		parentFile(g, "recovery-point-offset-checkpoint", "0\n1\norders 0 156\n")
 		flip(t, file(g.dir, 133, ".log"), 2066)
 		requireRefused(t, g.dir, partition.ErrCorrupt, "synced it up to offset 156")
 	})
-	t.Run("rot before good batches", func(t *testing.T) {
+	t.Run("bit rot before good batches", func(t *testing.T) {
 		for _, base := range []int64{45, 133} {
 			g := loadGolden(t, "plain")
 			flip(t, file(g.dir, base, ".log"), 70)
@@ -207,13 +212,13 @@ func TestAdoptionHonoursTheBrokersFiles(t *testing.T) {
 // requireRefused checks that Open fails, says why, and changes nothing.
 func requireRefused(t *testing.T, dir string, want error, says string) {
 	t.Helper()
-	before := snapshot(t, dir)
+	before := readFiles(t, dir)
 	_, err := partition.Open(dir, Options{})
 	require.ErrorContains(t, err, says)
 	if want != nil {
 		require.ErrorIs(t, err, want)
 	}
-	require.Equal(t, before, snapshot(t, dir))
+	require.Equal(t, before, readFiles(t, dir))
 }
 
 func TestFormatsBeforeV2AreRefused(t *testing.T) {
@@ -223,7 +228,8 @@ func TestFormatsBeforeV2AreRefused(t *testing.T) {
 		message = append(binary.BigEndian.AppendUint32(message, crc32.ChecksumIEEE(body)), body...)
 		for _, upgraded := range []bool{false, true} {
 			dir := t.TempDir()
-			if replace(t, file(dir, 0, ".log"), message); upgraded {
+			replace(t, file(dir, 0, ".log"), message)
+			if upgraded {
 				replace(t, file(dir, 1, ".log"), encode(t, 1, Record{}))
 			}
 			requireRefused(t, dir, errors.ErrUnsupported, "before v2")
@@ -274,9 +280,9 @@ func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
 		m.records = append(m.records, Record{Offset: offset, Time: epoch, Value: value(offset)})
 	}
 	check := func(p *partition.Partition) *partition.Partition {
-		require.NoError(t, m.holds(p, m.end))
+		require.NoError(t, m.checkState(p, m.end))
 		for offset := range m.end {
-			require.NoError(t, m.answers(p, offset, epoch))
+			require.NoError(t, m.checkLookups(p, offset, epoch))
 		}
 		return p
 	}

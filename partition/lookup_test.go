@@ -10,8 +10,8 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// A log that stores another's batches has values that pass for its own batches, and
-// a batch's length lies outside its CRC.
+// If a log stores another log's batches as values, those values look like batches. A batch's
+// length is not covered by its CRC, so a damaged length can point into such a value.
 func TestADamagedLengthLeadsNoLookUpIntoAValue(t *testing.T) {
 	for name, before := range map[string]int{"alone in its batch": 0, "after another record": 1} {
 		t.Run(name, func(t *testing.T) {

@@ -3,35 +3,38 @@ package partition_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/seglog/seglog/internal/testkit/sweep"
 	"github.com/seglog/seglog/partition"
 )
 
 // model is what a partition should hold, as plain slices.
 type model struct {
-	records    []Record // from offset 0, but for those that Repair lost
-	batchEnds  []int64
-	start, end int64
-	synced     int64 // what must survive a power cut
-	marked     int64 // below which damage must not pass for a torn tail
-	cursors    map[string]int64
-	overrides  map[string]string
-	backups    map[string]*model
-	setAside   map[string][]byte // by Repair
+	records       []Record // from offset 0, except those that Repair discarded
+	batchEnds     []int64
+	start, end    int64
+	synced        int64 // what must survive a power cut
+	recoveryPoint int64 // damage below this offset must not be taken for a torn tail
+	cursors       map[string]int64
+	overrides     map[string]string
+	backups       map[string]*model
+	quarantined   map[string][]byte // the files in which Repair saved damaged bytes
 }
 
 func newModel() *model {
 	return &model{
 		batchEnds: []int64{0}, cursors: map[string]int64{}, overrides: map[string]string{},
-		backups: map[string]*model{}, setAside: map[string][]byte{},
+		backups: map[string]*model{}, quarantined: map[string][]byte{},
 	}
 }
 
@@ -39,7 +42,7 @@ func (m *model) clone() *model {
 	c := *m
 	c.records, c.batchEnds = slices.Clone(m.records), slices.Clone(m.batchEnds)
 	c.cursors, c.overrides, c.backups = maps.Clone(m.cursors), maps.Clone(m.overrides), maps.Clone(m.backups)
-	c.setAside = maps.Clone(m.setAside)
+	c.quarantined = maps.Clone(m.quarantined)
 	return &c
 }
 
@@ -51,10 +54,13 @@ func (m *model) append(batch []Record) {
 	m.batchEnds = append(m.batchEnds, m.end)
 }
 
+// syncAll records that the whole log is durable, and that a checkpoint says so.
+func (m *model) syncAll() { m.synced, m.recoveryPoint = m.end, m.end }
+
 func (m *model) truncate(offset int64) {
 	m.records = slices.DeleteFunc(m.records, func(r Record) bool { return r.Offset >= offset })
 	m.batchEnds = append(slices.DeleteFunc(m.batchEnds, func(end int64) bool { return end >= offset }), offset)
-	m.end, m.synced, m.marked = offset, min(m.synced, offset), min(m.marked, offset)
+	m.end, m.synced, m.recoveryPoint = offset, min(m.synced, offset), min(m.recoveryPoint, offset)
 	for name, at := range m.cursors {
 		m.cursors[name] = min(at, offset)
 	}
@@ -64,8 +70,8 @@ func (m *model) between(from, to int64) []Record {
 	return slices.DeleteFunc(slices.Clone(m.records), func(r Record) bool { return r.Offset < from || r.Offset >= to })
 }
 
-// holds checks p against the model, in which the log may end at any batch from lowestEnd on.
-func (m *model) holds(p *partition.Partition, lowestEnd int64) error {
+// checkState checks p against the model, in which the log may end at any batch from lowestEnd on.
+func (m *model) checkState(p *partition.Partition, lowestEnd int64) error {
 	start, end := p.StartOffset(), p.EndOffset()
 	if start != m.start || end < lowestEnd || !slices.Contains(m.batchEnds, end) {
 		return fmt.Errorf("the log is [%d, %d); want it from %d to one of %v, and at least %d", start, end, m.start, m.batchEnds, lowestEnd)
@@ -94,8 +100,8 @@ func (m *model) holds(p *partition.Partition, lowestEnd int64) error {
 	return nil
 }
 
-// answers checks a look-up by offset and one by time against a linear scan.
-func (m *model) answers(p *partition.Partition, offset int64, at time.Time) error {
+// checkLookups checks a look-up by offset and one by time against a linear scan.
+func (m *model) checkLookups(p *partition.Partition, offset int64, at time.Time) error {
 	got, err := p.Get(context.Background(), offset)
 	switch want := m.between(offset, offset+1); {
 	case offset < m.start || offset >= m.end:
@@ -125,11 +131,27 @@ func expect(err, want error) error {
 	return errors.Join(fmt.Errorf("want %w", want), err)
 }
 
-// TestModel runs random steps on real files, with a read-only partition looking on.
+// checkProperty is rapid.Check, with 10 cases in place of rapid's 100 unless this is a
+// full sweep or the command line has -rapid.checks.
+func checkProperty(t *testing.T, property func(*rapid.T)) {
+	t.Helper()
+	sampleRapidChecks()
+	rapid.Check(t, property)
+}
+
+var sampleRapidChecks = sync.OnceFunc(func() {
+	given := false
+	flag.Visit(func(f *flag.Flag) { given = given || f.Name == "rapid.checks" })
+	if !given && !sweep.Full() {
+		_ = flag.Set("rapid.checks", "10")
+	}
+})
+
+// TestModel runs random steps on real files, and checks the writer and a read-only partition after each.
 func TestModel(t *testing.T) {
 	inEachMode(t, func(t *testing.T, opts Options) {
 		t.Parallel()
-		rapid.Check(t, func(rt *rapid.T) {
+		checkProperty(t, func(rt *rapid.T) {
 			w := newWorkload(t.TempDir(), opts, func(n int) int { return rapid.IntRange(0, n-1).Draw(rt, "choice") })
 			require.NoError(rt, w.open())
 			defer func() { _ = w.p.Close() }()
@@ -140,8 +162,8 @@ func TestModel(t *testing.T) {
 			actions := map[string]func(*rapid.T){"": func(rt *rapid.T) {
 				offset, at := int64(w.choose(int(w.model.end)+3)-1), w.someTime()
 				for _, p := range []*partition.Partition{w.p, watcher} {
-					require.NoError(rt, w.model.holds(p, w.model.end))
-					require.NoError(rt, w.model.answers(p, offset, at))
+					require.NoError(rt, w.model.checkState(p, w.model.end))
+					require.NoError(rt, w.model.checkLookups(p, offset, at))
 				}
 			}}
 			for i, s := range steps {
@@ -151,7 +173,7 @@ func TestModel(t *testing.T) {
 
 			_, err = partition.Verify(context.Background(), w.dir, partition.VerifyOptions{})
 			require.NoError(rt, err)
-			require.NoError(rt, w.model.backupsHold(w.root, false))
+			require.NoError(rt, w.model.checkBackups(w.root, false))
 		})
 	})
 }

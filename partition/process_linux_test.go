@@ -73,7 +73,7 @@ func TestIndexesDamagedWhileMapped(t *testing.T) {
 			m := &model{records: readAll(t, p), end: 20}
 			damage(file(dir, 0, suffix))
 			for _, r := range m.records {
-				require.NoError(t, m.answers(p, r.Offset, r.Time), "%s %s", name, suffix)
+				require.NoError(t, m.checkLookups(p, r.Offset, r.Time), "%s %s", name, suffix)
 			}
 		}
 	}

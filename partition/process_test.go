@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/testkit/sweep"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/retention"
 )
@@ -21,9 +22,9 @@ import (
 const childRole = "SEGLOG_TEST_CHILD"
 
 var roles = map[string]func(dir string, opts Options) error{
-	"append":  appendForEver,
-	"shorten": outliveShortenedFiles,
-	"fill":    outliveAFullDisk,
+	"append":  appendForever,
+	"shorten": surviveShortenedFiles,
+	"fill":    surviveFullDisk,
 }
 
 func runChild(role string, args []string) int {
@@ -40,8 +41,8 @@ func child(t *testing.T, role, dir, mode string) *exec.Cmd {
 	return cmd
 }
 
-// appendForEver prints the end of the log after each batch of three.
-func appendForEver(dir string, opts Options) error {
+// appendForever prints the end of the log after each batch of three.
+func appendForever(dir string, opts Options) error {
 	opts.SegmentBytes, opts.Retention = 20_000, retention.MaxBytes(100_000)
 	opts.SyncInterval = min(opts.SyncInterval, 5*time.Millisecond)
 	p, err := partition.Open(dir, opts)
@@ -64,7 +65,7 @@ func TestKillLoop(t *testing.T) {
 	for mode := range modes {
 		t.Run(mode, func(t *testing.T) {
 			dir := t.TempDir()
-			for round := range 10 {
+			for round := range sweep.Size(4, 10) {
 				cmd := child(t, "append", dir, mode)
 				cmd.Stderr = t.Output()
 				out, err := cmd.StdoutPipe()
@@ -96,14 +97,15 @@ func TestKillLoop(t *testing.T) {
 	}
 }
 
-// outliveShortenedFiles cuts every file short under a partition that has them mapped.
-func outliveShortenedFiles(dir string, opts Options) error {
+// surviveShortenedFiles truncates every file while a partition has it mapped.
+func surviveShortenedFiles(dir string, opts Options) error {
 	opts.SegmentBytes, opts.Properties = 100_000, map[string]string{"index.interval.bytes": "0"}
 	p, err := partition.Open(dir, opts)
 	for offset := int64(0); offset < 1500 && err == nil; offset++ {
 		err = p.AppendAt(offset, Record{Value: value(offset)})
 	}
-	if err = errors.Join(err, p.Sync()); err != nil {
+	err = errors.Join(err, p.Sync())
+	if err != nil {
 		return err
 	}
 	if _, err := collect(p, 0); err != nil {
@@ -118,7 +120,7 @@ func outliveShortenedFiles(dir string, opts Options) error {
 		_, seekErr := p.OffsetAt(context.Background(), epoch)
 		for _, err := range []error{sealedErr, activeErr, seekErr} {
 			if err := expect(err, partition.ErrCorrupt); err != nil {
-				return fmt.Errorf("with %s cut: %w", suffix, err)
+				return fmt.Errorf("with %s truncated: %w", suffix, err)
 			}
 		}
 	}
@@ -126,14 +128,15 @@ func outliveShortenedFiles(dir string, opts Options) error {
 		return err
 	}
 	_ = p.Close() // which may well fail, but must return
-	if p, err = partition.Open(dir, opts); err == nil {
+	p, err = partition.Open(dir, opts)
+	if err == nil {
 		_, err = collect(p, 1400)
 	}
 	return expect(err, partition.ErrCorrupt)
 }
 
-// outliveAFullDisk fills a small file system, frees space by retention, and goes on.
-func outliveAFullDisk(dir string, opts Options) error {
+// surviveFullDisk fills a small file system, frees space by retention, and goes on.
+func surviveFullDisk(dir string, opts Options) error {
 	opts.SegmentBytes, opts.Retention = 1<<20, retention.MaxBytes(2<<20)
 	p, err := partition.Open(dir+"/log", opts)
 	if err != nil {
@@ -151,7 +154,7 @@ func outliveAFullDisk(dir string, opts Options) error {
 		if err := expect(err, partition.ErrFull); err != nil {
 			return err
 		}
-		if err := takeTheRest(fmt.Sprint(dir, "/ballast-", round)); err != nil {
+		if err := fillRemainingSpace(fmt.Sprint(dir, "/ballast-", round)); err != nil {
 			return err
 		}
 		end := p.EndOffset()
@@ -162,7 +165,8 @@ func outliveAFullDisk(dir string, opts Options) error {
 			if err := p.Close(); err != nil {
 				return err
 			}
-			if p, err = partition.Open(dir+"/log", opts); err != nil {
+			p, err = partition.Open(dir+"/log", opts)
+			if err != nil {
 				return err
 			}
 		}
@@ -172,7 +176,8 @@ func outliveAFullDisk(dir string, opts Options) error {
 				return fmt.Errorf("offset %d is wrong", want)
 			}
 		}
-		if _, retainErr := p.Retain(context.Background()); err != nil || retainErr != nil {
+		_, retainErr := p.Retain(context.Background())
+		if err != nil || retainErr != nil {
 			return errors.Join(err, retainErr)
 		}
 		if err := appendOne(); err != nil {
@@ -182,7 +187,7 @@ func outliveAFullDisk(dir string, opts Options) error {
 	return p.Close()
 }
 
-func takeTheRest(path string) error {
+func fillRemainingSpace(path string) error {
 	f, err := os.Create(path)
 	if err != nil {
 		return nil // no room even for that

@@ -61,7 +61,8 @@ func TestChangesFromInsideTheLoop(t *testing.T) {
 			var records []Record
 			var last error
 			for r, err := range p.Records(ctx, 0) {
-				if last = err; err == nil {
+				last = err
+				if err == nil {
 					records = append(records, r)
 				}
 				if r.Offset == 12 {
@@ -122,7 +123,7 @@ func TestParkedFollowersWake(t *testing.T) {
 	}
 }
 
-func TestReaderNeverSplicesHistories(t *testing.T) {
+func TestReaderNeverMixesTruncationEpochs(t *testing.T) {
 	for _, truncations := range []int{1, 20} {
 		dir := filled(t, sim.New().Use(t).Path("log"), 25)
 		p := open(t, dir, Options{})
@@ -164,7 +165,7 @@ func TestReaderBounds(t *testing.T) {
 			for largest := 0; ; {
 				from := r.Offset()
 				records, err := r.Read(t.Context())
-				if err == io.EOF { //nolint:errorlint // it must be bare
+				if err == io.EOF { //nolint:errorlint // io.EOF must not be wrapped
 					require.Equal(t, []int{24, most}, []int{int(from), largest}, "%+v", opts)
 					break
 				}
@@ -232,10 +233,10 @@ func TestRecordsBelongToTheCaller(t *testing.T) {
 func TestSeekByTimeEqualsALinearScan(t *testing.T) {
 	dir, m := sim.New().Use(t).Path("log"), newModel()
 	opts := Options{SegmentBytes: 1000, Properties: map[string]string{"index.interval.bytes": "150"}}
-	p, chance := open(t, dir, opts), rand.New(rand.NewPCG(1, 1))
+	p, random := open(t, dir, opts), rand.New(rand.NewPCG(1, 1))
 	times := []int{100, 50, 300, 200, 300, 300}
 	for range 150 {
-		times = append(times, 250+len(times)+chance.IntN(60))
+		times = append(times, 250+len(times)+random.IntN(60))
 	}
 	times[90] = int(60 * day / time.Second)
 	for _, seconds := range times {
@@ -248,11 +249,11 @@ func TestSeekByTimeEqualsALinearScan(t *testing.T) {
 		p = reopen(t, p, dir, opts)
 		for _, r := range m.records {
 			for _, d := range []time.Duration{-time.Millisecond, 0, time.Microsecond} {
-				require.NoError(t, m.answers(p, r.Offset, r.Time.Add(d)))
+				require.NoError(t, m.checkLookups(p, r.Offset, r.Time.Add(d)))
 			}
 		}
 		for _, at := range []time.Time{{}, time.Unix(-5, 0), time.Unix(1<<60, 0)} {
-			require.NoError(t, m.answers(p, 0, at))
+			require.NoError(t, m.checkLookups(p, 0, at))
 		}
 	}
 }

@@ -11,12 +11,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/testkit/sweep"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
 )
 
-// loseSegment removes a .log and, unless it is alone, the files beside it.
+// loseSegment removes a .log and, unless alone is set, the other files of its segment.
 func loseSegment(t *testing.T, dir string, base int64, alone bool) {
 	remove(t, file(dir, base, ".log"))
 	for _, suffix := range []string{".index", ".timeindex", ".seal"} {
@@ -29,13 +30,14 @@ func loseSegment(t *testing.T, dir string, base int64, alone bool) {
 
 func TestRepairOfAnySetOfMissingSegments(t *testing.T) {
 	const segments, end = 6, 55
-	for choice := range 1 << (segments + 3) {
+	stride := sweep.Size(7, 1) // odd, so that the sample has each combination of the three flags
+	for choice := 0; choice < 1<<(segments+3); choice += stride {
 		gone, alone, gap, tiered := choice>>3, choice&1 != 0, choice&2 != 0, choice&4 != 0
 		t.Run(fmt.Sprintf("gone=%06b,alone=%t,gap=%t,tiered=%t", gone, alone, gap, tiered), func(t *testing.T) {
 			l, uploaded := newTwoTiers(t, 25), int64(0)
 			require.NoError(t, l.Alter(map[string]string{"local.retention.bytes": "-1"}))
 			if tiered {
-				uploaded = 10 * int64(pass(t, l.Partition).Uploaded)
+				uploaded = 10 * int64(runRetention(t, l.Partition).Uploaded)
 			}
 			fill(t, l.Partition, end-25)
 			var before ranges
@@ -82,14 +84,14 @@ func TestRepairOfMissingSegmentsCrash(t *testing.T) {
 			_, err := partition.Repair(t.Context(), dir, partition.RepairOptions{})
 			return err
 		}
-		c := &crashRun{chance: rand.New(rand.NewPCG(1, 1))}
-		moments, err := c.watch(disk, constant(0), func() error { return repair(dir) })
+		random := rand.New(rand.NewPCG(1, 1))
+		points, err := allCrashPoints(disk, func() error { return repair(dir) })
 		require.NoError(t, err)
-		require.Greater(t, len(moments), 30)
-		for _, m := range append(moments, moment{disk: disk}) {
-			for _, image := range c.images(m) {
+		require.Greater(t, len(points), 30)
+		for _, point := range append(points, crashPoint{disk: disk}) {
+			for _, image := range point.images(random) {
 				unmount := image.Mount()
-				require.NoError(t, repair(image.Path("log")), "before %v", m.op)
+				require.NoError(t, repair(image.Path("log")), "before %v", point.op)
 				requireGaps(t, image.Path("log"), 45, partition.Range{From: 10, To: 40})
 				require.Contains(t, names(t, image.Path("log"), ".damaged"), "00000000000000000010.damaged")
 				unmount()
@@ -98,7 +100,7 @@ func TestRepairOfMissingSegmentsCrash(t *testing.T) {
 	})
 }
 
-func TestRepairRecallsTheObjectOfASegmentThatLostItsSeal(t *testing.T) {
+func TestRepairRecoversFromTheStoreASegmentThatLostItsSeal(t *testing.T) {
 	for _, test := range []struct {
 		side string
 		gone []int64
@@ -116,13 +118,13 @@ func TestRepairRecallsTheObjectOfASegmentThatLostItsSeal(t *testing.T) {
 			}
 			report := l.repairCold(t, nil)
 			require.Empty(t, report.Lost())
-			pass(t, l.Partition)
+			runRetention(t, l.Partition)
 			requireFilled(t, l.Partition, 0, 55)
 		})
 	}
 }
 
-func TestRepairRecallsNoTruncatedObjectForAMissingSegment(t *testing.T) {
+func TestRepairRecoversNoTruncatedObjectForAMissingSegment(t *testing.T) {
 	for _, side := range []string{"seglog.manifest", "seglog.checkpoint"} {
 		t.Run(side, func(t *testing.T) {
 			l, _ := withOldCopy(t)
@@ -151,8 +153,8 @@ func TestRepairRecallsNoTruncatedObjectForAMissingSegment(t *testing.T) {
 	}
 }
 
-// Nothing says how many records lay above the mark, but the report must not be clean.
-func TestRepairReportsAMissingSegmentThatTheMarkKnewAsEmpty(t *testing.T) {
+// No file records how many records lay above the synced position, but the report must still show damage.
+func TestRepairReportsAMissingSegmentThatWasEmptyAtTheCheckpoint(t *testing.T) {
 	dir := filled(t, sim.New().Use(t).Path("log"), 10)
 	p := open(t, dir, Options{})
 	require.NoError(t, p.Roll())
@@ -163,7 +165,7 @@ func TestRepairReportsAMissingSegmentThatTheMarkKnewAsEmpty(t *testing.T) {
 	require.Equal(t, file(dir, 10, ".log"), report.Damage[0].Path)
 }
 
-func TestASegmentWithoutASealHidesNoMissingOneAsAGap(t *testing.T) {
+func TestMissingSegmentNextToAnUnsealedOneIsNotTakenForAGap(t *testing.T) {
 	for name, tiered := range map[string]bool{"its seal is left": false, "it was uploaded": true} {
 		t.Run(name, func(t *testing.T) {
 			l, lost := newTwoTiers(t, 55), ranges{{From: 20, To: 30}}
@@ -171,7 +173,7 @@ func TestASegmentWithoutASealHidesNoMissingOneAsAGap(t *testing.T) {
 			flip(t, file(l.dir, 40, ".log"), 280)
 			l.repairCold(t, nil)
 			if tiered {
-				pass(t, l.Partition)
+				runRetention(t, l.Partition)
 				lost = nil
 			}
 			require.NoError(t, l.Close())

@@ -42,7 +42,7 @@ func (l *twoTiers) repairCold(t *testing.T, offsets ranges) partition.Report {
 }
 
 func TestRepairOfObjectsKeepsAllThatIsReadable(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	objects := l.store.segments(t)
 	flip(t, objects[0], 80)
 	flip(t, objects[0], 580)
@@ -62,12 +62,12 @@ func TestRepairOfObjectsKeepsAllThatIsReadable(t *testing.T) {
 	requireAllBut(t, l.Partition, 100, lost)
 	requireAllBut(t, watcher, 100, lost)
 	requireAllBut(t, l.restore(t, "log-0"), 90, lost)
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	require.Len(t, l.store.segments(t), len(objects))
 	_, err = l.verify(t)
 	require.NoError(t, err)
 
-	// The gaps pass for gaps also in a segment that comes back to the disk.
+	// The gaps are still accepted when the segment is downloaded to the disk again.
 	for _, end := range []int64{55, 8} {
 		require.NoError(t, l.TruncateFrom(end))
 		l.reopen(t, l.opts)
@@ -76,7 +76,7 @@ func TestRepairOfObjectsKeepsAllThatIsReadable(t *testing.T) {
 }
 
 func TestRepairOfObjectsThatLostNoRecord(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	objects := l.store.segments(t)
 	flip(t, objects[1], 10*batchSize+3)
 	replace(t, objects[3], append(contents(t, objects[3]), "appended by mistake"...))
@@ -84,25 +84,25 @@ func TestRepairOfObjectsThatLostNoRecord(t *testing.T) {
 	require.ErrorIs(t, err, partition.ErrCorrupt)
 	require.Len(t, found.Damage, 2)
 	require.Equal(t, found, l.repairCold(t, allOffsets))
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	requireFilled(t, l.Partition, 0, 100)
 	_, err = l.verify(t)
 	require.NoError(t, err)
 }
 
 func TestRepairOfAnEmptyObjectThatIsMissing(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	for range 2 {
 		remove(t, l.store.segments(t)[5])
 		found, _ := l.verify(t)
 		report := l.repairCold(t, found.Lost())
 		require.Equal(t, ranges{{From: 50, To: 60}}, report.Lost())
-		pass(t, l.Partition)
+		runRetention(t, l.Partition)
 	}
 }
 
-func TestRepairGivesUpOnlyTheObjectsItIsAskedTo(t *testing.T) {
-	l := settled(t)
+func TestRepairDiscardsOnlyTheRequestedObjects(t *testing.T) {
+	l := mostlyCold(t)
 	objects := l.store.segments(t)
 	away := contents(t, objects[3])
 	remove(t, objects[2], objects[3])
@@ -119,21 +119,23 @@ func TestRepairGivesUpOnlyTheObjectsItIsAskedTo(t *testing.T) {
 	requireAllBut(t, l.Partition, 100, report.Lost())
 }
 
-func TestRepairOfObjectsOutlastsABadStore(t *testing.T) {
+func TestRepairOfObjectsSurvivesAFailingStore(t *testing.T) {
 	lost := ranges{{From: 25, To: 26}}
 	for request, left := 0, -1; left < 0; request++ {
-		l := settled(t)
+		l := mostlyCold(t)
 		flip(t, l.store.segments(t)[2], 580)
 		require.NoError(t, l.Close())
 		left = request
 		l.store.on(func(context.Context, string, string) error {
-			if left--; left < 0 {
+			left--
+			if left < 0 {
 				return errOutage
 			}
 			return nil
 		})
 		_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store, Cold: lost})
-		if l.store.on(nil); left < 0 {
+		l.store.on(nil)
+		if left < 0 {
 			require.ErrorIs(t, err, partition.ErrUnavailable)
 		}
 		l.repairCold(t, lost)
@@ -141,14 +143,15 @@ func TestRepairOfObjectsOutlastsABadStore(t *testing.T) {
 	}
 }
 
-func TestRepairLooksTwiceAtAnObject(t *testing.T) {
-	l := settled(t)
+func TestRepairDownloadsADamagedObjectTwice(t *testing.T) {
+	l := mostlyCold(t)
 	object, gets := l.store.segments(t)[2], 0
 	whole := contents(t, object)
 	remove(t, object)
 	l.store.on(func(_ context.Context, _, name string) error {
 		if l.store.path(name) == object {
-			if gets++; gets == 2 {
+			gets++
+			if gets == 2 {
 				return vfs.WriteFile(object, bytes.NewReader(whole))
 			}
 		}
@@ -159,7 +162,7 @@ func TestRepairLooksTwiceAtAnObject(t *testing.T) {
 }
 
 func TestRepairOfBothTiersAtOnce(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	flip(t, l.store.segments(t)[2], 580)
 	flip(t, file(l.dir, 80, ".log"), 280)
 	flip(t, file(l.dir, 90, ".log"), 280)
@@ -185,7 +188,7 @@ func TestRepairOfObjectsLetsNoOtherMarkerEndATransaction(t *testing.T) {
 		replace(t, file(l.dir, 6, ".log"), encode(t, 6, Record{Value: value(6)}))
 		l.Partition = open(t, l.dir, l.opts)
 		require.NoError(t, l.Roll())
-		require.Equal(t, 3, pass(t, l.Partition).Evicted)
+		require.Equal(t, 3, runRetention(t, l.Partition).Evicted)
 		flip(t, l.store.segments(t)[test.damaged], 70)
 		report := l.repairCold(t, test.offsets)
 		require.Equal(t, test.lost, report.Lost(), name)
@@ -198,7 +201,7 @@ func TestRepairOfObjectsLetsNoOtherMarkerEndATransaction(t *testing.T) {
 }
 
 func TestRepairOfInheritedObjects(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	objects := l.store.segments(t)
 	require.NoError(t, l.Close())
 	l.dir = l.disk.Path("restored")
@@ -207,14 +210,14 @@ func TestRepairOfInheritedObjects(t *testing.T) {
 	l.Partition = open(t, l.dir, l.opts)
 	remove(t, objects[2])
 	flip(t, objects[4], 580)
-	pass(t, l.Partition) // which looks only at the copy's own objects
+	runRetention(t, l.Partition) // which looks only at the copy's own objects
 
 	lost := ranges{{From: 20, To: 30}, {From: 45, To: 46}}
 	found, err := l.verify(t)
 	require.ErrorIs(t, err, partition.ErrCorrupt)
 	require.Equal(t, lost, found.Lost())
 	l.repairCold(t, lost)
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	requireAllBut(t, l.Partition, 90, lost)
 	require.Contains(t, l.store.segments(t), objects[4], "the original's object")
 }
@@ -231,23 +234,18 @@ func TestRepairOfObjectsCrash(t *testing.T) {
 				require.NoError(t, w.append())
 			}
 			require.NoError(t, w.retain())
-			aside, data := w.damageObject(t, seed == 0)
-			c := &crashRun{chance: rand.New(rand.NewPCG(seed, 1))}
-			moments, err := c.watch(disk, constant(0), func() error { return repairAll(disk) })
+			quarantineFile, data := w.damageObject(t, seed == 0)
+			random := rand.New(rand.NewPCG(seed, 1))
+			points, err := allCrashPoints(disk, func() error { return repairAll(disk) })
 			require.NoError(t, err)
-			require.Greater(t, len(moments), 30)
-			for _, m := range append(moments, moment{disk: disk}) {
-				for _, image := range c.images(m) {
-					require.NoError(t, w.mends(image, m.disk == disk, aside, data), "seed %d, before %v", seed, m.op)
+			require.Greater(t, len(points), 30)
+			for _, point := range append(points, crashPoint{disk: disk}) {
+				for _, image := range point.images(random) {
+					require.NoError(t, w.checkRepairAfterCrash(image, point.disk == disk, quarantineFile, data), "seed %d, before %v", seed, point.op)
 				}
 			}
 		})
 	}
-}
-
-// images returns what a kill and three power cuts leave of a moment.
-func (c *crashRun) images(m moment) []*sim.Disk {
-	return []*sim.Disk{m.disk.Kill(), m.disk.Crash(nil), m.disk.Crash(c.chance), m.disk.Crash(c.chance)}
 }
 
 func repairAll(disk *sim.Disk) error {
@@ -256,12 +254,12 @@ func repairAll(disk *sim.Disk) error {
 }
 
 // damageObject removes the second object or damages its first batch, and takes those
-// records out of the model. It returns the file that Repair should set aside.
-func (w *workload) damageObject(t *testing.T, removed bool) (aside string, data []byte) {
+// records out of the model. It returns the file that Repair should quarantine, and its contents.
+func (w *workload) damageObject(t *testing.T, removed bool) (quarantineFile string, data []byte) {
 	s := w.p.Segments()[1]
 	require.Equal(t, partition.TierCold, s.Tier)
-	home := filepath.Join(w.root, "cold", w.p.ArchiveName())
-	path, end := filepath.Join(home, names(t, home, ".segment")[1]), s.NextOffset
+	objectDir := filepath.Join(w.root, "cold", w.p.ArchiveName())
+	path, end := filepath.Join(objectDir, names(t, objectDir, ".segment")[1]), s.NextOffset
 	if removed {
 		remove(t, path)
 	} else {
@@ -270,14 +268,14 @@ func (w *workload) damageObject(t *testing.T, removed bool) (aside string, data 
 		data, end = contents(t, path)[:batch.Size()], batch.NextOffset()
 		replace(t, path, contents(t, path)) // so that it is synced
 	}
-	require.NoError(t, errors.Join(vfs.SyncDir(home), w.p.Close()))
+	require.NoError(t, errors.Join(vfs.SyncDir(objectDir), w.p.Close()))
 	w.model.records = slices.DeleteFunc(w.model.records, func(r Record) bool { return s.BaseOffset <= r.Offset && r.Offset < end })
 	return filepath.Base(file("", s.BaseOffset, ".damaged")), data
 }
 
-// mends checks that a log is either as damaged as it was, and is then repaired, or as
-// the model has it.
-func (w *workload) mends(disk *sim.Disk, finished bool, aside string, data []byte) error {
+// checkRepairAfterCrash repairs the log again if the crash left it damaged, and then checks
+// it against the model.
+func (w *workload) checkRepairAfterCrash(disk *sim.Disk, finished bool, quarantineFile string, data []byte) error {
 	defer disk.Mount()()
 	dir := disk.Path("data", "log-0")
 	report, err := partition.Verify(context.Background(), dir, partition.VerifyOptions{Tier: storeAt(disk.Path())})
@@ -289,17 +287,17 @@ func (w *workload) mends(disk *sim.Disk, finished bool, aside string, data []byt
 	if err != nil {
 		return err
 	}
-	if got, err := vfs.ReadFile(filepath.Join(dir, aside)); err != nil || !bytes.Equal(got, data) {
-		return errors.Join(err, fmt.Errorf("%s does not hold the bytes that Repair gave up", aside))
+	if got, err := vfs.ReadFile(filepath.Join(dir, quarantineFile)); err != nil || !bytes.Equal(got, data) {
+		return errors.Join(err, fmt.Errorf("%s does not hold the bytes that Repair quarantined", quarantineFile))
 	}
 	p, err := partition.Open(dir, withStore(disk.Path(), w.opts))
 	if err != nil {
 		return err
 	}
 	state := w.model.clone()
-	err = errors.Join(state.holds(p, state.end), state.answers(p, state.end/3, epoch.Add(time.Hour)), catchesUp(state, disk.Path(), p))
-	// A cut brings the segment back to the disk, where only the checkpoint vouches for its gap.
-	cut := p.Segments()[1].NextOffset - 1
-	state.truncate(cut)
-	return errors.Join(err, p.TruncateFrom(cut), state.holds(p, cut), p.Close())
+	err = errors.Join(state.checkState(p, state.end), state.checkLookups(p, state.end/3, epoch.Add(time.Hour)), checkStoreCatchesUp(state, disk.Path(), p))
+	// A truncation downloads the segment, and then only the checkpoint says that its gap is legitimate.
+	truncateAt := p.Segments()[1].NextOffset - 1
+	state.truncate(truncateAt)
+	return errors.Join(err, p.TruncateFrom(truncateAt), state.checkState(p, truncateAt), p.Close())
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/testkit/sweep"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
 )
@@ -19,12 +20,12 @@ import (
 // requireRepaired checks that Verify and Repair agree on what a filled log has lost.
 func requireRepaired(t *testing.T, dir string, end int64, lost ...partition.Range) partition.Report {
 	t.Helper()
-	before := snapshot(t, dir)
+	before := readFiles(t, dir)
 	report, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{})
 	require.ErrorIs(t, err, partition.ErrCorrupt)
 	require.NotEmpty(t, report.Damage)
 	require.Equal(t, lost, report.Lost())
-	require.Equal(t, before, snapshot(t, dir))
+	require.Equal(t, before, readFiles(t, dir))
 
 	report, err = partition.Repair(t.Context(), dir, partition.RepairOptions{})
 	require.NoError(t, err)
@@ -34,7 +35,7 @@ func requireRepaired(t *testing.T, dir string, end int64, lost ...partition.Rang
 	return report
 }
 
-// requireGaps checks that a filled log is sound, lacks just the lost offsets, and counts on.
+// requireGaps checks that a filled log is undamaged, lacks just the lost offsets, and continues at its old end.
 func requireGaps(t *testing.T, dir string, end int64, lost ...partition.Range) {
 	t.Helper()
 	_, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{})
@@ -127,7 +128,7 @@ func TestRepairOfKafkasDirectory(t *testing.T) {
 	require.True(t, slices.EqualFunc(want, readAll(t, open(t, g.dir, Options{})), sameRecord))
 }
 
-func TestRepairGivesUpALostCursor(t *testing.T) {
+func TestRepairDiscardsALostCursor(t *testing.T) {
 	dir := filled(t, t.TempDir(), 5)
 	p := open(t, dir, Options{})
 	require.NoError(t, errors.Join(p.CommitCursor("c", 3), p.Close()))
@@ -140,7 +141,7 @@ func TestRepairGivesUpALostCursor(t *testing.T) {
 }
 
 // TestEveryByteFlipped wants the right answer or ErrCorrupt from everything, after
-// rot in any one byte of any file.
+// a flipped bit in any one byte of any file.
 func TestEveryByteFlipped(t *testing.T) {
 	t.Parallel()
 	base := sim.New().Use(t)
@@ -153,45 +154,45 @@ func TestEveryByteFlipped(t *testing.T) {
 	require.NoError(t, errors.Join(w.p.Alter(w.model.overrides), w.p.DeleteBefore(1), w.p.Roll(), w.append(), w.append(), w.append(), w.p.Close()))
 	require.Less(t, len(w.model.records), int(w.model.end), "the log has a gap")
 
-	flips := 0
-	for name, data := range snapshot(t, w.dir) {
-		for at := range len(data) {
+	flips, stride := 0, sweep.Size(13, 1) // an odd stride, so that each of the eight bits is flipped
+	for name, data := range readFiles(t, w.dir) {
+		for at := 0; at < len(data); at += stride {
 			if strings.HasSuffix(name, ".damaged") || len(data) == 8192 && at%4096 > 400 && at%97 != 0 {
 				continue // a sample of the padding of slots, all of which package sidefile flips
 			}
 			disk := base.Kill()
 			unmount, dir := disk.Mount(), disk.Path("data", "log-0")
 			disk.Rot(filepath.Join(dir, name), int64(at), 1<<(at%8))
-			_, verdict := partition.Verify(context.Background(), dir, partition.VerifyOptions{})
+			_, verifyErr := partition.Verify(context.Background(), dir, partition.VerifyOptions{})
 			for _, w.opts.ReadOnly = range []bool{true, false} {
-				err := w.model.allAnswers(dir, w.opts)
+				err := w.model.checkAllReads(dir, w.opts)
 				if err != nil {
 					require.NoError(t, expect(err, partition.ErrCorrupt), "byte %d of %s", at, name)
 					require.True(t, strings.HasSuffix(name, ".log"), "byte %d of %s: %v", at, name, err)
-					require.ErrorIs(t, verdict, partition.ErrCorrupt, "byte %d of %s", at, name)
+					require.ErrorIs(t, verifyErr, partition.ErrCorrupt, "byte %d of %s", at, name)
 				}
 			}
 			unmount()
 			flips++
 		}
 	}
-	require.Greater(t, flips, 4000)
+	require.Greater(t, flips, 4000/stride)
 }
 
-// allAnswers returns nil if the log answers as the model does, ErrCorrupt if it
-// gives that for the rest, and otherwise the wrong answer.
-func (m *model) allAnswers(dir string, opts Options) error {
+// checkAllReads returns nil if every read agrees with the model, ErrCorrupt if the reads
+// that do not all fail with that error, and otherwise the first wrong result.
+func (m *model) checkAllReads(dir string, opts Options) error {
 	p, err := partition.Open(dir, opts)
 	if err != nil {
 		return err
 	}
 	got, readErr := collect(p, partition.Earliest)
-	errs := []error{m.holds(p, m.end)}
+	errs := []error{m.checkState(p, m.end)}
 	if want := m.between(m.start, m.end); readErr != nil && !slices.EqualFunc(got, want[:min(len(got), len(want))], sameRecord) {
 		errs = append(errs, errors.New("wrong records before the error"))
 	}
 	for offset := range m.end {
-		errs = append(errs, m.answers(p, offset, epoch.Add(time.Duration(offset-5)*time.Hour)))
+		errs = append(errs, m.checkLookups(p, offset, epoch.Add(time.Duration(offset-5)*time.Hour)))
 	}
 	errs = append(errs, p.Close())
 	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !errors.Is(err, partition.ErrCorrupt) }); i >= 0 {

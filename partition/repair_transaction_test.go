@@ -23,7 +23,7 @@ func abortedEarlier(t *testing.T, localBytes, wantTiers string) *twoTiers {
 	replace(t, file(l.dir, 4, ".log"), slices.Concat(transactional(t, 4, 1), marker(t, 5, 1, commit)))
 	replace(t, file(l.dir, 6, ".log"), encode(t, 6, Record{Value: value(6)}))
 	l.Partition = open(t, l.dir, l.opts)
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	require.Equal(t, wantTiers, tiers(l.Partition))
 	requireOffsets(t, l.Partition, 1, 3, 4, 6)
 	require.NoError(t, l.Close())
@@ -31,7 +31,7 @@ func abortedEarlier(t *testing.T, localBytes, wantTiers string) *twoTiers {
 }
 
 func TestRepairCommitsNoTransactionThatItDoesNotRead(t *testing.T) {
-	refusedThenMended := func(t *testing.T, l *twoTiers, offsets ranges) {
+	refusedThenRepaired := func(t *testing.T, l *twoTiers, offsets ranges) {
 		_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store, Cold: offsets})
 		report := l.repairCold(t, allOffsets)
 		requireOffsets(t, l.Partition, 1, 3, 4, 6)
@@ -43,13 +43,13 @@ func TestRepairCommitsNoTransactionThatItDoesNotRead(t *testing.T) {
 		l := abortedEarlier(t, "500", "cbbl")
 		flip(t, file(l.dir, 2, ".log"), 70)
 		flip(t, l.store.segments(t)[1], 70)
-		refusedThenMended(t, l, nil)
+		refusedThenRepaired(t, l, nil)
 	})
 	t.Run("the marker was evicted", func(t *testing.T) {
 		l := abortedEarlier(t, "0", "cccl")
 		flip(t, l.store.segments(t)[1], 70)
 		found, _ := l.verify(t)
-		refusedThenMended(t, l, found.Lost())
+		refusedThenRepaired(t, l, found.Lost())
 	})
 }
 
@@ -61,7 +61,7 @@ func TestRepairThatReadsNoTransactionStillCommitsNone(t *testing.T) {
 	replace(t, file(l.dir, 2, ".log"), slices.Concat(transactional(t, 2, 1), marker(t, 3, 1, commit)))
 	replace(t, file(l.dir, 4, ".log"), encode(t, 4, Record{Value: value(4)}))
 	l.Partition = open(t, l.dir, l.opts)
-	require.Equal(t, 3, pass(t, l.Partition).Evicted)
+	require.Equal(t, 3, runRetention(t, l.Partition).Evicted)
 	require.NoError(t, l.Close())
 	remove(t, l.store.segments(t)[1])
 	_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store, Cold: ranges{{From: 1, To: 2}}})
@@ -89,7 +89,7 @@ func TestAReaderBesideARepairCommitsNoTransaction(t *testing.T) {
 	replace(t, file(l.dir, 2, ".log"), slices.Concat(marker(t, 2, 1, abort), transactional(t, 3, 1), marker(t, 4, 1, commit)))
 	replace(t, file(l.dir, 5, ".log"), nil)
 	l.Partition = open(t, l.dir, l.opts)
-	require.Equal(t, 2, pass(t, l.Partition).Evicted)
+	require.Equal(t, 2, runRetention(t, l.Partition).Evicted)
 	flip(t, l.store.segments(t)[1], 70)
 
 	r, err := open(t, l.dir, Options{ReadOnly: true, Tier: l.store}).NewReader(0, partition.ReaderOptions{MaxRecords: 1})

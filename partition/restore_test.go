@@ -13,11 +13,11 @@ import (
 )
 
 func TestTierRestore(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	require.NoError(t, l.Alter(map[string]string{"retention.ms": "-1"}))
 	require.NoError(t, l.CommitCursor("early", 40))
 	require.NoError(t, l.CommitCursor("late", 95))
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 
 	p := l.restore(t, "log-0")
 	requireFilled(t, p, 0, 90)
@@ -26,7 +26,7 @@ func TestTierRestore(t *testing.T) {
 	require.Equal(t, []partition.Cursor{{Name: "early", Offset: 40, Lag: 50}, {Name: "late", Offset: 90}}, cursors)
 	l.clock.Add(100 * day)
 	fill(t, p, 30)
-	require.Empty(t, pass(t, p).Dropped, "the override came back too")
+	require.Empty(t, runRetention(t, p).Dropped, "the override came back too")
 	requireFilled(t, p, 0, 120)
 
 	// Now two partitions have the label.
@@ -43,7 +43,7 @@ func TestTierRestore(t *testing.T) {
 }
 
 func TestTierRemovedStaysRemoved(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	require.NoError(t, l.DeleteBefore(13))
 	requireFilled(t, l.restore(t, "log-0"), 13, 90)
 	require.NoError(t, l.TruncateFrom(47))
@@ -53,13 +53,13 @@ func TestTierRemovedStaysRemoved(t *testing.T) {
 	l.store.on(storeDown)
 	require.NoError(t, l.DeleteBefore(47))
 	l.store.on(nil)
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	require.Empty(t, l.store.segments(t))
 	requireFilled(t, l.restore(t, "log-0"), 47, 47)
 }
 
 func TestTierRestoreKnowsNothingOfAnOutage(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	l.store.on(storeDown)
 	require.NoError(t, errors.Join(l.DeleteBefore(13), l.TruncateFrom(85)))
 	l.store.on(nil)
@@ -68,19 +68,19 @@ func TestTierRestoreKnowsNothingOfAnOutage(t *testing.T) {
 	require.NoError(t, errors.Join(p.DeleteBefore(13), p.TruncateFrom(85)))
 	requireFilled(t, p, 13, 85)
 
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	requireFilled(t, l.restore(t, l.ArchiveName()), 13, 80)
 }
 
 func TestTierVerifyFindsWhatTheOriginalDeleted(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	dir := l.disk.Path("restored")
 	_, err := partition.Restore(t.Context(), l.store, "log-0", dir)
 	require.NoError(t, err)
 	require.NoError(t, l.DeleteBefore(30))
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	p := open(t, dir, l.opts)
-	pass(t, p)
+	runRetention(t, p)
 
 	report, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{Tier: l.store})
 	require.ErrorIs(t, err, partition.ErrCorrupt)
@@ -90,18 +90,18 @@ func TestTierVerifyFindsWhatTheOriginalDeleted(t *testing.T) {
 }
 
 func TestTierCopiesLeaveObjectsAlone(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	objects := l.store.segments(t)
 	require.NoError(t, l.Backup(t.Context(), l.disk.Path("backup")))
 	backup := open(t, l.disk.Path("backup"), l.opts)
 	requireFilled(t, backup, 0, 100)
-	namesake := open(t, l.disk.Path("elsewhere", "log-0"), l.opts)
-	for _, p := range []*partition.Partition{backup, l.restore(t, "log-0"), namesake} {
+	sameLabel := open(t, l.disk.Path("elsewhere", "log-0"), l.opts)
+	for _, p := range []*partition.Partition{backup, l.restore(t, "log-0"), sameLabel} {
 		fill(t, p, 30)
-		require.Positive(t, pass(t, p).Uploaded)
+		require.Positive(t, runRetention(t, p).Uploaded)
 		require.NoError(t, p.TruncateFrom(15))
 		require.NoError(t, p.DeleteBefore(15))
-		pass(t, p)
+		runRetention(t, p)
 		require.Equal(t, objects, l.store.segments(t))
 		require.NoError(t, partition.Purge(t.Context(), l.store, p.ArchiveName()))
 	}
@@ -118,7 +118,7 @@ func TestTierBackupBesideEviction(t *testing.T) {
 	l.disk.SetHook(func(op sim.Op) error {
 		if op.Kind == sim.Link && op.Path == "log-0/00000000000000000030.log" {
 			l.disk.SetHook(nil)
-			pass(t, l.Partition)
+			runRetention(t, l.Partition)
 		}
 		return nil
 	})
@@ -129,10 +129,10 @@ func TestTierBackupBesideEviction(t *testing.T) {
 }
 
 func TestTierOldSnapshotDeletesNothing(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	old := l.disk.Kill().Use(t)
 	fill(t, l.Partition, 30)
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	objects := l.store.segments(t)
 	_, err := open(t, old.Path("log-0"), l.opts).Retain(t.Context())
 	require.ErrorContains(t, err, "later state")
@@ -140,7 +140,7 @@ func TestTierOldSnapshotDeletesNothing(t *testing.T) {
 }
 
 func TestTierWithoutItsStore(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	l.clock.Add(100 * day)
 	l.reopen(t, Options{Clock: l.clock.Now})
 	fill(t, l.Partition, 5)
@@ -158,7 +158,7 @@ func TestTierWithoutItsStore(t *testing.T) {
 }
 
 func TestTierWithAnotherStore(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	wrong, opts := newStore(t), l.opts
 	opts.Tier = wrong
 	l.reopen(t, opts)
@@ -168,16 +168,16 @@ func TestTierWithAnotherStore(t *testing.T) {
 	require.Zero(t, result)
 	require.Empty(t, names(t, wrong.path(""), ""))
 	l.reopen(t, l.opts)
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	requireFilled(t, l.Partition, 0, 130)
 }
 
 func TestTierUploadsALostObjectAgain(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	remove(t, l.store.segments(t)[8])
 	l.reopen(t, l.opts)
 	fill(t, l.Partition, 20)
-	require.Equal(t, 3, pass(t, l.Partition).Uploaded)
+	require.Equal(t, 3, runRetention(t, l.Partition).Uploaded)
 	require.Equal(t, partition.TierCold, tierOf(l.Partition, 85))
 	requireFilled(t, l.Partition, 0, 120)
 }
@@ -192,13 +192,13 @@ func TestTierRepairsSideFilesFromTheStore(t *testing.T) {
 		"both lost":        func(dir string) { remove(t, filepath.Join(dir, "seglog.checkpoint"), manifest(dir)) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			l := settled(t)
+			l := mostlyCold(t)
 			require.NoError(t, l.DeleteBefore(13))
 			require.NoError(t, l.Close())
 			damage(l.dir)
 			_, err := partition.Open(l.dir, l.opts)
 			require.ErrorIs(t, err, partition.ErrCorrupt)
-			if name != "both lost" { // when nothing says that there is a store
+			if name != "both lost" { // with both lost, no file says that there is a store
 				_, err = partition.Repair(t.Context(), l.dir, partition.RepairOptions{})
 				require.ErrorIs(t, err, partition.ErrUnavailable)
 				_, err = partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: newStore(t)})
@@ -208,7 +208,7 @@ func TestTierRepairsSideFilesFromTheStore(t *testing.T) {
 			require.NoError(t, err)
 			require.Empty(t, report.Lost())
 			p := open(t, l.dir, l.opts)
-			pass(t, p)
+			runRetention(t, p)
 			requireFilled(t, p, 13, 100)
 			require.Len(t, l.store.segments(t), 8)
 		})
@@ -218,9 +218,10 @@ func TestTierRepairsSideFilesFromTheStore(t *testing.T) {
 func TestTierRepairsASegment(t *testing.T) {
 	for name, lost := range map[string][]partition.Range{"from the store": nil, "damaged in both": {{From: 82, To: 83}}} {
 		t.Run(name, func(t *testing.T) {
-			l := settled(t)
+			l := mostlyCold(t)
 			require.NoError(t, l.Close())
-			if flip(t, file(l.dir, 80, ".log"), 280); lost != nil {
+			flip(t, file(l.dir, 80, ".log"), 280)
+			if lost != nil {
 				flip(t, l.store.segments(t)[8], 580)
 			}
 			_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{})
@@ -230,7 +231,7 @@ func TestTierRepairsASegment(t *testing.T) {
 			require.Equal(t, lost, report.Lost())
 			p := open(t, l.dir, l.opts)
 			fill(t, p, 30)
-			pass(t, p)
+			runRetention(t, p)
 			require.Len(t, readAll(t, p), 130-len(lost))
 		})
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/seglog/seglog/retention"
 )
 
-// retain makes a pass, and checks that a dry run foretold it.
+// retain runs retention, and checks that a dry run predicted the result.
 func retain(t *testing.T, p *partition.Partition) retention.Result {
 	t.Helper()
 	plan, err := p.RetainDryRun(t.Context())
@@ -56,7 +56,7 @@ func TestRetentionFollowsLiveSettings(t *testing.T) {
 		require.NoError(t, p.Alter(map[string]string{"retention.bytes": "-1", "retention.ms": "-1"}))
 		c.Add(1000 * day)
 		require.Empty(t, retain(t, p).Dropped)
-		require.Equal(t, []int64{40, 50}, bases(p), "a pass rolls a quiet log")
+		require.Equal(t, []int64{40, 50}, bases(p), "a retention run rolls a quiet log")
 
 		require.NoError(t, p.Alter(nil, "retention.ms"))
 		retain(t, p)
@@ -142,7 +142,7 @@ func TestRetentionFollowsTheSlowestCursor(t *testing.T) {
 	requireFilled(t, p, 30, 35)
 }
 
-func TestPassDuringWhichTheLogWasTruncatedDropsNothing(t *testing.T) {
+func TestRetentionRunDropsNothingAfterAConcurrentTruncation(t *testing.T) {
 	var p *partition.Partition
 	p = open(t, filled(t, t.TempDir(), 35), Options{Retention: retention.Func(func(l retention.Log) int {
 		require.NoError(t, p.TruncateFrom(5)) // as another goroutine might
@@ -214,7 +214,7 @@ func failEvery(disk *sim.Disk, kind sim.Kind, suffix string, err error) {
 	})
 }
 
-func TestPassDropsNothingThatANewCursorWants(t *testing.T) {
+func TestRetentionRunDropsNothingThatANewCursorNeeds(t *testing.T) {
 	var p *partition.Partition
 	p = open(t, filled(t, t.TempDir(), 35), Options{Retention: retention.Func(func(l retention.Log) int {
 		require.NoError(t, p.CommitCursor("late", 0)) // as another goroutine might
@@ -226,14 +226,14 @@ func TestPassDropsNothingThatANewCursorWants(t *testing.T) {
 	requireFilled(t, p, 0, 35)
 }
 
-func TestPassFreesAnActiveSegmentThatIsWhollyDeleted(t *testing.T) {
+func TestRetentionRunFreesAnActiveSegmentThatIsWhollyDeleted(t *testing.T) {
 	p := open(t, filled(t, t.TempDir(), 5), Options{Retention: retention.Forever()})
 	require.NoError(t, p.DeleteBefore(5))
 	require.EqualValues(t, 5*batchSize, retain(t, p).Bytes)
 	require.Equal(t, []int64{5}, bases(p))
 }
 
-func TestRetainBehindAStuckPassHonoursItsContext(t *testing.T) {
+func TestRetainBehindAStuckRunHonoursItsContext(t *testing.T) {
 	var p *partition.Partition
 	p = open(t, t.TempDir(), Options{Retention: retention.Func(func(retention.Log) int {
 		ctx, cancel := context.WithCancel(t.Context())

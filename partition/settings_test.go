@@ -45,7 +45,7 @@ func TestSettingsLevels(t *testing.T) {
 func TestBadAlterChangesNothing(t *testing.T) {
 	dir := t.TempDir()
 	p := open(t, dir, Options{})
-	before := snapshot(t, dir)
+	before := readFiles(t, dir)
 	err := p.Alter(map[string]string{"segment.bytes": "1MiB", "retension.ms": "5"})
 	require.ErrorIs(t, err, partition.ErrSetting)
 	require.ErrorContains(t, err, "nearest is retention.ms")
@@ -53,7 +53,7 @@ func TestBadAlterChangesNothing(t *testing.T) {
 	require.ErrorIs(t, p.Alter(map[string]string{"segment.bytes": "1MiB"}, "log.segment.bytes"), partition.ErrSetting)
 	require.ErrorIs(t, p.Alter(nil, "segment.size"), partition.ErrSetting)
 	require.Equal(t, "1073741824 from default", setting(p, "segment.bytes"))
-	require.Equal(t, before["seglog.settings"], snapshot(t, dir)["seglog.settings"])
+	require.Equal(t, before["seglog.settings"], readFiles(t, dir)["seglog.settings"])
 }
 
 func TestBadOptionsCreateNothing(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/testkit/sweep"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/retention"
@@ -47,12 +49,17 @@ func stress(t *testing.T, dir string, opts Options) {
 	watcher := open(t, dir, Options{ReadOnly: true})
 	ctx := t.Context()
 
+	// With few cores, loops that never block starve the appends, and the test takes many times as long.
+	yield := !sweep.Full()
 	var group sync.WaitGroup
-	// repeat runs do until it meets Close. Losing a race is all that may go wrong.
+	// repeat calls do until the partition is closed. The allowed errors are those of losing a race.
 	repeat := func(do func() error, allowed ...error) {
 		group.Go(func() {
 			for err := error(nil); !errors.Is(err, partition.ErrClosed); {
 				err = do()
+				if yield {
+					runtime.Gosched()
+				}
 				ok := err == nil || errors.Is(err, partition.ErrClosed)
 				for _, a := range allowed {
 					ok = ok || errors.Is(err, a)
@@ -64,8 +71,8 @@ func stress(t *testing.T, dir string, opts Options) {
 		})
 	}
 	correct := func(r Record) { assert.Equal(t, value(r.Offset), r.Value) }
-	// The rare changes take their cue from the appends.
-	cues, appended := make(chan struct{}, 1), make(chan struct{}, 1<<16)
+	// Appends trigger the rarer changes.
+	triggers, appended := make(chan struct{}, 1), make(chan struct{}, 1<<16)
 	for range 4 {
 		repeat(func() error {
 			end := p.EndOffset()
@@ -109,23 +116,25 @@ func stress(t *testing.T, dir string, opts Options) {
 	}
 	for range 3 {
 		repeat(func() error {
-			if _, open := <-cues; !open {
+			_, open := <-triggers
+			if !open {
 				return partition.ErrClosed
 			}
 			return changes[rand.IntN(len(changes))]()
 		}, partition.ErrOutOfRange, partition.ErrUnavailable)
 	}
 
-	for n := 0; n < 1000 && !t.Failed(); n++ {
-		if <-appended; n%8 == 0 {
+	for n := 0; n < sweep.Size(200, 1000) && !t.Failed(); n++ {
+		<-appended
+		if n%8 == 0 {
 			select {
-			case cues <- struct{}{}:
+			case triggers <- struct{}{}:
 			default:
 			}
 		}
 	}
 	require.NoError(t, errors.Join(p.Close(), watcher.Close()))
-	close(cues)
+	close(triggers)
 	group.Wait()
 	p = open(t, dir, Options{})
 	requireValues(t, readAll(t, p), p.StartOffset(), p.EndOffset())

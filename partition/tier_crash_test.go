@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
@@ -19,30 +18,20 @@ import (
 )
 
 // From tieredSeed on, a workload has a store. It is a directory on the workload's
-// own disk, so that a crash can also cut each request short.
+// own disk, so that a crash can also interrupt each request.
 const tieredSeed = 1 << 20
 
 // TestTierCrash is TestCrash through every step of upload, eviction and cold deletion.
 func TestTierCrash(t *testing.T) {
 	t.Parallel()
-	states, crashedIn := 0, map[string]int{}
-	for seed := uint64(tieredSeed); states < *crashStates/3; seed++ {
-		synctest.Test(t, func(t *testing.T) {
-			c := &crashRun{seed: seed, crashedIn: crashedIn}
-			require.NoError(t, c.run(), "seed %d", seed)
-			states += c.states
-		})
-	}
-	t.Logf("%d crash states, by step: %v", states, crashedIn)
-	for _, name := range []string{"retain", "delete", "truncate", "backup", "recovery"} {
-		require.Positive(t, crashedIn[name], "crashes in %s", name)
-	}
+	s := &crashSweep{sample: []uint64{tieredSeed + 4}, nextSeed: tieredSeed, wantStates: wantedCrashStates() / 3}
+	s.run(t, []string{"retain", "delete", "truncate", "backup", "recovery"})
 }
 
-// TestTierModel runs random steps over two tiers, with a read-only partition looking on.
+// TestTierModel runs random steps over two tiers, and checks the writer and a read-only partition after each.
 func TestTierModel(t *testing.T) {
 	t.Parallel()
-	rapid.Check(t, func(rt *rapid.T) {
+	checkProperty(t, func(rt *rapid.T) {
 		disk := sim.New()
 		defer disk.Mount()()
 		w := newWorkload(disk.Path(), Options{}, func(n int) int { return rapid.IntRange(0, n-1).Draw(rt, "choice") })
@@ -55,10 +44,10 @@ func TestTierModel(t *testing.T) {
 			require.NoError(rt, w.nextStep(steps).run(w))
 			offset, at := w.someOffset(), w.someTime()
 			for _, p := range []*partition.Partition{w.p, watcher} {
-				require.NoError(rt, errors.Join(w.model.holds(p, w.model.end), w.model.answers(p, offset, at)))
+				require.NoError(rt, errors.Join(w.model.checkState(p, w.model.end), w.model.checkLookups(p, offset, at)))
 			}
 		}
-		require.NoError(rt, catchesUp(w.model, w.root, w.p))
+		require.NoError(rt, checkStoreCatchesUp(w.model, w.root, w.p))
 	})
 }
 
@@ -71,19 +60,20 @@ func (w *workload) addStore() error {
 }
 
 // fillManifest uploads segments until the manifest is short of room, and returns the
-// pass that has to write it anew.
+// retention step that has to rewrite it.
 func (w *workload) fillManifest() (step, error) {
 	const uploads = 25
 	err := w.open()
 	for i := 0; i <= uploads && err == nil; i++ {
-		if err = errors.Join(w.append(), w.p.Roll(), w.sync()); i < uploads {
+		err = errors.Join(w.append(), w.p.Roll(), w.sync())
+		if i < uploads {
 			err = errors.Join(err, w.retain())
 		}
 	}
 	return step{"retain", (*workload).retain}, err
 }
 
-// nextStep makes more passes if there is a store, as only they move segments.
+// nextStep picks a step. With a store it picks retention more often, as only retention moves segments.
 func (w *workload) nextStep(from []step) step {
 	if w.opts.Tier != nil && w.choose(5) == 0 {
 		return step{"retain", (*workload).retain}
@@ -114,20 +104,20 @@ func tierOf(p *partition.Partition, offset int64) partition.Tier {
 	return partition.TierLocal
 }
 
-// catchesUp checks that the store could stand in for every evicted segment, and that
-// one pass leaves in it just the log's sealed segments, ready to be restored.
-func catchesUp(state *model, root string, p *partition.Partition) error {
+// checkStoreCatchesUp checks that the remote manifest covers every evicted segment, and that after one
+// retention run the store holds exactly the log's sealed segments, ready to be restored.
+func checkStoreCatchesUp(state *model, root string, p *partition.Partition) error {
 	ctx, store := context.Background(), storeAt(root)
 	if store == nil {
 		return nil
 	}
-	archives, err := partition.Archives(ctx, store, p.ArchiveName())
+	manifests, err := partition.Archives(ctx, store, p.ArchiveName())
 	if err != nil {
 		return err
 	}
 	for _, s := range p.Segments() {
-		if s.Tier == partition.TierCold && (len(archives) != 1 || archives[0].EndOffset < s.NextOffset) {
-			return fmt.Errorf("segment %d was evicted, and the store has only %v", s.BaseOffset, archives)
+		if s.Tier == partition.TierCold && (len(manifests) != 1 || manifests[0].EndOffset < s.NextOffset) {
+			return fmt.Errorf("segment %d was evicted, and the store has only %v", s.BaseOffset, manifests)
 		}
 	}
 	if _, err := p.Retain(ctx); err != nil {
@@ -144,7 +134,7 @@ func catchesUp(state *model, root string, p *partition.Partition) error {
 		objects++
 	}
 	if stats.BacklogSegments > 0 || objects != stats.ColdSegments+1 {
-		return fmt.Errorf("after a pass, the store has %d objects for %d segments, and %d wait", objects, stats.ColdSegments, stats.BacklogSegments)
+		return fmt.Errorf("after a retention run, the store has %d objects for %d segments, and %d wait", objects, stats.ColdSegments, stats.BacklogSegments)
 	}
 	dir := filepath.Join(root, "restored")
 	if _, err := partition.Restore(ctx, store, p.ArchiveName(), dir); err != nil {
@@ -159,5 +149,5 @@ func catchesUp(state *model, root string, p *partition.Partition) error {
 	if want := state.between(state.start, segments[len(segments)-1].BaseOffset); err == nil && !slices.EqualFunc(got, want, sameRecord) {
 		err = fmt.Errorf("a restore has %d records, not the %d that are sealed", len(got), len(want))
 	}
-	return errors.Join(err, restored.Close(), state.holds(p, state.end))
+	return errors.Join(err, restored.Close(), state.checkState(p, state.end))
 }

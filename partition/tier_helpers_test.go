@@ -24,12 +24,12 @@ var errOutage = errors.New("the store is down")
 // storeHook runs before each request, and again as "put done" after each put.
 type storeHook func(ctx context.Context, op, name string) error
 
-// testStore is a tier.Dir on a disk of its own, that counts and fails at will.
+// testStore is a tier.Dir on a disk of its own, which counts requests and can be made to fail.
 type testStore struct {
 	tier.Store
-	disk            *sim.Disk
-	hook            atomic.Pointer[storeHook]
-	requests, asked atomic.Int64 // asked is bytes
+	disk                     *sim.Disk
+	hook                     atomic.Pointer[storeHook]
+	requests, bytesRequested atomic.Int64
 }
 
 func newStore(t *testing.T) *testStore {
@@ -73,7 +73,7 @@ func (s *testStore) Get(ctx context.Context, name string, offset, length int64) 
 	if err := s.run(ctx, "get", name); err != nil {
 		return nil, err
 	}
-	s.asked.Add(length)
+	s.bytesRequested.Add(length)
 	return s.Store.Get(ctx, name, offset, length)
 }
 
@@ -130,10 +130,10 @@ func newTwoTiers(t *testing.T, records int) *twoTiers {
 	return l
 }
 
-// settled has offsets 0 to 79 cold, 80 to 89 in both tiers, and 90 to 99 active.
-func settled(t *testing.T) *twoTiers {
+// mostlyCold returns a log with offsets 0 to 79 cold, 80 to 89 in both tiers, and 90 to 99 active.
+func mostlyCold(t *testing.T) *twoTiers {
 	l := newTwoTiers(t, 100)
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	require.Equal(t, "ccccccccbl", tiers(l.Partition))
 	return l
 }
@@ -156,12 +156,12 @@ func allCold(t *testing.T, p *partition.Partition, dir string) *partition.Partit
 	t.Helper()
 	p = reopen(t, p, dir, Options{Tier: newStore(t), Retention: retention.Forever(), Properties: map[string]string{"local.retention.bytes": "0"}})
 	require.NoError(t, p.Roll())
-	pass(t, p)
+	runRetention(t, p)
 	require.Zero(t, p.Stats().LocalBytes)
 	return p
 }
 
-func pass(t *testing.T, p *partition.Partition) retention.Result {
+func runRetention(t *testing.T, p *partition.Partition) retention.Result {
 	t.Helper()
 	result, err := p.Retain(t.Context())
 	require.NoError(t, err)

@@ -35,13 +35,13 @@ func TestTierWaitsForItsVolume(t *testing.T) {
 	require.Empty(t, names(t, l.disk.Path("mnt"), ""))
 
 	mount()
-	require.Equal(t, 8, pass(t, l.Partition).Evicted)
+	require.Equal(t, 8, runRetention(t, l.Partition).Evicted)
 	requireFilled(t, l.Partition, 0, 100)
 }
 
 func TestTierGetsBackWhatAMountHid(t *testing.T) {
 	l, mount := unmounted(t, tier.Dir)
-	require.Equal(t, 8, pass(t, l.Partition).Evicted)
+	require.Equal(t, 8, runRetention(t, l.Partition).Evicted)
 	mount()
 	fill(t, l.Partition, 10)
 	l.reopen(t, l.opts)
@@ -50,11 +50,11 @@ func TestTierGetsBackWhatAMountHid(t *testing.T) {
 	require.Zero(t, result)
 
 	require.NoError(t, l.disk.Rename(l.disk.Path("hidden", "cold", "log-0"), l.disk.Path("mnt", "cold", "log-0")))
-	require.Equal(t, 1, pass(t, l.Partition).Evicted)
+	require.Equal(t, 1, runRetention(t, l.Partition).Evicted)
 	requireFilled(t, l.Partition, 0, 110)
 }
 
-func TestTierVolumeGoesAtAnyStepOfAPass(t *testing.T) {
+func TestTierVolumeUnmountedAtAnyStepOfARetentionRun(t *testing.T) {
 	for step, left := 0, -1; left < 0; step++ {
 		l, mount := unmounted(t, tier.ExistingDir)
 		mount()
@@ -65,19 +65,21 @@ func TestTierVolumeGoesAtAnyStepOfAPass(t *testing.T) {
 			if !strings.HasPrefix(op.Path, "mnt") {
 				return nil
 			}
-			if left--; left >= 0 {
+			left--
+			if left >= 0 {
 				return nil
 			}
 			d.SetHook(nil)
 			return errors.Join(d.Rename(d.Path("mnt"), d.Path("volume")), d.Mkdir(d.Path("mnt")))
 		})
 		_, _ = l.Retain(t.Context())
-		if d.SetHook(nil); left < 0 {
+		d.SetHook(nil)
+		if left < 0 {
 			require.Empty(t, names(t, d.Path("mnt"), ""), "step %d", step)
 			require.NoError(t, d.Remove(d.Path("hidden")))
 			mount()
 		}
-		pass(t, l.Partition)
+		runRetention(t, l.Partition)
 		requireFilled(t, l.Partition, 0, 35)
 		require.NoError(t, l.Close())
 	}

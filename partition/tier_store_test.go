@@ -14,7 +14,7 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// The tests here are of a store that is not what the log takes it for.
+// The tests here give a log a store that is not the one it uploaded to, or that has changed since.
 
 func (l *twoTiers) reopenWith(t *testing.T, store *testStore) {
 	opts := l.opts
@@ -26,20 +26,20 @@ func TestTierRefusesAnotherStore(t *testing.T) {
 	for name, prepare := range map[string]func(other *testStore) *twoTiers{
 		"nothing evicted yet": func(*testStore) *twoTiers {
 			l := newTwoTiers(t, 15)
-			pass(t, l.Partition)
+			runRetention(t, l.Partition)
 			return l
 		},
 		"one that it has met": func(other *testStore) *twoTiers {
 			l := newTwoTiers(t, 1)
 			l.reopenWith(t, other)
-			pass(t, l.Partition)
+			runRetention(t, l.Partition)
 			l.reopen(t, l.opts)
 			fill(t, l.Partition, 99)
-			pass(t, l.Partition)
+			runRetention(t, l.Partition)
 			return l
 		},
 		"a restored copy": func(*testStore) *twoTiers {
-			l := settled(t)
+			l := mostlyCold(t)
 			l.dir = l.disk.Path("restored")
 			_, err := partition.Restore(t.Context(), l.store, "log-0", l.dir)
 			require.NoError(t, err)
@@ -54,13 +54,13 @@ func TestTierRefusesAnotherStore(t *testing.T) {
 		require.ErrorContains(t, err, "check that this is the log's store", name)
 		require.Zero(t, result.Uploaded+result.Evicted, name)
 		l.reopen(t, l.opts)
-		pass(t, l.Partition)
+		runRetention(t, l.Partition)
 		requireFilled(t, l.Partition, 0, l.EndOffset())
 	}
 }
 
 func TestTierStartsAgainInAStoreThatWasWiped(t *testing.T) {
-	l, empty := settled(t), newStore(t)
+	l, empty := mostlyCold(t), newStore(t)
 	l.reopenWith(t, empty)
 	require.NoError(t, l.DeleteBefore(80))
 	require.NoError(t, l.Close())
@@ -69,27 +69,27 @@ func TestTierStartsAgainInAStoreThatWasWiped(t *testing.T) {
 	require.NoError(t, err)
 	l.opts.Tier = empty
 	p := open(t, l.dir, l.opts)
-	require.Equal(t, 1, pass(t, p).Uploaded)
+	require.Equal(t, 1, runRetention(t, p).Uploaded)
 	requireFilled(t, p, 80, 100)
 }
 
-func TestTierLooksBeforeItEvicts(t *testing.T) {
-	l := settled(t)
+func TestTierValidatesTheStoreBeforeItEvicts(t *testing.T) {
+	l := mostlyCold(t)
 	remove(t, l.store.segments(t)[8])
 	fill(t, l.Partition, 10)
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	requireFilled(t, l.Partition, 0, 110)
-	require.Positive(t, pass(t, l.Partition).Evicted)
+	require.Positive(t, runRetention(t, l.Partition).Evicted)
 	requireFilled(t, l.Partition, 0, 110)
 }
 
 func TestTierOldSnapshotEvictsNothing(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	require.NoError(t, l.Close())
 	old := l.disk.Kill().Use(t).Path("log-0")
 	p := open(t, l.dir, l.opts)
 	require.NoError(t, p.DeleteBefore(95))
-	pass(t, p)
+	runRetention(t, p)
 
 	p = open(t, old, l.opts)
 	fill(t, p, 10)
@@ -102,7 +102,7 @@ func TestTierOldSnapshotEvictsNothing(t *testing.T) {
 
 func TestTierRepairLosesNothingThatEitherTierHas(t *testing.T) {
 	for _, lost := range []string{"seglog.lock", "seglog.manifest", "seglog.checkpoint"} {
-		l := settled(t)
+		l := mostlyCold(t)
 		require.NoError(t, l.Close())
 		flip(t, file(l.dir, 80, ".log"), 380)
 		remove(t, filepath.Join(l.dir, lost))
@@ -111,13 +111,13 @@ func TestTierRepairLosesNothingThatEitherTierHas(t *testing.T) {
 		_, err = partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store})
 		require.NoError(t, err)
 		p := open(t, l.dir, l.opts)
-		pass(t, p)
+		runRetention(t, p)
 		requireFilled(t, p, 0, 100)
 	}
 
 	l := newTwoTiers(t, 100)
 	require.NoError(t, l.Alter(map[string]string{"local.retention.bytes": "100000"}))
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	require.NoError(t, l.Close())
 	flip(t, l.store.segments(t)[2], 380)
 	flip(t, file(l.dir, 80, ".log"), 380)
@@ -127,8 +127,8 @@ func TestTierRepairLosesNothingThatEitherTierHas(t *testing.T) {
 	requireFilled(t, open(t, l.dir, l.opts), 0, 100)
 }
 
-func TestTierHearsOfRemovals(t *testing.T) {
-	l := settled(t)
+func TestTierStoreIsToldOfRemovals(t *testing.T) {
+	l := mostlyCold(t)
 	fill(t, l.Partition, 10)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -136,9 +136,9 @@ func TestTierHearsOfRemovals(t *testing.T) {
 	_, _ = l.Retain(ctx)
 	l.store.on(nil)
 	require.NoError(t, l.DeleteBefore(50))
-	require.EqualValues(t, 50, l.restore(t, "log-0").StartOffset(), "after a pass that was cancelled")
+	require.EqualValues(t, 50, l.restore(t, "log-0").StartOffset(), "after a retention run that was cancelled")
 
-	l = settled(t)
+	l = mostlyCold(t)
 	require.NoError(t, l.Close())
 	remove(t, filepath.Join(l.dir, "seglog.manifest"), file(l.dir, 80, ".seal"))
 	_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store})
@@ -147,9 +147,9 @@ func TestTierHearsOfRemovals(t *testing.T) {
 	require.EqualValues(t, 80, l.restore(t, "log-0").EndOffset(), "of a segment that the manifest has forgotten")
 }
 
-func TestTierPassWaitsOutOneStall(t *testing.T) {
+func TestTierRetentionRunWaitsOutOneStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := settled(t)
+		l := mostlyCold(t)
 		fill(t, l.Partition, 10)
 		l.store.on(storeHangs)
 		began := time.Now()
@@ -164,6 +164,6 @@ func TestTierUnderALabelLikeATemporaryFile(t *testing.T) {
 	l.dir = sim.New().Use(t).Path("events" + vfs.TempSuffix)
 	p := open(t, l.dir, l.opts)
 	fill(t, p, 30)
-	pass(t, p)
+	runRetention(t, p)
 	requireFilled(t, l.restore(t, filepath.Base(l.dir)), 0, 20)
 }

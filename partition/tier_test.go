@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/testkit/sweep"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/retention"
@@ -24,7 +25,7 @@ func TestTierLimits(t *testing.T) {
 		fill(t, l.Partition, 10)
 	}
 	require.Equal(t, 3, l.Stats().BacklogSegments)
-	require.Equal(t, retention.Result{Uploaded: 3, Evicted: 1}, pass(t, l.Partition))
+	require.Equal(t, retention.Result{Uploaded: 3, Evicted: 1}, runRetention(t, l.Partition))
 	require.Equal(t, "cbbl", tiers(l.Partition))
 	s := l.Stats()
 	require.Equal(t, []int{4, 3, 3, 0}, []int{s.Segments, s.LocalSegments, s.ColdSegments, s.BacklogSegments})
@@ -32,14 +33,14 @@ func TestTierLimits(t *testing.T) {
 	require.Len(t, names(t, l.dir, ".log"), 3)
 
 	before := l.store.requests.Load()
-	require.Zero(t, pass(t, l.Partition))
-	require.Equal(t, before, l.store.requests.Load(), "requests of a pass with nothing to do")
+	require.Zero(t, runRetention(t, l.Partition))
+	require.Equal(t, before, l.store.requests.Load(), "requests of a retention run with nothing to do")
 
 	l.clock.Add(2 * day)
-	require.Equal(t, retention.ByAge, pass(t, l.Partition).Dropped[0].Reason)
+	require.Equal(t, retention.ByAge, runRetention(t, l.Partition).Dropped[0].Reason)
 	require.Equal(t, "ccl", tiers(l.Partition))
 	require.NoError(t, l.Alter(map[string]string{"retention.bytes": "2000"}))
-	require.Equal(t, retention.BySize, pass(t, l.Partition).Dropped[0].Reason)
+	require.Equal(t, retention.BySize, runRetention(t, l.Partition).Dropped[0].Reason)
 	requireFilled(t, l.Partition, 20, 40)
 	require.Len(t, l.store.segments(t), 1)
 	require.Equal(t, int64(2), l.Stats().DroppedSegments)
@@ -72,11 +73,11 @@ func TestTierLimitsAreValidated(t *testing.T) {
 }
 
 func TestTierPolicySeesOneLog(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	var seen retention.Log
 	l.opts.Retention = retention.Func(func(log retention.Log) int { seen = log; return 3 })
 	l.reopen(t, l.opts)
-	require.Len(t, pass(t, l.Partition).Dropped, 3)
+	require.Len(t, runRetention(t, l.Partition).Dropped, 3)
 	require.Len(t, seen.Sealed, 9)
 	require.Equal(t, int64(10_000), seen.Bytes)
 	requireFilled(t, l.Partition, 30, 100)
@@ -104,7 +105,7 @@ func TestTierFailedUploadsCountOnce(t *testing.T) {
 	}
 	require.Len(t, l.store.segments(t), 15)
 	l.store.on(nil)
-	require.Equal(t, 9, pass(t, l.Partition).Uploaded)
+	require.Equal(t, 9, runRetention(t, l.Partition).Uploaded)
 	require.Len(t, l.store.segments(t), 9)
 	require.Equal(t, int64(9000), l.Stats().ColdBytes)
 	requireFilled(t, l.Partition, 0, 100)
@@ -125,7 +126,8 @@ func TestTierHandOver(t *testing.T) {
 						t.Errorf("at offset %d, Follow gave %q, %v, and Get %q, %v", next, r.Value, err, got.Value, getErr)
 						return
 					}
-					if next++; next == min(from+37, records) {
+					next++
+					if next == min(from+37, records) {
 						break
 					}
 				}
@@ -134,24 +136,25 @@ func TestTierHandOver(t *testing.T) {
 	}
 	for range records / 10 {
 		fill(t, l.Partition, 10)
-		pass(t, l.Partition)
+		runRetention(t, l.Partition)
 	}
 	readers.Wait()
 
-	// And with the eviction at a known place: between two reads in one segment.
+	// And with the eviction at a known point: between two reads in one segment.
 	l = newTwoTiers(t, 100)
 	var got []Record
 	for r, err := range l.Records(t.Context(), 0) {
 		require.NoError(t, err)
-		if got = append(got, r); r.Offset == 3 {
-			require.Equal(t, 8, pass(t, l.Partition).Evicted)
+		got = append(got, r)
+		if r.Offset == 3 {
+			require.Equal(t, 8, runRetention(t, l.Partition).Evicted)
 		}
 	}
 	requireValues(t, got, 0, 100)
 }
 
 func TestTierOutageIsNotTheEnd(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	r, err := l.NewReader(0, partition.ReaderOptions{})
 	require.NoError(t, err)
 	got, err := r.Read(t.Context())
@@ -176,12 +179,12 @@ func TestTierOutageIsNotTheEnd(t *testing.T) {
 		got = append(got, more...)
 	}
 	requireValues(t, got, 0, 130)
-	require.Equal(t, 3, pass(t, l.Partition).Uploaded)
+	require.Equal(t, 3, runRetention(t, l.Partition).Uploaded)
 }
 
-func TestTierThatHangsHoldsUpNothing(t *testing.T) {
+func TestTierThatHangsBlocksNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := settled(t)
+		l := mostlyCold(t)
 		fill(t, l.Partition, 10)
 		l.store.on(storeHangs)
 		began, stuck := time.Now(), make(chan error, 3)
@@ -213,9 +216,9 @@ func TestTierThatHangsHoldsUpNothing(t *testing.T) {
 
 func TestTierSlowStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := settled(t)
-		get := func(offset int64, patience time.Duration) error {
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
+		l := mostlyCold(t)
+		get := func(offset int64, timeout time.Duration) error {
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
 			defer cancel()
 			_, err := l.Get(ctx, offset)
 			return err
@@ -228,7 +231,7 @@ func TestTierSlowStore(t *testing.T) {
 		}
 		require.Greater(t, tries, 2)
 
-		// A request that hangs is no reason for later ones to.
+		// A request that hangs must not block later ones.
 		l.store.on(storeHangs)
 		require.ErrorIs(t, get(15, time.Second), context.DeadlineExceeded)
 		l.store.on(nil)
@@ -236,7 +239,7 @@ func TestTierSlowStore(t *testing.T) {
 		l.store.on(storeHangs)
 		require.ErrorIs(t, get(25, time.Hour), partition.ErrUnavailable)
 
-		// Nor does it keep a pass from freeing the disk.
+		// Nor does it keep retention from freeing the disk.
 		fill(t, l.Partition, 10)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
@@ -256,7 +259,7 @@ func TestTierGaps(t *testing.T) {
 	_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{})
 	require.NoError(t, err)
 	l.Partition = open(t, l.dir, l.opts)
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	require.Equal(t, partition.TierCold, tierOf(l.Partition, 35))
 
 	for _, p := range []*partition.Partition{l.Partition, l.restore(t, "log-0")} {
@@ -283,19 +286,19 @@ func TestTierReadsOnlyWhatItNeeds(t *testing.T) {
 			require.NoError(t, l.Roll())
 		}
 	}
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	require.Equal(t, "ccl", tiers(l.Partition))
-	cost := func(do func()) (requests, asked int64) {
+	cost := func(do func()) (requests, bytesRequested int64) {
 		l.store.requests.Store(0)
-		l.store.asked.Store(0)
+		l.store.bytesRequested.Store(0)
 		l.reopen(t, l.opts)
 		do()
-		return l.store.requests.Load(), l.store.asked.Load()
+		return l.store.requests.Load(), l.store.bytesRequested.Load()
 	}
 
 	requests, _ := cost(func() { open(t, l.dir, Options{ReadOnly: true, Tier: l.store}).Stats() })
 	require.Zero(t, requests, "requests to open")
-	requests, asked := cost(func() {
+	requests, bytesRequested := cost(func() {
 		for range 3 {
 			r, err := l.Get(t.Context(), 777)
 			require.NoError(t, err)
@@ -303,22 +306,23 @@ func TestTierReadsOnlyWhatItNeeds(t *testing.T) {
 		}
 	})
 	require.LessOrEqual(t, requests, int64(3))
-	require.Less(t, asked, int64(100<<10))
-	_, asked = cost(func() {
+	require.Less(t, bytesRequested, int64(100<<10))
+	_, bytesRequested = cost(func() {
 		offset, err := l.OffsetAt(t.Context(), epoch.Add(1500*time.Second))
 		require.NoError(t, err)
 		require.Equal(t, int64(1500), offset)
 	})
-	require.Less(t, asked, int64(200<<10))
-	requests, asked = cost(func() { require.Len(t, readAll(t, l.Partition), 2*perSegment) })
-	require.Equal(t, l.Stats().Bytes, asked, "a replay downloads each byte once, and no index")
+	require.Less(t, bytesRequested, int64(200<<10))
+	requests, bytesRequested = cost(func() { require.Len(t, readAll(t, l.Partition), 2*perSegment) })
+	require.Equal(t, l.Stats().Bytes, bytesRequested, "a replay downloads each byte once, and no index")
 	require.Less(t, requests, int64(20))
 }
 
 func TestTierDamageIsNeverWrongData(t *testing.T) {
-	l := settled(t)
+	l := mostlyCold(t)
 	object := l.store.segments(t)[2]
-	for at := range int64(len(contents(t, object))) {
+	size, stride := int64(len(contents(t, object))), int64(sweep.Size(5, 1))
+	for at := int64(0); at < size; at += stride {
 		l.store.disk.Rot(object, at, 0x10)
 		p := open(t, l.dir, Options{ReadOnly: true, Tier: l.store})
 		got, err := collect(p, 21)
@@ -371,7 +375,7 @@ func TestTierOnAFullDisk(t *testing.T) {
 	result, err := l.Retain(t.Context())
 	require.ErrorIs(t, err, partition.ErrFull)
 	require.Greater(t, result.Evicted, 8)
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	require.Equal(t, 2, l.Stats().LocalSegments)
 	l.reopen(t, l.opts)
 	requireFilled(t, l.Partition, 0, 600)
@@ -388,7 +392,7 @@ func TestTierBudgetCountsTheDisk(t *testing.T) {
 		_, err := l.Append(big)
 		require.NoError(t, err)
 		require.Equal(t, before, l.store.requests.Load(), "an append's requests")
-		pass(t, l.Partition)
+		runRetention(t, l.Partition)
 		require.LessOrEqual(t, l.disk.Usage().Bytes, int64(budget))
 	}
 	var err error
@@ -414,7 +418,7 @@ func TestTierChangesDuringAnUpload(t *testing.T) {
 					}
 					return nil
 				})
-				pass(t, l.Partition)
+				runRetention(t, l.Partition)
 				start, end := l.StartOffset(), l.EndOffset()
 				require.Less(t, end-start, int64(50))
 				require.Len(t, l.store.segments(t), l.Stats().Segments-1)

@@ -13,8 +13,8 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// once runs do before the first operation that matches.
-func once(disk *sim.Disk, matches func(sim.Op) bool, do func()) {
+// beforeFirst runs do before the first operation that matches.
+func beforeFirst(disk *sim.Disk, matches func(sim.Op) bool, do func()) {
 	var done atomic.Bool
 	disk.SetHook(func(op sim.Op) error {
 		if matches(op) && !done.Swap(true) {
@@ -27,7 +27,7 @@ func once(disk *sim.Disk, matches func(sim.Op) bool, do func()) {
 func TestReadOnlyOpenWhileTheLogIsMade(t *testing.T) {
 	disk := sim.New().Use(t)
 	require.NoError(t, disk.Mkdir(disk.Path("log")))
-	once(disk, func(op sim.Op) bool { return op.Kind == sim.List }, func() { filled(t, disk.Path("log"), 3) })
+	beforeFirst(disk, func(op sim.Op) bool { return op.Kind == sim.List }, func() { filled(t, disk.Path("log"), 3) })
 	requireFilled(t, open(t, disk.Path("log"), Options{ReadOnly: true}), 0, 3)
 }
 
@@ -38,7 +38,7 @@ func TestListingThatMissesANewSegment(t *testing.T) {
 	filled(t, dir, 30)
 	replace(t, disk.Path("log", "seglog.checkpoint"), checkpoint)
 	require.NoError(t, disk.Rename(file(dir, 10, ".log"), disk.Path("unlisted")))
-	once(disk, func(op sim.Op) bool { return op.Path == file("log", 0, ".seal") }, func() {
+	beforeFirst(disk, func(op sim.Op) bool { return op.Path == file("log", 0, ".seal") }, func() {
 		require.NoError(t, disk.Rename(disk.Path("unlisted"), file(dir, 10, ".log")))
 	})
 	_, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{})
@@ -52,7 +52,7 @@ func TestReadOnlySeesASegmentPutBack(t *testing.T) {
 	p := open(t, dir, Options{ReadOnly: true})
 	requireOnlyLost(t, p, 10, 20)
 	replace(t, file(dir, 10, ".log"), data)
-	_, _ = p.Get(t.Context(), 10) // a failure makes it look again
+	_, _ = p.Get(t.Context(), 10) // a failed read makes it scan the directory again
 	requireFilled(t, p, 0, 25)
 }
 

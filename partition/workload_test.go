@@ -19,8 +19,8 @@ import (
 	"github.com/seglog/seglog/partition"
 )
 
-// workload changes a partition and its model in step. Each step changes the model
-// also when it fails, so that its caller has both outcomes to choose from.
+// workload applies each step to a partition and to its model. A step changes the model even
+// if it fails, so that the caller has the models of both outcomes: from before and from after.
 type workload struct {
 	root, dir string
 	opts      Options
@@ -30,14 +30,17 @@ type workload struct {
 
 	p     *partition.Partition
 	model *model
-	acked atomic.Int64 // the end of the appends that a group commit has answered so far
+	acked atomic.Int64 // the end of the appends that a group commit has acknowledged so far
 }
 
+// step is one change to a log, such as an append or a truncation.
 type step struct {
 	name string
 	run  func(*workload) error
 }
 
+// steps is what TestModel, TestCrash, their tiered forms, TestEveryOperationFails and
+// TestEverySyncIsNeeded choose from. A step that is listed twice is chosen twice as often.
 var steps = []step{
 	{"append", (*workload).append}, {"append", (*workload).append}, {"append", (*workload).append},
 	{"append", (*workload).append}, {"append", (*workload).append},
@@ -66,7 +69,8 @@ func newWorkload(root string, opts Options, choose func(int) int) *workload {
 func (w *workload) open() error {
 	p, err := partition.Open(w.dir, w.opts)
 	if err == nil {
-		w.p, w.model.synced, w.model.marked = p, w.model.end, w.model.end
+		w.p = p
+		w.model.syncAll()
 	}
 	return err
 }
@@ -140,7 +144,9 @@ func (w *workload) appendTogether() error {
 	group.Wait()
 	unknown := false
 	for _, err := range errs {
-		if unknown = unknown || errors.Is(err, partition.ErrUnknownOutcome); err == nil || errors.Is(err, partition.ErrUnknownOutcome) {
+		mayBeWritten := errors.Is(err, partition.ErrUnknownOutcome)
+		unknown = unknown || mayBeWritten
+		if err == nil || mayBeWritten {
 			w.model.append(stored)
 		}
 	}
@@ -153,7 +159,7 @@ func (w *workload) appendTogether() error {
 func (w *workload) sync() error {
 	err := w.p.Sync()
 	if err == nil {
-		w.model.synced, w.model.marked = w.model.end, w.model.end
+		w.model.syncAll()
 	}
 	return err
 }
@@ -161,7 +167,7 @@ func (w *workload) sync() error {
 func (w *workload) retain() error {
 	w.clock.Add(time.Duration(w.choose(4)) * time.Hour)
 	if w.opts.Tier != nil {
-		clear(w.model.backups) // they lose what is cold when the original does
+		clear(w.model.backups) // a backup shares the original's objects, which retention may delete
 	}
 	plan, err := w.p.RetainDryRun(context.Background())
 	if err != nil {
@@ -172,7 +178,7 @@ func (w *workload) retain() error {
 	}
 	result, err := w.p.Retain(context.Background())
 	if err == nil && (len(result.Dropped) != len(plan.Dropped) || result.Bytes != plan.Bytes) {
-		return fmt.Errorf("the pass dropped %v, and its dry run %v", result, plan)
+		return fmt.Errorf("the retention run dropped %v, and its dry run %v", result, plan)
 	}
 	if err != nil && !errors.Is(err, partition.ErrUnknownOutcome) {
 		w.model.start = w.p.StartOffset() // a roll that fails leaves less to drop
@@ -244,8 +250,8 @@ func (w *workload) backup() error {
 	return err
 }
 
-// backupsHold checks each backup. If it may be unfinished, it may also refuse to open.
-func (m *model) backupsHold(root string, unfinished bool) error {
+// checkBackups checks each backup against its model. If unfinished is set, a backup may also refuse to open.
+func (m *model) checkBackups(root string, unfinished bool) error {
 	for name, copied := range m.backups {
 		p, err := partition.Open(filepath.Join(root, name), withStore(root, Options{ReadOnly: true}))
 		if unfinished && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, partition.ErrCorrupt)) {
@@ -253,7 +259,7 @@ func (m *model) backupsHold(root string, unfinished bool) error {
 		}
 		if err == nil {
 			_, damage := partition.Verify(context.Background(), filepath.Join(root, name), partition.VerifyOptions{Tier: storeAt(root)})
-			err = errors.Join(copied.holds(p, copied.end), p.Close(), damage)
+			err = errors.Join(copied.checkState(p, copied.end), p.Close(), damage)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
@@ -299,7 +305,7 @@ func (w *workload) repair() error {
 		return fmt.Errorf("one batch was damaged, and Repair reports %v", report.Damage)
 	}
 	if where == partition.TierLocal {
-		w.model.setAside[filepath.Base(report.Damage[0].SavedAs)] = data[at:][:len(batch)]
+		w.model.quarantined[filepath.Base(report.Damage[0].SavedAs)] = data[at:][:len(batch)]
 	}
 	return w.open()
 }
@@ -317,7 +323,8 @@ func findBatch(dir string, offset int64) (path string, at int64, batch log.Batch
 	}
 	data, err := vfs.ReadFile(path)
 	for len(data) >= log.HeaderSize && log.Batch(data).Size() >= log.HeaderSize && log.Batch(data).Size() <= int64(len(data)) {
-		if batch, data = log.First(data); batch.BaseOffset() <= offset && offset < batch.NextOffset() {
+		batch, data = log.First(data)
+		if batch.BaseOffset() <= offset && offset < batch.NextOffset() {
 			return path, at, batch, nil
 		}
 		at += batch.Size()

@@ -49,40 +49,40 @@ func requireOffsets(t *testing.T, p *partition.Partition, want ...int64) {
 	require.Equal(t, want, got)
 }
 
-func TestNoCutChangesWhatIsReadBelowIt(t *testing.T) {
+func TestNoTruncationChangesWhatIsReadBelowIt(t *testing.T) {
 	t.Parallel()
 	readable := []int64{0, 1, 2, 3, 4, 6, 11, 13, 14, 17}
 	type refusal struct{ first, marker, below, above int64 }
 	one, two, three := refusal{1, 5, 1, 8}, refusal{3, 7, 1, 8}, refusal{13, 15, 13, 16}
 	refused := map[int64]refusal{2: one, 3: one, 4: one, 5: one, 6: two, 7: two, 14: three, 15: three}
 	for _, where := range []string{"local", "cold"} {
-		for cut := range int64(19) {
-			t.Run(fmt.Sprint(where, cut), func(t *testing.T) {
+		for truncateAt := range int64(19) {
+			t.Run(fmt.Sprint(where, truncateAt), func(t *testing.T) {
 				dir := interleaved(t)
 				p := open(t, dir, Options{})
 				if where == "cold" {
 					p = allCold(t, p, dir)
 				}
-				before := snapshot(t, dir)
-				err := p.TruncateFrom(cut)
-				if r, ok := refused[cut]; ok {
+				before := readFiles(t, dir)
+				err := p.TruncateFrom(truncateAt)
+				if r, ok := refused[truncateAt]; ok {
 					requireOffsets(t, p, readable...)
-					require.Equal(t, before, snapshot(t, dir))
+					require.Equal(t, before, readFiles(t, dir))
 					require.ErrorIs(t, err, fs.ErrInvalid)
 					require.ErrorContains(t, err, fmt.Sprintf("starts at offset %d and commits at %d", r.first, r.marker))
 					require.ErrorContains(t, err, fmt.Sprintf("cut at %d or at %d", r.below, r.above))
 					return
 				}
 				require.NoError(t, err)
-				fill(t, p, 2) // no transaction that is left without an end holds these back
-				below, _ := slices.BinarySearch(readable, cut)
-				requireOffsets(t, p, append(readable[:below:below], cut, cut+1)...)
+				fill(t, p, 2) // a transaction that is left open must not hide these from readers
+				below, _ := slices.BinarySearch(readable, truncateAt)
+				requireOffsets(t, p, append(readable[:below:below], truncateAt, truncateAt+1)...)
 			})
 		}
 	}
 }
 
-func TestDeletedRecordsHoldUpNoCut(t *testing.T) {
+func TestDeletedRecordsBlockNoTruncation(t *testing.T) {
 	p := open(t, interleaved(t), Options{})
 	require.NoError(t, p.DeleteBefore(14))
 	require.ErrorContains(t, p.TruncateFrom(15), "cut at 14 or at 16")
@@ -93,7 +93,7 @@ func TestDeletedRecordsHoldUpNoCut(t *testing.T) {
 	requireOffsets(t, p, 6)
 }
 
-func TestACutThatCannotSeeTheMarkersIsRefused(t *testing.T) {
+func TestTruncationThatCannotReadTheMarkersIsRefused(t *testing.T) {
 	t.Run("damaged marker", func(t *testing.T) {
 		dir := interleaved(t)
 		require.NoError(t, open(t, dir, Options{}).Close())
@@ -113,7 +113,7 @@ func TestACutThatCannotSeeTheMarkersIsRefused(t *testing.T) {
 	t.Run("store down", func(t *testing.T) {
 		dir, store := interleaved(t), newStore(t)
 		p := open(t, dir, Options{Tier: store, Retention: retention.Forever(), Properties: map[string]string{"local.retention.bytes": "0"}})
-		pass(t, p)
+		runRetention(t, p)
 		require.Equal(t, "cccl", tiers(p))
 		store.on(storeDown)
 		require.ErrorIs(t, p.TruncateFrom(15), partition.ErrUnavailable)
@@ -121,7 +121,7 @@ func TestACutThatCannotSeeTheMarkersIsRefused(t *testing.T) {
 	})
 }
 
-func TestDamageHoldsUpNoCutOfALogWithoutTransactions(t *testing.T) {
+func TestDamageBlocksNoTruncationOfALogWithoutTransactions(t *testing.T) {
 	for _, rebuilt := range []bool{false, true} {
 		dir := filled(t, t.TempDir(), 45)
 		if rebuilt {
@@ -144,13 +144,13 @@ func rebuildCheckpoint(t *testing.T, dir string, store tier.Store) {
 	require.NoError(t, err)
 }
 
-func TestEveryCopyKeepsItsTransactionsWhole(t *testing.T) {
+func TestEveryCopyRefusesToSplitATransaction(t *testing.T) {
 	dir, store, disk := interleaved(t), newStore(t), sim.New().Use(t)
 	opts := Options{Tier: store, Retention: retention.Forever()}
 	p := open(t, dir, opts)
 	fill(t, p, 2)
 	require.NoError(t, errors.Join(p.Roll(), p.Backup(t.Context(), disk.Path("backup"))))
-	pass(t, p)
+	runRetention(t, p)
 	require.NoError(t, p.Close())
 	_, err := partition.Restore(t.Context(), store, "orders-0", disk.Path("restored"))
 	require.NoError(t, err)
@@ -160,7 +160,7 @@ func TestEveryCopyKeepsItsTransactionsWhole(t *testing.T) {
 	}
 }
 
-func TestACutOfSeglogsOwnRecordsReadsNone(t *testing.T) {
+func TestTruncationOfRecordsThatSeglogWroteReadsNone(t *testing.T) {
 	store := newStore(t)
 	p := open(t, interleaved(t), Options{Tier: store, Retention: retention.Forever(), Properties: map[string]string{"local.retention.bytes": "0"}})
 	require.NoError(t, p.TruncateFrom(1)) // so the offsets that Kafka had are given out again
@@ -168,15 +168,15 @@ func TestACutOfSeglogsOwnRecordsReadsNone(t *testing.T) {
 		require.NoError(t, p.Roll())
 		fill(t, p, 5)
 	}
-	pass(t, p)
+	runRetention(t, p)
 	require.Equal(t, "cccl", tiers(p))
 	store.on(storeDown)
 	require.NoError(t, p.TruncateFrom(6))
 	require.EqualValues(t, 6, p.EndOffset())
 }
 
-func TestTheStoreRemembersWhichRecordsAreSeglogsOwn(t *testing.T) {
-	l := settled(t)
+func TestTheStoreRemembersWhichRecordsSeglogWrote(t *testing.T) {
+	l := mostlyCold(t)
 	restored := l.restore(t, "log-0")
 	require.NoError(t, l.Close())
 	rebuildCheckpoint(t, l.dir, l.store)
@@ -187,7 +187,7 @@ func TestTheStoreRemembersWhichRecordsAreSeglogsOwn(t *testing.T) {
 	}
 }
 
-func TestABackupBesideABrokerKeepsItsTransactionsWhole(t *testing.T) {
+func TestBackupBesideABrokerRefusesToSplitATransaction(t *testing.T) {
 	begun := slices.Concat(encode(t, 0, Record{Value: value(0)}), transactional(t, 1, 1))
 	for step, left := 0, -1; left < 0; step++ {
 		disk, backup := sim.New().Use(t), sim.New().Use(t).Path("backup")
@@ -198,7 +198,8 @@ func TestABackupBesideABrokerKeepsItsTransactionsWhole(t *testing.T) {
 			p := open(t, dir, Options{ReadOnly: true})
 			left = step
 			disk.SetHook(func(sim.Op) error {
-				if left--; left == -1 {
+				left--
+				if left == -1 {
 					overwrite(t, file(dir, 0, ".log"), int64(len(begun)), marker(t, 2, 1, commit))
 				}
 				return nil
@@ -206,13 +207,14 @@ func TestABackupBesideABrokerKeepsItsTransactionsWhole(t *testing.T) {
 			require.NoError(t, p.Backup(t.Context(), backup))
 			disk.SetHook(nil)
 		})
-		if p := open(t, backup, Options{}); p.EndOffset() == 3 {
+		p := open(t, backup, Options{})
+		if p.EndOffset() == 3 {
 			require.ErrorIs(t, p.TruncateFrom(2), fs.ErrInvalid, "the broker committed at step %d", step)
 		}
 	}
 }
 
-func TestACutKeepsWholeWhatABrokerAddedLater(t *testing.T) {
+func TestTruncationSplitsNoTransactionThatABrokerAddedLater(t *testing.T) {
 	for name, test := range map[string]struct {
 		base  int64 // of the segment that the broker wrote to
 		again func(t *testing.T, l *twoTiers)
@@ -227,7 +229,7 @@ func TestACutKeepsWholeWhatABrokerAddedLater(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			l := settled(t)
+			l := mostlyCold(t)
 			require.NoError(t, l.Close())
 			overwrite(t, file(l.dir, test.base, ".log"), (100-test.base)*batchSize, slices.Concat(transactional(t, 100, 1), marker(t, 101, 1, commit)))
 			replace(t, file(l.dir, 102, ".log"), nil)

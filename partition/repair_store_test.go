@@ -18,33 +18,35 @@ import (
 	"github.com/seglog/seglog/tier"
 )
 
-// fickleStore spoils some of the gets of one object, which it counts from 0.
-type fickleStore struct {
+// flakyStore gives bad responses to the Gets of one object numbered [from, to), counting from 0.
+type flakyStore struct {
 	*testStore
 	object   string
 	from, to int64
-	spoil    func([]byte) ([]byte, error)
+	respond  func([]byte) ([]byte, error)
 	gets     atomic.Int64
 }
 
-func (s *fickleStore) Get(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
+func (s *flakyStore) Get(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
 	body, err := s.testStore.Get(ctx, name, offset, length)
 	if err != nil || s.path(name) != s.object {
 		return body, err
 	}
-	if n := s.gets.Add(1) - 1; n < s.from || n >= s.to {
+	n := s.gets.Add(1) - 1
+	if n < s.from || n >= s.to {
 		return body, nil
 	}
 	data, err := io.ReadAll(body)
-	if err = errors.Join(err, body.Close()); err == nil {
-		data, err = s.spoil(data)
+	err = errors.Join(err, body.Close())
+	if err == nil {
+		data, err = s.respond(data)
 	}
 	return io.NopCloser(bytes.NewReader(data)), err
 }
 
 func notFound([]byte) ([]byte, error) { return nil, fs.ErrNotExist }
 
-var spoilers = map[string]func([]byte) ([]byte, error){
+var badResponses = map[string]func([]byte) ([]byte, error){
 	"not found": notFound,
 	"cut short": func(data []byte) ([]byte, error) { return data[:len(data)/4], nil },
 	"garbled": func(data []byte) ([]byte, error) {
@@ -55,8 +57,8 @@ var spoilers = map[string]func([]byte) ([]byte, error){
 	},
 }
 
-// mayRepair repairs through a store that Repair is free to refuse.
-func (l *twoTiers) mayRepair(t *testing.T, store tier.Store, offsets ranges) {
+// repairUnlessUnavailable runs Repair through store, and lets it fail with ErrUnavailable.
+func (l *twoTiers) repairUnlessUnavailable(t *testing.T, store tier.Store, offsets ranges) {
 	t.Helper()
 	require.NoError(t, l.Close())
 	if _, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: store, Cold: offsets}); err != nil {
@@ -64,7 +66,7 @@ func (l *twoTiers) mayRepair(t *testing.T, store tier.Store, offsets ranges) {
 	}
 }
 
-func TestOneBadAnswerCostsARepairNothing(t *testing.T) {
+func TestRepairLosesNothingToOneBadResponse(t *testing.T) {
 	for damage, test := range map[string]struct {
 		object int
 		harm   func(t *testing.T, l *twoTiers, object string)
@@ -74,17 +76,17 @@ func TestOneBadAnswerCostsARepairNothing(t *testing.T) {
 		"a damaged local segment": {8, func(t *testing.T, l *twoTiers, _ string) { flip(t, file(l.dir, 80, ".log"), 280) }, nil},
 		"no damage":               {2, func(*testing.T, *twoTiers, string) {}, nil},
 	} {
-		for how, spoil := range spoilers {
+		for how, respond := range badResponses {
 			t.Run(damage+", "+how, func(t *testing.T) {
 				for get, reached := int64(0), true; reached; get++ {
-					l := settled(t)
-					store := &fickleStore{testStore: l.store, object: l.store.segments(t)[test.object], from: get, to: get + 1, spoil: spoil}
+					l := mostlyCold(t)
+					store := &flakyStore{testStore: l.store, object: l.store.segments(t)[test.object], from: get, to: get + 1, respond: respond}
 					test.harm(t, l, store.object)
-					l.mayRepair(t, store, ranges{{From: 20, To: 30}})
+					l.repairUnlessUnavailable(t, store, ranges{{From: 20, To: 30}})
 					reached = store.gets.Load() > get
 
 					l.repairCold(t, allOffsets)
-					pass(t, l.Partition)
+					runRetention(t, l.Partition)
 					requireAllBut(t, l.Partition, 100, test.lost)
 					if test.lost == nil {
 						require.Contains(t, l.store.segments(t), store.object, "a backup may need it")
@@ -96,17 +98,17 @@ func TestOneBadAnswerCostsARepairNothing(t *testing.T) {
 }
 
 func TestRepairKeepsAnObjectThatIsListedButNotServed(t *testing.T) {
-	l := settled(t)
-	l.mayRepair(t, &fickleStore{testStore: l.store, object: l.store.segments(t)[2], to: partition.Latest, spoil: notFound}, allOffsets)
+	l := mostlyCold(t)
+	l.repairUnlessUnavailable(t, &flakyStore{testStore: l.store, object: l.store.segments(t)[2], to: partition.Latest, respond: notFound}, allOffsets)
 	l.Partition = open(t, l.dir, l.opts)
 	requireFilled(t, l.Partition, 0, 100)
 }
 
-// Where the store's path is the mount point, a volume that goes leaves an empty store.
-func TestRepairKeepsTheObjectsOfAVolumeThatGoesMeanwhile(t *testing.T) {
-	l := settled(t)
+// If the store's path is the mount point, unmounting the volume leaves what looks like an empty store.
+func TestRepairKeepsTheObjectsOfAVolumeUnmountedMeanwhile(t *testing.T) {
+	l := mostlyCold(t)
 	require.NoError(t, l.Close())
-	object, home, away := l.store.segments(t)[2], l.store.path("log-0"), l.store.disk.Path("away")
+	object, objectDir, away := l.store.segments(t)[2], l.store.path("log-0"), l.store.disk.Path("away")
 	var gone atomic.Bool
 	move := func(from, to string) error {
 		for _, id := range names(t, from, "") {
@@ -121,16 +123,16 @@ func TestRepairKeepsTheObjectsOfAVolumeThatGoesMeanwhile(t *testing.T) {
 	}
 	l.store.on(func(_ context.Context, _, name string) error {
 		if l.store.path(name) == object && !gone.Swap(true) {
-			return move(home, away)
+			return move(objectDir, away)
 		}
 		return nil
 	})
 	_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store, Cold: allOffsets})
 	require.ErrorContains(t, err, "that it is mounted")
 
-	require.NoError(t, move(away, home))
+	require.NoError(t, move(away, objectDir))
 	l.Partition = open(t, l.dir, l.opts)
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	requireFilled(t, l.Partition, 0, 100)
 }
 
@@ -143,26 +145,26 @@ func (s *testStore) clone(t *testing.T) *testStore {
 	return clone
 }
 
-// outgrowCopy copies the store after a pass, uploads more records, and closes the log.
-func (l *twoTiers) outgrowCopy(t *testing.T, records int) *testStore {
-	pass(t, l.Partition)
+// copyStoreThenUpload copies the store after a retention run, uploads more records, and closes the log.
+func (l *twoTiers) copyStoreThenUpload(t *testing.T, records int) *testStore {
+	runRetention(t, l.Partition)
 	old := l.store.clone(t)
 	fill(t, l.Partition, records)
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	require.NoError(t, l.Close())
 	return old
 }
 
 func TestRepairRefusesAnOldCopyOfTheStore(t *testing.T) {
 	l := newTwoTiers(t, 50)
-	old := l.outgrowCopy(t, 50)
+	old := l.copyStoreThenUpload(t, 50)
 	_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: old, Cold: allOffsets})
 	require.ErrorContains(t, err, "an old copy")
 	l.Partition = open(t, l.dir, l.opts)
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	requireFilled(t, l.Partition, 0, 100)
 
-	// If that copy is all there is, a pass makes it the log's store.
+	// If that copy is all there is, a retention run makes it the log's store.
 	l.store, l.opts.Tier = old, old
 	l.reopen(t, l.opts)
 	_, err = l.Retain(t.Context())
@@ -176,7 +178,7 @@ func TestRepairRefusesACopyOfTheStoreThatNeverHadAnObject(t *testing.T) {
 		"a truncation": func(t *testing.T, l *twoTiers) {
 			require.NoError(t, l.TruncateFrom(55))
 			fill(t, l.Partition, 45)
-			pass(t, l.Partition)
+			runRetention(t, l.Partition)
 		},
 		"a repair": func(t *testing.T, l *twoTiers) {
 			flip(t, l.store.segments(t)[2], 580)
@@ -184,13 +186,13 @@ func TestRepairRefusesACopyOfTheStoreThatNeverHadAnObject(t *testing.T) {
 		},
 		"a backup": func(t *testing.T, l *twoTiers) {
 			fill(t, l.Partition, 50)
-			pass(t, l.Partition)
+			runRetention(t, l.Partition)
 			l.dir = l.disk.Path("backup")
 			require.NoError(t, l.Backup(t.Context(), l.dir))
 		},
 	} {
 		t.Run("from before "+name, func(t *testing.T) {
-			l := settled(t)
+			l := mostlyCold(t)
 			old := l.store.clone(t)
 			since(t, l)
 			want := readAll(t, l.Partition)
@@ -202,11 +204,11 @@ func TestRepairRefusesACopyOfTheStoreThatNeverHadAnObject(t *testing.T) {
 	}
 }
 
-func TestRepairOfABackupGivesUpWhatTheOriginalDeleted(t *testing.T) {
-	l := settled(t)
+func TestRepairOfABackupDiscardsWhatTheOriginalDeleted(t *testing.T) {
+	l := mostlyCold(t)
 	l.dir = l.disk.Path("backup")
 	require.NoError(t, errors.Join(l.Backup(t.Context(), l.dir), l.DeleteBefore(20)))
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	l.repairCold(t, allOffsets)
 	requireAllBut(t, l.Partition, 100, ranges{{From: 0, To: 20}})
 }
@@ -214,7 +216,7 @@ func TestRepairOfABackupGivesUpWhatTheOriginalDeleted(t *testing.T) {
 func TestRepairOfALogsOnlyObjectCutShort(t *testing.T) {
 	l := newTwoTiers(t, 15)
 	require.NoError(t, l.Alter(map[string]string{"local.retention.bytes": "0"}))
-	pass(t, l.Partition)
+	runRetention(t, l.Partition)
 	require.Equal(t, "cl", tiers(l.Partition))
 	object := l.store.segments(t)[0]
 	replace(t, object, contents(t, object)[:450])
@@ -222,13 +224,13 @@ func TestRepairOfALogsOnlyObjectCutShort(t *testing.T) {
 	requireAllBut(t, l.Partition, 15, ranges{{From: 4, To: 10}})
 }
 
-// lateStore leaves an object out of its listings.
-type lateStore struct {
+// incompleteListingStore leaves an object out of its listings.
+type incompleteListingStore struct {
 	*testStore
 	object string
 }
 
-func (s lateStore) List(ctx context.Context, prefix string) iter.Seq2[tier.Object, error] {
+func (s incompleteListingStore) List(ctx context.Context, prefix string) iter.Seq2[tier.Object, error] {
 	return func(yield func(tier.Object, error) bool) {
 		for o, err := range s.testStore.List(ctx, prefix) {
 			if s.path(o.Name) != s.object && !yield(o, err) {
@@ -238,11 +240,11 @@ func (s lateStore) List(ctx context.Context, prefix string) iter.Seq2[tier.Objec
 	}
 }
 
-func TestNoListingMakesARepairForgetAWholeObject(t *testing.T) {
+func TestRepairKeepsAnIntactObjectThatAListingOmits(t *testing.T) {
 	damaged := func(t *testing.T) (l *twoTiers, objects []string) {
 		l = newTwoTiers(t, 50)
 		require.NoError(t, l.Alter(map[string]string{"local.retention.bytes": "-1"}))
-		pass(t, l.Partition)
+		runRetention(t, l.Partition)
 		flip(t, file(l.dir, 30, ".log"), 280)
 		return l, l.store.segments(t)
 	}
@@ -263,13 +265,13 @@ func TestNoListingMakesARepairForgetAWholeObject(t *testing.T) {
 	})
 	t.Run("it is not listed", func(t *testing.T) {
 		l, objects := damaged(t)
-		l.mayRepair(t, lateStore{l.store, objects[3]}, nil)
+		l.repairUnlessUnavailable(t, incompleteListingStore{l.store, objects[3]}, nil)
 		l.repairCold(t, nil)
 		requireFilled(t, l.Partition, 0, 50)
 	})
 	t.Run("the store is an old copy", func(t *testing.T) {
 		l := newTwoTiers(t, 85)
-		old := l.outgrowCopy(t, 15)
+		old := l.copyStoreThenUpload(t, 15)
 		flip(t, file(l.dir, 80, ".log"), 280)
 		_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: old})
 		require.ErrorContains(t, err, "an old copy")
@@ -278,7 +280,7 @@ func TestNoListingMakesARepairForgetAWholeObject(t *testing.T) {
 	})
 }
 
-// An archive in the old copy would name the objects that it never had.
+// A remote manifest published in the old copy would name objects that the copy never had.
 func TestRepairPublishesNothingInAnOldCopyOfTheStore(t *testing.T) {
 	for name, harm := range map[string]func(*testing.T, *twoTiers) ranges{
 		"it has the first of two missing segments": func(t *testing.T, l *twoTiers) ranges {
@@ -294,7 +296,7 @@ func TestRepairPublishesNothingInAnOldCopyOfTheStore(t *testing.T) {
 		"it has the objects that are asked for": func(t *testing.T, l *twoTiers) ranges {
 			p := open(t, l.dir, l.opts)
 			require.NoError(t, p.Alter(map[string]string{"local.retention.bytes": "0"}))
-			pass(t, p)
+			runRetention(t, p)
 			require.NoError(t, p.Close())
 			return ranges{{From: 0, To: 20}}
 		},
@@ -315,10 +317,10 @@ func TestRepairPublishesNothingInAnOldCopyOfTheStore(t *testing.T) {
 func withOldCopy(t *testing.T) (*twoTiers, *testStore) {
 	l := newTwoTiers(t, 25)
 	require.NoError(t, l.Alter(map[string]string{"local.retention.bytes": "-1"}))
-	return l, l.outgrowCopy(t, 30)
+	return l, l.copyStoreThenUpload(t, 30)
 }
 
-// With a segment missing no pass can run, so only Repair can take such a store for the log's.
+// Retention cannot run while a segment is missing, so only Repair can accept such a store as the log's.
 func TestRepairWithAllThatIsLeftOfTheStore(t *testing.T) {
 	for name, test := range map[string]struct {
 		empty bool
@@ -345,16 +347,16 @@ func TestRepairWithAllThatIsLeftOfTheStore(t *testing.T) {
 			require.NoError(t, err)
 			require.Equal(t, test.lost, report.Lost())
 			l.Partition = open(t, l.dir, l.opts)
-			pass(t, l.Partition)
+			runRetention(t, l.Partition)
 			requireAllBut(t, l.Partition, 55, test.lost)
 			requireAllBut(t, l.restore(t, "log-0"), 50, test.lost)
 		})
 	}
 }
 
-func TestRepairThatTrustsAnEmptyStoreGivesUpOnlyWhatItIsAskedTo(t *testing.T) {
+func TestRepairThatTrustsAnEmptyStoreDiscardsOnlyTheRequestedOffsets(t *testing.T) {
 	for _, backup := range []bool{false, true} {
-		l := settled(t)
+		l := mostlyCold(t)
 		if backup {
 			l.dir = l.disk.Path("backup")
 			require.NoError(t, l.Backup(t.Context(), l.dir))
@@ -369,7 +371,7 @@ func TestRepairThatTrustsAnEmptyStoreGivesUpOnlyWhatItIsAskedTo(t *testing.T) {
 			require.Equal(t, step[1], report.Lost())
 		}
 		l.Partition = open(t, l.dir, l.opts)
-		pass(t, l.Partition)
+		runRetention(t, l.Partition)
 		requireAllBut(t, l.Partition, 100, ranges{{From: 0, To: 90}})
 	}
 }
@@ -379,7 +381,7 @@ func TestRepairMakesNoCheckpointFromAnOldCopyOfTheStore(t *testing.T) {
 		l, old := withOldCopy(t)
 		l.Partition = open(t, l.dir, l.opts)
 		require.NoError(t, l.Alter(map[string]string{"local.retention.bytes": "0"}))
-		pass(t, l.Partition)
+		runRetention(t, l.Partition)
 		require.NoError(t, l.Close())
 		remove(t, l.disk.Path("log-0", "seglog.checkpoint"))
 		report, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: old, TrustTier: trust})
@@ -390,7 +392,7 @@ func TestRepairMakesNoCheckpointFromAnOldCopyOfTheStore(t *testing.T) {
 		}
 		require.ErrorContains(t, err, "an old copy")
 		l.repairCold(t, nil)
-		pass(t, l.Partition)
+		runRetention(t, l.Partition)
 		requireFilled(t, l.Partition, 0, 55)
 	}
 }

@@ -1,0 +1,120 @@
+package partition_test
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/internal/testkit/sweep"
+)
+
+// TestEverySyncIsNeeded skips each sync site in turn, and wants some crash to then break a
+// guarantee. That shows both that the crash tests can find a missing sync, and that no sync is wasted.
+func TestEverySyncIsNeeded(t *testing.T) {
+	t.Parallel()
+	sites := findSyncSites(t)
+	t.Logf("%d sync sites", len(sites))
+	for _, site := range slices.Sorted(maps.Keys(sites)) {
+		t.Run("site", func(t *testing.T) {
+			t.Parallel()
+			for _, c := range runsWithout(site, sites[site]) {
+				err := c.runWithFakeTime(t)
+				if err == nil {
+					continue
+				}
+				t.Logf("without %s: %.150v", site, err)
+				if c.onlyStep == 0 {
+					t.Logf("found by searching; the entry for knownCatches is {%d, %d, %d}", c.seed, c.stepNumber, c.crashSeed)
+				}
+				return
+			}
+			t.Errorf("nothing breaks without the sync at %s", site)
+		})
+	}
+}
+
+// catch is a step of a seeded workload whose crashes expose a missing sync.
+type catch struct {
+	seed      uint64
+	step      int
+	crashSeed uint64
+}
+
+// knownCatches only saves time: if none of them exposes a site, the test searches, and with -v
+// prints an entry to add here. They name no site, so moving or renaming code leaves them valid.
+// The catches of the sites that are hardest to expose come first.
+var knownCatches = []catch{
+	{5, 8, 5}, {19, 21, 16}, {13, 18, 8}, {2, 21, 1}, {12, 4, 6}, {5, 16, 2}, {1, 27, 1}, {0, 30, 0},
+	{tieredSeed, 10, 0}, {tieredSeed + 3, 1, 3}, {tieredSeed + 3, 23, 0}, {tieredSeed, 8, 0},
+	{0, 1, 0}, {0, 7, 0}, {0, 8, 0}, {0, 10, 0}, {0, 12, 0}, {0, 21, 0}, {1, 10, 0},
+	{2, 1, 2}, {2, 2, 2}, {2, 27, 2}, {2, 28, 0}, {13, 12, 0}, {15, 1, 0},
+}
+
+// siteSteps has, for each seed whose workload reaches a sync site, the numbers of the steps that
+// do. It is empty for a site that only recovery reaches.
+type siteSteps map[uint64][]int
+
+// runsWithout returns the runs that may expose a skipped site: the known catches, and then a search.
+func runsWithout(site string, reachedIn siteSteps) (runs []*crashRun) {
+	const searchRuns = 300
+	seeds, mode := slices.Sorted(maps.Keys(reachedIn)), crashAfterSkip
+	if len(seeds) == 0 {
+		mode = killBeforeSyncs
+	}
+	for _, known := range knownCatches {
+		if mode == killBeforeSyncs || slices.Contains(reachedIn[known.seed], known.step) {
+			runs = append(runs, &crashRun{without: site, mode: mode, seed: known.seed, crashSeed: known.crashSeed, onlyStep: known.step})
+		}
+	}
+	for i := range searchRuns {
+		seed := uint64(i)
+		if len(seeds) > 0 {
+			seed = seeds[i%len(seeds)]
+		}
+		runs = append(runs, &crashRun{without: site, mode: mode, seed: seed, crashSeed: uint64(i)})
+	}
+	return runs
+}
+
+// findSyncSites returns every sync site that the workloads and their recoveries reach.
+func findSyncSites(t *testing.T) map[string]siteSteps {
+	sitesOf := func(seed uint64, mode crashMode) map[string][]int {
+		c := &crashRun{seed: seed, mode: mode, syncs: map[string][]int{}}
+		require.NoError(t, c.runWithFakeTime(t), "seed %d", seed)
+		return c.syncs
+	}
+	// Workloads without crashes are cheap, and reach most sites.
+	sitesOfWorkloads := func(firstSeed, count uint64) map[string]siteSteps {
+		sites := map[string]siteSteps{}
+		for seed := firstSeed; seed < firstSeed+count; seed++ {
+			for site, stepNumbers := range sitesOf(seed, noCrashes) {
+				if sites[site] == nil {
+					sites[site] = siteSteps{}
+				}
+				sites[site][seed] = stepNumbers
+			}
+		}
+		return sites
+	}
+	local := sitesOfWorkloads(0, 100)
+	recoveryModes := []crashMode{killBeforeSyncs}
+	if sweep.Full() {
+		recoveryModes = append(recoveryModes, crashEverywhere)
+	}
+	for _, mode := range recoveryModes {
+		for seed := range uint64(3) {
+			for site := range sitesOf(seed, mode) {
+				if local[site] == nil {
+					local[site] = siteSteps{}
+				}
+			}
+		}
+	}
+	all := sitesOfWorkloads(tieredSeed, 50)
+	maps.Copy(all, local) // a site that needs no store is tested without one
+	require.Greater(t, len(local), 40)
+	require.Greater(t, len(all), len(local)+5)
+	return all
+}
