@@ -45,18 +45,18 @@ func TestALogWithinRoomStaysWithinItsBudget(t *testing.T) {
 			disk := sim.New().Use(t)
 			u := emptyLog(t, disk, settings.Level{settings.DiskBudgetBytes: limit, settings.IndexIntervalBytes: test.indexInterval})
 			u.Manifest, u.Quarantined, u.Dropped, u.Cursors = test.others, test.others, test.others, int(test.others/sidefile.SlotsSize)
-			active := u.Segments[0]
+			active, room := u.Segments[0], u.Room()
+			require.LessOrEqual(t, u.Shortfall(room), int64(0))
+			require.Positive(t, u.Shortfall(room+1))
 			for offset := int64(0); ; offset++ {
 				encoding := log.Encoding{MaxSize: limit, Now: offset, Latest: math.MaxInt64}
 				batch, err := encoding.Encode(nil, []log.Record{{Value: make([]byte, test.valueBytes)}})
 				require.NoError(t, err)
 				batch.SetBaseOffset(offset)
-				fits := active.End().Byte+batch.Size() <= u.Room()
-				require.Equal(t, fits, u.Shortfall(batch.Size()) <= 0, "Room and Shortfall agree")
-				if !fits {
+				if active.End().Byte+batch.Size() > room {
 					break
 				}
-				require.NoError(t, active.Append(batch, &u.Config.Limits, u.Room()))
+				require.NoError(t, active.Append(batch, &u.Config.Limits, room))
 			}
 
 			u.Segments = append(u.Segments, newSegment(t, disk, active.End().Offset))
