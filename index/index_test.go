@@ -24,7 +24,7 @@ func TestFilesAreKafkas(t *testing.T) {
 	for table, want := range map[*table]string{&offsets.table: "0000000500001000", &times.table: "0000018bcfe5680000000005"} {
 		digest, err := table.Flush(math.MaxInt64)
 		require.NoError(t, errors.Join(err, table.Close()))
-		data, err := vfs.ReadFile(table.path)
+		data, err := table.path.ReadFile()
 		require.NoError(t, err)
 		require.Equal(t, want, hex.EncodeToString(data))
 		require.Equal(t, Digest{1, xxhash.Sum64(data)}, digest)
@@ -82,7 +82,7 @@ func FuzzLoad(f *testing.F) {
 	f.Add([]byte{}, int64(math.MaxInt64), int64(0))
 	f.Fuzz(func(t *testing.T, data []byte, entries, target int64) {
 		path := sim.New().Use(t).Path("timeindex")
-		require.NoError(t, vfs.WriteFile(path, bytes.NewReader(data)))
+		require.NoError(t, vfs.At(path).WriteFile(bytes.NewReader(data)))
 		x := NewTimes(path, 0)
 		if entries == 0 {
 			return

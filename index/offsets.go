@@ -1,5 +1,7 @@
 package index
 
+import "github.com/seglog/seglog/internal/vfs"
+
 // OffsetEntrySize is the size of an entry of the offset index.
 const OffsetEntrySize = 8
 
@@ -17,7 +19,7 @@ var None = Entry{LastOffset: -1, Position: -1}
 // NewOffsets returns an empty index for the segment that starts at base. It
 // touches no file.
 func NewOffsets(path string, base int64) *Offsets {
-	return &Offsets{table{path: path, base: base, width: OffsetEntrySize, offset: lastOffset}}
+	return &Offsets{table{path: vfs.At(path), base: base, width: OffsetEntrySize, offset: lastOffset}}
 }
 
 // Add appends an entry, which must lie after the last and within 31 bits of the base.

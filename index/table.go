@@ -44,7 +44,7 @@ type row [TimeEntrySize]byte
 
 // table is what the two indexes share.
 type table struct {
-	path   string
+	path   vfs.Path
 	base   int64
 	width  int
 	offset column
@@ -69,7 +69,7 @@ func (t *table) Load(digest Digest, mapped bool) error {
 	} else if digest.Entries < 0 || digest.Entries > math.MaxInt32/int64(t.width) {
 		return ErrMismatch
 	}
-	file, err := vfs.Open(t.path, os.O_RDONLY)
+	file, err := t.path.Open(os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
 		return ErrMismatch
 	} else if err != nil {
@@ -190,13 +190,13 @@ func (t *table) extend(fresh []byte) (vfs.File, error) {
 	if t.stored == 0 {
 		// An existing file that was not loaded may be hard-linked into a backup, or open in
 		// a reader. Unlink it, so that they keep the old contents.
-		if info, err := vfs.Stat(t.path); err == nil && info.Size > 0 {
-			if err := vfs.Remove(t.path); err != nil {
+		if info, err := t.path.Stat(); err == nil && info.Size > 0 {
+			if err := t.path.Remove(); err != nil {
 				return nil, err
 			}
 		}
 	}
-	file, err := vfs.Open(t.path, os.O_RDWR|os.O_CREATE)
+	file, err := t.path.Open(os.O_RDWR | os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}

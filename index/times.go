@@ -1,6 +1,10 @@
 package index
 
-import "math"
+import (
+	"math"
+
+	"github.com/seglog/seglog/internal/vfs"
+)
 
 // TimeEntrySize is the size of an entry of the time index.
 const TimeEntrySize = 12
@@ -20,7 +24,7 @@ var NoPeak = Peak{Time: -1, LastOffset: -1}
 // NewTimes returns an empty index for the segment that starts at base. It
 // touches no file.
 func NewTimes(path string, base int64) *Times {
-	return &Times{table{path: path, base: base, width: TimeEntrySize, offset: timeOffsetColumn}}
+	return &Times{table{path: vfs.At(path), base: base, width: TimeEntrySize, offset: timeOffsetColumn}}
 }
 
 // Add appends an entry, whose Time must be greater than that of the last.

@@ -22,7 +22,7 @@ type Position struct{ Byte, Offset int64 }
 // File reads a .log file. It is safe for concurrent use, and the bytes that it
 // returns are always copies.
 type File struct {
-	path    string
+	path    vfs.Path
 	file    vfs.File
 	patchAt int64
 	patch   []byte
@@ -37,13 +37,14 @@ type File struct {
 // Open opens a .log file for reading. A missing file is reported as ErrCorrupt, since
 // callers open only segments that should exist.
 func Open(path string) (*File, error) {
-	file, err := vfs.Open(path, os.O_RDONLY)
+	at := vfs.At(path)
+	file, err := at.Open(os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, &CorruptError{Path: path, Offset: -1, Reason: "the segment is missing"}
+		return nil, &CorruptError{Path: at.String(), Offset: -1, Reason: "the segment is missing"}
 	} else if err != nil {
 		return nil, err
 	}
-	return &File{path: path, file: file}, nil
+	return &File{path: at, file: file}, nil
 }
 
 // Patch makes reads return patch from byte position at, and end of file after it. The file
@@ -233,7 +234,7 @@ func (f *File) badHeader(at Position, b Batch, end int64) error {
 
 // Corrupt returns the error for damage at a position in this file.
 func (f *File) Corrupt(at Position, reason string) *CorruptError {
-	return &CorruptError{Path: f.path, Position: at.Byte, Offset: at.Offset, Reason: reason}
+	return &CorruptError{Path: f.path.String(), Position: at.Byte, Offset: at.Offset, Reason: reason}
 }
 
 // Header returns the batch header at a byte position, or nil if the bytes there cannot be

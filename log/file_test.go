@@ -42,7 +42,7 @@ func FuzzFile(f *testing.F) {
 	f.Add([]byte(slices.Concat(batches[0][:70], batches[1], make([]byte, 70), batches[3])))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		path := sim.New().Use(t).Path("log")
-		require.NoError(t, vfs.WriteFile(path, bytes.NewReader(data)))
+		require.NoError(t, vfs.At(path).WriteFile(bytes.NewReader(data)))
 		file, err := Open(path)
 		require.NoError(t, err)
 		defer file.Close()

@@ -18,7 +18,7 @@ func mappedFile(t *testing.T, data []byte) *File {
 		t.Skip("logs are mapped only with 64 bits")
 	}
 	path := sim.New().Use(t).Path("log")
-	require.NoError(t, vfs.WriteFile(path, bytes.NewReader(data)))
+	require.NoError(t, vfs.At(path).WriteFile(bytes.NewReader(data)))
 	file, err := Open(path)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, file.Close()) })

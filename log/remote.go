@@ -10,7 +10,7 @@ import (
 // Remote returns a File that reads the first size bytes of r, such as an object in a
 // store. Errors use name as the path. The File need not be closed.
 func Remote(name string, r io.ReaderAt, size int64) *File {
-	return &File{path: name, file: remote{data: io.NewSectionReader(r, 0, size)}}
+	return &File{path: vfs.At(name), file: remote{data: io.NewSectionReader(r, 0, size)}}
 }
 
 // remote implements the methods of vfs.File that a File calls. Only a Writer calls the others.

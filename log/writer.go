@@ -64,18 +64,19 @@ type Writer struct {
 // Create makes a new, empty file. The caller syncs the directory. pace is the first
 // preallocation step: the Pace of the previous segment's Writer, or 0 for the smallest.
 func Create(path string, mode Mode, pace int64) (*Writer, error) {
-	file, err := vfs.Open(path, os.O_RDWR|os.O_CREATE|os.O_EXCL)
+	at := vfs.At(path)
+	file, err := at.Open(os.O_RDWR | os.O_CREATE | os.O_EXCL)
 	if err != nil {
 		return nil, err
 	}
-	return &Writer{File: File{path: path, file: file}, mode: mode, step: pace}, nil
+	return &Writer{File: File{path: at, file: file}, mode: mode, step: pace}, nil
 }
 
 // Reopen opens the file of from for appending at byte position size, and durably truncates
 // it there. It first rewrites the bytes from position synced onward, reading them through
 // from: after a failed sync, the page cache can show bytes that never reached the disk.
 func Reopen(from *File, mode Mode, synced, size int64) (*Writer, error) {
-	file, err := vfs.Open(from.path, os.O_RDWR)
+	file, err := from.path.Open(os.O_RDWR)
 	if err != nil {
 		return nil, err
 	}

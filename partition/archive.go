@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/seglog/seglog/internal/cold"
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/backup"
 	"github.com/seglog/seglog/tier"
@@ -86,7 +87,7 @@ func restore(ctx context.Context, store tier.Store, name, dir string) (m *cold.R
 		return nil, err
 	}
 	if name == "" {
-		name = cold.NewPrefix(dir, [16]byte{}).Label
+		name = cold.NewPrefix(vfs.At(dir).String(), [16]byte{}).Label
 	}
 	found, err := findManifests(ctx, store, name)
 	switch {

@@ -3,8 +3,8 @@ package partition
 import (
 	"context"
 	"errors"
-	"path/filepath"
 
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition/internal/backup"
 )
 
@@ -32,5 +32,6 @@ func copyPath(path string) (string, error) {
 	if path == "" {
 		return "", errors.New("the path is empty; name a directory for the copy")
 	}
-	return filepath.Abs(path)
+	abs, err := vfs.Abs(path)
+	return abs.Ref(), err
 }

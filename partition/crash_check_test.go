@@ -52,7 +52,7 @@ func (c *crashRun) checkRecovery(point crashPoint, disk *sim.Disk, lowestEnd, du
 		return p.Close()
 	}
 	for path, want := range sealed {
-		if got, _ := vfs.ReadFile(path); !bytes.Equal(got, want) {
+		if got, _ := vfs.At(path).ReadFile(); !bytes.Equal(got, want) {
 			err = fmt.Errorf("recovery changed the sealed %s in place", filepath.Base(path))
 		}
 	}
@@ -73,7 +73,7 @@ func (c *crashRun) checkRecovery(point crashPoint, disk *sim.Disk, lowestEnd, du
 // linkSealed hard-links each sealed .log, as a backup would, if a truncation is
 // pending. It returns the contents of the links.
 func linkSealed(disk *sim.Disk, dir string) (links map[string][]byte, err error) {
-	all, _ := vfs.List(dir)
+	all, _ := vfs.At(dir).List()
 	links = map[string][]byte{}
 	for _, name := range all {
 		base, sealed := strings.CutSuffix(name, ".seal")
@@ -81,10 +81,10 @@ func linkSealed(disk *sim.Disk, dir string) (links map[string][]byte, err error)
 			continue
 		}
 		link := disk.Path(base)
-		if err := disk.Link(filepath.Join(dir, base+".log"), link); err != nil {
+		if err := vfs.At(filepath.Join(dir, base+".log")).Link(vfs.At(link)); err != nil {
 			continue // the truncation has already removed the .log
 		}
-		links[link], err = vfs.ReadFile(link)
+		links[link], err = vfs.At(link).ReadFile()
 		if err != nil {
 			return nil, err
 		}
@@ -115,7 +115,7 @@ func (c *crashRun) checkBeforeRecovery(point crashPoint, disk *sim.Disk, dir str
 		return err
 	}
 	for name, kept := range state.quarantined {
-		if got, err := vfs.ReadFile(filepath.Join(dir, name)); err != nil || !bytes.Equal(got, kept) {
+		if got, err := vfs.At(filepath.Join(dir, name)).ReadFile(); err != nil || !bytes.Equal(got, kept) {
 			return errors.Join(err, fmt.Errorf("%s does not hold the bytes that Repair quarantined", name))
 		}
 	}
@@ -174,9 +174,9 @@ func checkSizes(p *partition.Partition, disk *sim.Disk) error {
 			reported[file(dir, s.BaseOffset, ".log")] = s.Bytes
 		}
 	}
-	all, err := vfs.List(dir)
+	all, err := vfs.At(dir).List()
 	for _, name := range all {
-		if info, _ := vfs.Stat(filepath.Join(dir, name)); strings.HasSuffix(name, ".log") {
+		if info, _ := vfs.At(filepath.Join(dir, name)).Stat(); strings.HasSuffix(name, ".log") {
 			found[filepath.Join(dir, name)] = info.Size
 		}
 	}

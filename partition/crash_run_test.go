@@ -275,16 +275,16 @@ func (w *workload) imitateKafka(disk *sim.Disk) (step, error) {
 		return step{}, err
 	}
 	adopt := step{[]string{"adopt", "adopt unsynced"}[w.choose(2)], (*workload).open}
-	all, err := vfs.List(w.dir)
+	all, err := vfs.At(w.dir).List()
 	for _, name := range all {
 		path := filepath.Join(w.dir, name)
-		data, readErr := vfs.ReadFile(path)
-		err = errors.Join(err, readErr, vfs.Remove(path), vfs.SyncDir(w.dir))
+		data, readErr := vfs.At(path).ReadFile()
+		err = errors.Join(err, readErr, vfs.At(path).Remove(), vfs.At(w.dir).SyncDir())
 		if strings.HasSuffix(name, ".log") {
 			if adopt.name != "adopt" {
 				disk.SetHook(func(op sim.Op) error { return map[sim.Kind]error{sim.Sync: sim.ErrSkip}[op.Kind] })
 			}
-			err = errors.Join(err, vfs.WriteFile(path, bytes.NewReader(append(data, make([]byte, 100)...))), vfs.SyncDir(w.dir))
+			err = errors.Join(err, vfs.At(path).WriteFile(bytes.NewReader(append(data, make([]byte, 100)...))), vfs.At(w.dir).SyncDir())
 			disk.SetHook(nil)
 		}
 	}

@@ -118,7 +118,7 @@ func opError(op, dir string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return errs.Op(op, dir, expose(err))
+	return errs.Op(op, vfs.At(dir).String(), expose(err))
 }
 
 func (p *Partition) opError(op string, err error) error { return opError(op, p.dir, err) }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/testkit/fixture"
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/retention"
@@ -223,7 +224,7 @@ func FuzzSideFiles(f *testing.F) {
 		{names(f, source, ".seal")[1], "SEAL", false}, {"seglog.truncate", "TRNC", false},
 	}
 	for i, target := range targets[:4] {
-		payload, err := target.kind.Read(filepath.Join(source, target.name))
+		payload, err := target.kind.Read(vfs.At(filepath.Join(source, target.name)))
 		require.NoError(f, err)
 		if target.slots {
 			payload = payload[8:]
@@ -242,7 +243,7 @@ func FuzzSideFiles(f *testing.F) {
 		}
 		if path := filepath.Join(dir, target.name); !target.slots {
 			replace(t, path, target.kind.Wrap(nil, payload))
-		} else if target.kind.CreateSlots(path, payload) != nil {
+		} else if target.kind.CreateSlots(vfs.At(path), payload) != nil {
 			return // too long
 		}
 		want := format1().records

@@ -152,14 +152,14 @@ func file(dir string, base int64, suffix string) string {
 
 func contents(t testing.TB, path string) []byte {
 	t.Helper()
-	data, err := vfs.ReadFile(path)
+	data, err := vfs.At(path).ReadFile()
 	require.NoError(t, err)
 	return data
 }
 
 func overwrite(t testing.TB, path string, at int64, data []byte) {
 	t.Helper()
-	f, err := vfs.Open(path, os.O_RDWR|os.O_CREATE)
+	f, err := vfs.At(path).Open(os.O_RDWR | os.O_CREATE)
 	require.NoError(t, err)
 	_, err = f.WriteAt(data, at)
 	require.NoError(t, err)
@@ -168,7 +168,7 @@ func overwrite(t testing.TB, path string, at int64, data []byte) {
 
 func replace(t testing.TB, path string, data []byte) {
 	t.Helper()
-	require.NoError(t, vfs.WriteFile(path, bytes.NewReader(data)))
+	require.NoError(t, vfs.At(path).WriteFile(bytes.NewReader(data)))
 }
 
 func flip(t testing.TB, path string, at int64) {
@@ -179,7 +179,7 @@ func flip(t testing.TB, path string, at int64) {
 func remove(t testing.TB, paths ...string) {
 	t.Helper()
 	for _, path := range paths {
-		require.NoError(t, vfs.At(path).Remove(path))
+		require.NoError(t, vfs.At(path).Remove())
 	}
 }
 
@@ -198,7 +198,7 @@ func readFiles(t testing.TB, dir string) map[string]string {
 
 func names(t testing.TB, dir, suffix string) []string {
 	t.Helper()
-	all, err := vfs.List(dir)
+	all, err := vfs.At(dir).List()
 	require.NoError(t, err)
 	return slices.DeleteFunc(all, func(name string) bool { return !strings.HasSuffix(name, suffix) })
 }

@@ -172,7 +172,7 @@ func TestAdoptionHonoursTheBrokersFiles(t *testing.T) {
 	t.Run("running broker", func(t *testing.T) {
 		g := loadGolden(t, "plain")
 		path := filepath.Join(g.dir, "..", ".lock")
-		lock, err := vfs.At(path).Lock(path)
+		lock, err := vfs.At(path).LockSilently()
 		require.NoError(t, err)
 		defer lock.Close()
 		requireRefused(t, g.dir, partition.ErrLocked, "Kafka broker")
@@ -269,7 +269,7 @@ func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
 		encode(t, 9, Record{Value: value(9)})))
 
 	path := filepath.Join(dir, "..", ".lock")
-	broker, err := vfs.At(path).Lock(path)
+	broker, err := vfs.At(path).LockSilently()
 	require.NoError(t, err)
 	_, err = collect(open(t, dir, Options{ReadOnly: true}), 0)
 	require.ErrorIs(t, err, partition.ErrUnavailable, "the third producer may yet commit")

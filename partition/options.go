@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"path/filepath"
 	"strconv"
 	"time"
 
@@ -100,20 +99,20 @@ func checkDir(dir string, mustExist bool) (string, error) {
 	if dir == "" {
 		return "", errors.New("the path is empty; name a directory")
 	}
-	dir, err := filepath.Abs(dir)
+	path, err := vfs.Abs(dir)
 	if err != nil {
 		return "", err
 	}
-	switch info, err := vfs.Stat(dir); {
+	switch info, err := path.Stat(); {
 	case errors.Is(err, fs.ErrNotExist) && mustExist:
 		return "", scan.ErrNoLog
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return "", err
 	case !info.IsDir:
-		return "", fmt.Errorf("the path is a file, and a partition is a directory; name one, such as %s", filepath.Dir(dir))
+		return "", fmt.Errorf("the path is a file, and a partition is a directory; name one, such as %s", path.Parent())
 	}
-	return dir, nil
+	return path.Ref(), nil
 }
 
 // settings returns the settings that the options give.

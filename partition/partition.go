@@ -11,6 +11,7 @@ import (
 	"github.com/seglog/seglog/partition/internal/coldread"
 	"github.com/seglog/seglog/partition/internal/engine"
 	"github.com/seglog/seglog/partition/internal/expiry"
+	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/read"
 	"github.com/seglog/seglog/partition/internal/scan"
 	"github.com/seglog/seglog/partition/internal/snapshot"
@@ -69,7 +70,7 @@ func open(dir string, opts Options) (*Partition, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Partition{dir: checked.Dir.Path, logger: checked.Logger, rules: checked.Retention}
+	p := &Partition{dir: meta.Root(checked.Dir).String(), logger: checked.Logger, rules: checked.Retention}
 	if opts.ReadOnly {
 		p.source, err = openWatcher(checked)
 	} else {

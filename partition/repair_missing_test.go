@@ -21,11 +21,11 @@ import (
 func loseSegment(t *testing.T, dir string, base int64, alone bool) {
 	remove(t, file(dir, base, ".log"))
 	for _, suffix := range []string{".index", ".timeindex", ".seal"} {
-		if found, _ := vfs.Exists(file(dir, base, suffix)); found && !alone {
+		if found, _ := vfs.At(file(dir, base, suffix)).Exists(); found && !alone {
 			remove(t, file(dir, base, suffix))
 		}
 	}
-	require.NoError(t, vfs.SyncDir(dir))
+	require.NoError(t, vfs.At(dir).SyncDir())
 }
 
 func TestRepairOfAnySetOfMissingSegments(t *testing.T) {

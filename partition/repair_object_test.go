@@ -152,7 +152,7 @@ func TestRepairDownloadsADamagedObjectTwice(t *testing.T) {
 		if l.store.path(name) == object {
 			gets++
 			if gets == 2 {
-				return vfs.WriteFile(object, bytes.NewReader(whole))
+				return vfs.At(object).WriteFile(bytes.NewReader(whole))
 			}
 		}
 		return nil
@@ -268,7 +268,7 @@ func (w *workload) damageObject(t *testing.T, removed bool) (quarantineFile stri
 		data, end = contents(t, path)[:batch.Size()], batch.NextOffset()
 		replace(t, path, contents(t, path)) // so that it is synced
 	}
-	require.NoError(t, errors.Join(vfs.SyncDir(objectDir), w.p.Close()))
+	require.NoError(t, errors.Join(vfs.At(objectDir).SyncDir(), w.p.Close()))
 	w.model.records = slices.DeleteFunc(w.model.records, func(r Record) bool { return s.BaseOffset <= r.Offset && r.Offset < end })
 	return filepath.Base(file("", s.BaseOffset, ".damaged")), data
 }
@@ -287,7 +287,7 @@ func (w *workload) checkRepairAfterCrash(disk *sim.Disk, finished bool, quaranti
 	if err != nil {
 		return err
 	}
-	if got, err := vfs.ReadFile(filepath.Join(dir, quarantineFile)); err != nil || !bytes.Equal(got, data) {
+	if got, err := vfs.At(filepath.Join(dir, quarantineFile)).ReadFile(); err != nil || !bytes.Equal(got, data) {
 		return errors.Join(err, fmt.Errorf("%s does not hold the bytes that Repair quarantined", quarantineFile))
 	}
 	p, err := partition.Open(dir, withStore(disk.Path(), w.opts))

@@ -113,7 +113,7 @@ func TestRepairKeepsTheObjectsOfAVolumeUnmountedMeanwhile(t *testing.T) {
 	move := func(from, to string) error {
 		for _, id := range names(t, from, "") {
 			for _, name := range names(t, filepath.Join(from, id), "") {
-				err := errors.Join(vfs.MakeDir(filepath.Join(to, id)), vfs.At(from).Rename(filepath.Join(from, id, name), filepath.Join(to, id, name)))
+				err := errors.Join(vfs.At(filepath.Join(to, id)).MakeDir(), vfs.At(filepath.Join(from, id, name)).Rename(vfs.At(filepath.Join(to, id, name))))
 				if err != nil {
 					return err
 				}

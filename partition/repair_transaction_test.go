@@ -17,7 +17,7 @@ import (
 func abortedEarlier(t *testing.T, localBytes, wantTiers string) *twoTiers {
 	l := &twoTiers{dir: sim.New().Use(t).Path("orders-0"), store: newStore(t)}
 	l.opts = Options{Tier: l.store, Properties: map[string]string{"retention.ms": "-1", "local.retention.bytes": localBytes}}
-	require.NoError(t, vfs.MakeDir(l.dir))
+	require.NoError(t, vfs.At(l.dir).MakeDir())
 	replace(t, file(l.dir, 0, ".log"), slices.Concat(transactional(t, 0, 1), encode(t, 1, Record{Value: value(1)})))
 	replace(t, file(l.dir, 2, ".log"), slices.Concat(marker(t, 2, 1, abort), transactional(t, 3, 1)))
 	replace(t, file(l.dir, 4, ".log"), slices.Concat(transactional(t, 4, 1), marker(t, 5, 1, commit)))
@@ -84,7 +84,7 @@ func TestRepairFollowsTheTransactionsOfASegmentThatItEvicts(t *testing.T) {
 func TestAReaderBesideARepairCommitsNoTransaction(t *testing.T) {
 	l := &twoTiers{dir: sim.New().Use(t).Path("orders-0"), store: newStore(t)}
 	l.opts = Options{Tier: l.store, Retention: retention.Forever(), Properties: map[string]string{"local.retention.bytes": "0"}}
-	require.NoError(t, vfs.MakeDir(l.dir))
+	require.NoError(t, vfs.At(l.dir).MakeDir())
 	replace(t, file(l.dir, 0, ".log"), slices.Concat(encode(t, 0, Record{Value: value(0)}), transactional(t, 1, 1)))
 	replace(t, file(l.dir, 2, ".log"), slices.Concat(marker(t, 2, 1, abort), transactional(t, 3, 1), marker(t, 4, 1, commit)))
 	replace(t, file(l.dir, 5, ".log"), nil)

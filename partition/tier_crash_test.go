@@ -83,7 +83,7 @@ func (w *workload) nextStep(from []step) step {
 
 // storeAt returns the store under root, or nil if there is none.
 func storeAt(root string) tier.Store {
-	if exists, _ := vfs.Exists(filepath.Join(root, "cold")); !exists {
+	if exists, _ := vfs.At(filepath.Join(root, "cold")).Exists(); !exists {
 		return nil
 	}
 	store, _ := tier.Dir(filepath.Join(root, "cold"))

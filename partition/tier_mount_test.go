@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/tier"
@@ -22,7 +23,7 @@ func unmounted(t *testing.T, newDir func(string) (tier.Store, error)) (l *twoTie
 	l.store.Store, err = newDir(d.Path("mnt", "cold"))
 	require.NoError(t, err)
 	return l, func() {
-		require.NoError(t, errors.Join(d.Rename(d.Path("mnt"), d.Path("hidden")), d.Rename(d.Path("volume"), d.Path("mnt"))))
+		require.NoError(t, errors.Join(vfs.At(d.Path("mnt")).Rename(vfs.At(d.Path("hidden"))), vfs.At(d.Path("volume")).Rename(vfs.At(d.Path("mnt")))))
 	}
 }
 
@@ -49,7 +50,7 @@ func TestTierGetsBackWhatAMountHid(t *testing.T) {
 	require.ErrorContains(t, err, "that it is mounted")
 	require.Zero(t, result)
 
-	require.NoError(t, l.disk.Rename(l.disk.Path("hidden", "cold", "log-0"), l.disk.Path("mnt", "cold", "log-0")))
+	require.NoError(t, vfs.At(l.disk.Path("hidden", "cold", "log-0")).Rename(vfs.At(l.disk.Path("mnt", "cold", "log-0"))))
 	require.Equal(t, 1, runRetention(t, l.Partition).Evicted)
 	requireFilled(t, l.Partition, 0, 110)
 }
@@ -70,7 +71,7 @@ func TestTierVolumeUnmountedAtAnyStepOfARetentionRun(t *testing.T) {
 				return nil
 			}
 			d.SetHook(nil)
-			return errors.Join(d.Rename(d.Path("mnt"), d.Path("volume")), d.Mkdir(d.Path("mnt")))
+			return errors.Join(vfs.At(d.Path("mnt")).Rename(vfs.At(d.Path("volume"))), d.Mkdir(d.Path("mnt")))
 		})
 		_, _ = l.Retain(t.Context())
 		d.SetHook(nil)

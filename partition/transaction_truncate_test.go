@@ -23,7 +23,7 @@ import (
 // hold two committed transactions that overlap, and 13 to 15 a third.
 func interleaved(t *testing.T) string {
 	dir := sim.New().Use(t).Path("orders-0")
-	require.NoError(t, vfs.MakeDir(dir))
+	require.NoError(t, vfs.At(dir).MakeDir())
 	plain := func(offset int64) log.Batch { return encode(t, offset, Record{Value: value(offset)}) }
 	pair := func(offset int64, producer uint64) log.Batch {
 		return withAttributes(encode(t, offset, Record{Value: value(offset)}, Record{Value: value(offset + 1)}), 0x10, producer)
@@ -192,7 +192,7 @@ func TestBackupBesideABrokerRefusesToSplitATransaction(t *testing.T) {
 	for step, left := 0, -1; left < 0; step++ {
 		disk, backup := sim.New().Use(t), sim.New().Use(t).Path("backup")
 		dir := disk.Path("orders-0")
-		require.NoError(t, vfs.MakeDir(dir))
+		require.NoError(t, vfs.At(dir).MakeDir())
 		replace(t, file(dir, 0, ".log"), begun)
 		synctest.Test(t, func(t *testing.T) { // so that no timer looks at the directory
 			p := open(t, dir, Options{ReadOnly: true})

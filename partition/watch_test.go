@@ -37,9 +37,9 @@ func TestListingThatMissesANewSegment(t *testing.T) {
 	checkpoint := contents(t, disk.Path("log", "seglog.checkpoint"))
 	filled(t, dir, 30)
 	replace(t, disk.Path("log", "seglog.checkpoint"), checkpoint)
-	require.NoError(t, disk.Rename(file(dir, 10, ".log"), disk.Path("unlisted")))
+	require.NoError(t, vfs.At(file(dir, 10, ".log")).Rename(vfs.At(disk.Path("unlisted"))))
 	beforeFirst(disk, func(op sim.Op) bool { return op.Path == file("log", 0, ".seal") }, func() {
-		require.NoError(t, disk.Rename(disk.Path("unlisted"), file(dir, 10, ".log")))
+		require.NoError(t, vfs.At(disk.Path("unlisted")).Rename(vfs.At(file(dir, 10, ".log"))))
 	})
 	_, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{})
 	require.NoError(t, err)
@@ -48,7 +48,7 @@ func TestListingThatMissesANewSegment(t *testing.T) {
 func TestReadOnlySeesASegmentPutBack(t *testing.T) {
 	dir := filled(t, t.TempDir(), 25)
 	data := contents(t, file(dir, 10, ".log"))
-	require.NoError(t, vfs.Remove(file(dir, 10, ".log")))
+	require.NoError(t, vfs.At(file(dir, 10, ".log")).Remove())
 	p := open(t, dir, Options{ReadOnly: true})
 	requireOnlyLost(t, p, 10, 20)
 	replace(t, file(dir, 10, ".log"), data)

@@ -285,13 +285,13 @@ func (w *workload) repair() error {
 	if err := w.p.Close(); err != nil {
 		return err
 	}
-	data, err := vfs.ReadFile(path)
+	data, err := vfs.At(path).ReadFile()
 	if err != nil {
 		return err
 	}
 	data[at+int64([]int{7, 11, 16, 20, len(batch) - 1}[w.choose(5)])] ^= 0x10
 	// By replacing the file, so that a backup's link to it keeps the good bytes.
-	if err := errors.Join(vfs.ReplaceFile(path, bytes.NewReader(data)), vfs.SyncDir(w.dir)); err != nil {
+	if err := errors.Join(vfs.At(path).ReplaceFile(bytes.NewReader(data)), vfs.At(w.dir).SyncDir()); err != nil {
 		return err
 	}
 	w.model.records = slices.DeleteFunc(w.model.records, func(r Record) bool {
@@ -312,7 +312,7 @@ func (w *workload) repair() error {
 
 // findBatch returns the batch that covers an offset, if any, from the files themselves.
 func findBatch(dir string, offset int64) (path string, at int64, batch log.Batch, err error) {
-	all, err := vfs.List(dir)
+	all, err := vfs.At(dir).List()
 	for _, name := range all {
 		if filepath.Ext(name) == ".log" && name <= filepath.Base(file(dir, offset, ".log")) {
 			path = filepath.Join(dir, name)
@@ -321,7 +321,7 @@ func findBatch(dir string, offset int64) (path string, at int64, batch log.Batch
 	if path == "" {
 		return "", 0, nil, errors.Join(err, os.ErrNotExist)
 	}
-	data, err := vfs.ReadFile(path)
+	data, err := vfs.At(path).ReadFile()
 	for len(data) >= log.HeaderSize && log.Batch(data).Size() >= log.HeaderSize && log.Batch(data).Size() <= int64(len(data)) {
 		batch, data = log.First(data)
 		if batch.BaseOffset() <= offset && offset < batch.NextOffset() {

@@ -55,10 +55,10 @@ func TestPlanMatchesAWrittenLog(t *testing.T) {
 		require.NoError(t, p.Close())
 
 		sizes := map[string]int64{}
-		names, err := vfs.List(dir)
+		names, err := vfs.At(dir).List()
 		require.NoError(t, err)
 		for _, name := range names {
-			info, err := vfs.Stat(filepath.Join(dir, name))
+			info, err := vfs.At(filepath.Join(dir, name)).Stat()
 			require.NoError(t, err)
 			sizes[filepath.Ext(name)] += info.Size
 		}

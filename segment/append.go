@@ -7,7 +7,6 @@ import (
 
 	"github.com/seglog/seglog/index"
 	"github.com/seglog/seglog/internal/segfile"
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 )
 
@@ -25,7 +24,7 @@ func (d *Dir) Create(base, pace int64) (*Segment, error) {
 	s := d.newSegment(base)
 	err := cache.withDescriptors(func() (err error) {
 		for _, kind := range segfile.Indexes {
-			f, err := vfs.Open(s.path(FileKind(kind)), os.O_RDWR|os.O_CREATE)
+			f, err := s.file(FileKind(kind)).Open(os.O_RDWR | os.O_CREATE)
 			if err != nil {
 				return err
 			}
@@ -33,7 +32,7 @@ func (d *Dir) Create(base, pace int64) (*Segment, error) {
 				return err
 			}
 		}
-		s.writer, err = log.Create(s.path(Log), d.Mode, pace)
+		s.writer, err = log.Create(s.file(Log).Ref(), d.Mode, pace)
 		return err
 	})
 	if err != nil {

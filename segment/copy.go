@@ -31,10 +31,10 @@ func (s *Segment) CopyTo(d *Dir, size int64, whole bool) error {
 }
 
 func (s *Segment) linkOrCopy(d *Dir, kind FileKind) error {
-	if err := vfs.At(d.Path).Link(s.path(kind), d.File(s.base, kind)); err == nil {
+	if err := s.file(kind).Link(d.file(s.base, kind)); err == nil {
 		return nil
 	}
-	info, err := vfs.Stat(s.path(kind))
+	info, err := s.file(kind).Stat()
 	if err != nil {
 		return err
 	}
@@ -42,13 +42,13 @@ func (s *Segment) linkOrCopy(d *Dir, kind FileKind) error {
 }
 
 func (s *Segment) copy(d *Dir, kind FileKind, size int64) error {
-	file, err := vfs.Open(s.path(kind), os.O_RDONLY)
+	file, err := s.file(kind).Open(os.O_RDONLY)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	to := d.File(s.base, kind)
-	if err := vfs.WriteFile(to, vfs.Section(file, 0, size)); err != nil {
+	to := d.file(s.base, kind)
+	if err := to.WriteFile(vfs.Section(file, 0, size)); err != nil {
 		return err
 	}
 	s.setModTime(to)

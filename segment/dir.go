@@ -2,8 +2,6 @@ package segment
 
 import (
 	"errors"
-	"fmt"
-	"path/filepath"
 	"strconv"
 
 	"github.com/seglog/seglog/internal/segfile"
@@ -37,11 +35,15 @@ const (
 	CutCopy FileKind = ".cut"
 )
 
-const digits = 20
+const digits = segfile.Digits
 
 // File is the path of a file of the segment that starts at base.
 func (d *Dir) File(base int64, kind FileKind) string {
-	return filepath.Join(d.Path, fmt.Sprintf("%0*d%s", digits, base, kind))
+	return d.file(base, kind).String()
+}
+
+func (d *Dir) file(base int64, kind FileKind) vfs.Path {
+	return segfile.Path(d.Path, base, string(kind))
 }
 
 // ParseName splits a file name that starts with a base offset.
@@ -56,7 +58,7 @@ func ParseName(name string) (base int64, kind FileKind, ok bool) {
 // Remove unlinks the files of the segment at base, which must be closed. The
 // .log goes first, since removing it frees the most space.
 func (d *Dir) Remove(base int64) error {
-	if err := vfs.Remove(d.File(base, Log)); err != nil {
+	if err := d.file(base, Log).Remove(); err != nil {
 		return err
 	}
 	return d.removeDerived(base)
@@ -64,7 +66,7 @@ func (d *Dir) Remove(base int64) error {
 
 func (d *Dir) removeDerived(base int64) (err error) {
 	for _, kind := range segfile.Derived {
-		err = errors.Join(err, vfs.Remove(d.File(base, FileKind(kind))))
+		err = errors.Join(err, d.file(base, FileKind(kind)).Remove())
 	}
 	return err
 }

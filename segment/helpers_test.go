@@ -107,13 +107,13 @@ func (d testDir) sealed(first, end int64) *Segment {
 
 func (d testDir) sync() {
 	d.t.Helper()
-	require.NoError(d.t, vfs.SyncDir(d.Path))
+	require.NoError(d.t, vfs.At(d.Path).SyncDir())
 }
 
 // read returns the contents of a file of the standard segment.
 func (d testDir) read(kind FileKind) []byte {
 	d.t.Helper()
-	data, err := vfs.ReadFile(d.File(base, kind))
+	data, err := vfs.At(d.File(base, kind)).ReadFile()
 	require.NoError(d.t, err)
 	return data
 }
@@ -121,7 +121,7 @@ func (d testDir) read(kind FileKind) []byte {
 // write durably replaces a file of the standard segment.
 func (d testDir) write(kind FileKind, data []byte) {
 	d.t.Helper()
-	require.NoError(d.t, vfs.WriteFile(d.File(base, kind), bytes.NewReader(data)))
+	require.NoError(d.t, vfs.At(d.File(base, kind)).WriteFile(bytes.NewReader(data)))
 	d.sync()
 }
 
@@ -131,7 +131,7 @@ func (d testDir) flip(kind FileKind, at int64) { d.disk.Rot(d.File(base, kind), 
 // kinds lists the suffixes of the files in d, sorted by file name.
 func (d testDir) kinds() (kinds []FileKind) {
 	d.t.Helper()
-	names, err := vfs.List(d.Path)
+	names, err := vfs.At(d.Path).List()
 	require.NoError(d.t, err)
 	for _, name := range names {
 		_, kind, _ := ParseName(name)

@@ -72,7 +72,7 @@ func (s *Segment) evictLocked() error {
 // open returns the files of a finished segment, with the indexes rebuilt in
 // memory if the stored ones cannot be trusted.
 func (s *Segment) open() (*files, error) {
-	file, err := log.Open(s.path(Log))
+	file, err := log.Open(s.file(Log).Ref())
 	if missing, ok := errors.AsType[*log.CorruptError](err); ok {
 		missing.Offset = s.base
 	}

@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/seglog/seglog/index"
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 )
 
@@ -28,7 +27,7 @@ type Known struct {
 // Scan opens a segment for reading up to known.Synced, and writes nothing. Damage does not
 // make Scan fail: Segment.Damage reports it, and so does any read of the damaged offsets.
 func (d *Dir) Scan(base int64, known Known) (*Segment, error) {
-	file, err := log.Open(d.File(base, Log))
+	file, err := log.Open(d.file(base, Log).Ref())
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +158,7 @@ func (s *Segment) Activate(synced int64) error {
 // next is the base of the following segment, and denseFrom is as in Known. Info.WrittenAt
 // becomes the modification time of the .log, or latest if that is earlier.
 func (d *Dir) Rebuild(base, next, denseFrom, latest int64) (*Segment, error) {
-	info, err := vfs.Stat(d.File(base, Log))
+	info, err := d.file(base, Log).Stat()
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +198,7 @@ func (d *Dir) Missing(base, next int64) *Segment {
 // tail, unless they look like one of Kafka's formats before v2, which is an error.
 func (d *Dir) LastBatch(base int64) (log.Position, error) {
 	end := log.Position{Offset: base}
-	file, err := log.Open(d.File(base, Log))
+	file, err := log.Open(d.file(base, Log).Ref())
 	if err != nil {
 		return end, err
 	}

@@ -56,10 +56,10 @@ func (d *Dir) Identify(base int64) error {
 }
 
 func (d *Dir) readSeal(base int64) (file sealFile, err error) {
-	path := d.File(base, Seal)
+	path := d.file(base, Seal)
 	payload, err := sealKind.Read(path)
 	if err == nil {
-		_, err = sidefile.Decode(path, payload, &file)
+		_, err = sidefile.Decode(path.String(), payload, &file)
 	}
 	return file, err
 }
@@ -70,7 +70,7 @@ func (s *Segment) Finish() error {
 	if err := s.Trim(); err != nil {
 		return err
 	}
-	s.setModTime(s.path(Log))
+	s.setModTime(s.file(Log))
 	if err := s.Sync(); err != nil {
 		return err
 	}
@@ -81,8 +81,8 @@ func (s *Segment) Finish() error {
 
 // setModTime stores the last write time as the modification time of path. Rebuild uses that
 // only if the seal is lost, so an error is ignored.
-func (s *Segment) setModTime(path string) {
-	_ = vfs.At(path).SetModTime(path, time.UnixMilli(s.writtenAt.Load()))
+func (s *Segment) setModTime(path vfs.Path) {
+	_ = path.SetModTime(time.UnixMilli(s.writtenAt.Load()))
 }
 
 // Freeze marks a scanned segment as finished. Unlike Finish, it writes nothing.
@@ -109,7 +109,7 @@ func (s *Segment) Finished() bool { return s.seal.Load() != nil }
 // before Save if another program, such as Kafka, wrote the file: that program may have left
 // preallocated space or unsynced data, and a seal promises that there is neither.
 func (s *Segment) Settle() error {
-	file, err := vfs.Open(s.path(Log), os.O_RDWR)
+	file, err := s.file(Log).Open(os.O_RDWR)
 	if err != nil {
 		return err
 	}
@@ -166,5 +166,5 @@ func (s *Segment) writeSeal(d *Dir, digests Vouch) error {
 		ID: d.ID, Base: info.Base, Next: info.Next, Size: info.Size,
 		MaxTime: info.MaxTime, WrittenAt: info.WrittenAt, ClockBehind: info.ClockBehind, Digests: digests,
 	})
-	return vfs.WriteFile(d.File(s.base, Seal), bytes.NewReader(sealKind.Wrap(nil, payload)))
+	return d.file(s.base, Seal).WriteFile(bytes.NewReader(sealKind.Wrap(nil, payload)))
 }

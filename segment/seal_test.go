@@ -45,13 +45,13 @@ func TestSealedRejectsAnUnusableSeal(t *testing.T) {
 		change func(d testDir)
 		want   error
 	}{
-		"missing":           {func(d testDir) { require.NoError(d.t, vfs.Remove(d.File(base, Seal))) }, fs.ErrNotExist},
+		"missing":           {func(d testDir) { require.NoError(d.t, vfs.At(d.File(base, Seal)).Remove()) }, fs.ErrNotExist},
 		"damaged":           {func(d testDir) { d.flip(Seal, 40) }, log.ErrCorrupt},
 		"truncated":         {func(d testDir) { d.write(Seal, d.read(Seal)[:40]) }, log.ErrCorrupt},
 		"another partition": {func(d testDir) { d.ID[0]++ }, log.ErrCorrupt},
 		"another segment": {func(d testDir) {
 			d.sealed(0, 2)
-			require.NoError(d.t, d.disk.Rename(d.File(0, Seal), d.File(base, Seal)))
+			require.NoError(d.t, vfs.At(d.File(0, Seal)).Rename(vfs.At(d.File(base, Seal))))
 		}, log.ErrCorrupt},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -86,7 +86,7 @@ func TestFailedSaveCanBeRetried(t *testing.T) {
 
 func TestFirstReadRebuildsAnUnusableIndex(t *testing.T) {
 	for name, change := range map[string]func(d testDir, kind FileKind){
-		"missing":   func(d testDir, kind FileKind) { require.NoError(d.t, vfs.Remove(d.File(base, kind))) },
+		"missing":   func(d testDir, kind FileKind) { require.NoError(d.t, vfs.At(d.File(base, kind)).Remove()) },
 		"damaged":   func(d testDir, kind FileKind) { d.flip(kind, 3) },
 		"truncated": func(d testDir, kind FileKind) { d.write(kind, d.read(kind)[:12]) },
 	} {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/seglog/seglog/index"
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 )
 
@@ -134,10 +135,12 @@ func (d *Dir) finishedSegment(info Info, sealed *seal) *Segment {
 func (s *Segment) newFiles(file *log.File) *files {
 	return &files{
 		log:     file,
-		offsets: index.NewOffsets(s.path(OffsetIndex), s.base),
-		times:   index.NewTimes(s.path(TimeIndex), s.base),
+		offsets: index.NewOffsets(s.file(OffsetIndex).Ref(), s.base),
+		times:   index.NewTimes(s.file(TimeIndex).Ref(), s.base),
 	}
 }
+
+func (s *Segment) file(kind FileKind) vfs.Path { return s.dir.file(s.base, kind) }
 
 func (s *Segment) path(kind FileKind) string {
 	if s.name != "" {

@@ -49,7 +49,7 @@ func (s *Segment) Cut(end int64) (Known, error) {
 // then hold a hard link to it, so it must not be truncated in place. The caller syncs the
 // directory.
 func (s *Segment) CopyCut() error {
-	return vfs.WriteFile(s.path(CutCopy), vfs.Section(s.files.log, 0, s.size.Load()))
+	return s.file(CutCopy).WriteFile(vfs.Section(s.files.log, 0, s.size.Load()))
 }
 
 // ApplyCut removes the seal and the index files of a segment that was scanned from the
@@ -62,7 +62,7 @@ func (s *Segment) ApplyCut() error {
 	if err := s.dir.removeDerived(s.base); err != nil {
 		return err
 	}
-	if err := vfs.At(s.dir.Path).Rename(s.path(CutCopy), s.path(Log)); !errors.Is(err, fs.ErrNotExist) {
+	if err := s.file(CutCopy).Rename(s.file(Log)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

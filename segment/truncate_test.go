@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 )
 
@@ -38,7 +39,7 @@ func TestTruncation(t *testing.T) {
 			t.Run(state+" "+name, func(t *testing.T) {
 				d := newDir(t)
 				s := states[state](d)
-				require.NoError(t, d.disk.Link(d.File(base, Log), d.File(base, ".backup")))
+				require.NoError(t, vfs.At(d.File(base, Log)).Link(vfs.At(d.File(base, ".backup"))))
 				known, err := s.Cut(end)
 				require.NoError(t, err)
 				require.Equal(t, end%2 == 1, len(known.Patch) > 0, "only a truncation inside a batch needs a patch")

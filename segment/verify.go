@@ -6,7 +6,6 @@ import (
 	"io"
 
 	"github.com/seglog/seglog/internal/segfile"
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 )
 
@@ -113,20 +112,20 @@ func (s *Segment) Excise(damage []Damage) (install func() error, err error) {
 	if err := s.Close(); err != nil {
 		return nil, err
 	}
-	path := s.path(Log)
+	path := s.file(Log)
 	kept := io.MultiReader()
 	if size := s.size.Load(); size > 0 { // a Missing segment has no file to open
-		file, err := log.Open(path)
+		file, err := log.Open(path.Ref())
 		if err != nil {
 			return nil, err
 		}
 		defer file.Close()
 		kept = segfile.WithoutDamage(file, size, damage)
 	}
-	temp := path + vfs.TempSuffix
-	if err := vfs.WriteFile(temp, kept); err != nil {
+	temp := path.Temp()
+	if err := temp.WriteFile(kept); err != nil {
 		return nil, err
 	}
 	s.setModTime(temp)
-	return func() error { return vfs.At(path).Rename(temp, path) }, s.dir.removeDerived(s.base)
+	return func() error { return temp.Rename(path) }, s.dir.removeDerived(s.base)
 }

@@ -24,9 +24,9 @@ func Dir(root string) (Store, error) {
 		return nil, err
 	}
 	root = store.(*dir).root
-	_, err = vfs.Stat(root)
+	_, err = vfs.At(root).Stat()
 	if errors.Is(err, fs.ErrNotExist) {
-		err = vfs.MakeDir(root)
+		err = vfs.At(root).MakeDir()
 	}
 	if err != nil {
 		return nil, err
@@ -48,7 +48,7 @@ func ExistingDir(root string) (Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info, err := vfs.Stat(root); err == nil && !info.IsDir {
+	if info, err := vfs.At(root).Stat(); err == nil && !info.IsDir {
 		return nil, fmt.Errorf("the tier %s is a file; name a directory", root)
 	}
 	return &dir{root: root}, nil
@@ -72,7 +72,7 @@ func (d *dir) path(ctx context.Context, name string) (string, error) {
 // reachable fails if root is missing, so that an unmounted volume is not mistaken for
 // missing objects. Its error then does not match fs.ErrNotExist.
 func (d *dir) reachable() error {
-	exists, err := vfs.Exists(d.root)
+	exists, err := vfs.At(d.root).Exists()
 	if err == nil && !exists {
 		return fmt.Errorf("the tier %s is not there; check the mount", d.root)
 	}
@@ -98,17 +98,17 @@ func (d *dir) Put(ctx context.Context, name string, data io.ReaderAt, size int64
 		if parent == d.root {
 			break
 		}
-		if err := vfs.At(parent).Mkdir(parent); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := vfs.At(parent).Mkdir(); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		if err := vfs.SyncDir(filepath.Dir(parent)); err != nil {
+		if err := vfs.At(filepath.Dir(parent)).SyncDir(); err != nil {
 			return err
 		}
 	}
-	if err := vfs.ReplaceFile(file, body{ctx: ctx, reader: vfs.Section(data, 0, size)}); err != nil {
+	if err := vfs.At(file).ReplaceFile(body{ctx: ctx, reader: vfs.Section(data, 0, size)}); err != nil {
 		return err
 	}
-	return vfs.SyncDir(parent)
+	return vfs.At(parent).SyncDir()
 }
 
 func (d *dir) Get(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
@@ -116,7 +116,7 @@ func (d *dir) Get(ctx context.Context, name string, offset, length int64) (io.Re
 	if err != nil {
 		return nil, err
 	}
-	f, err := vfs.Open(file, os.O_RDONLY)
+	f, err := vfs.At(file).Open(os.O_RDONLY)
 	if err != nil {
 		if gone := d.reachable(); gone != nil {
 			return nil, gone
@@ -161,7 +161,7 @@ func (d *dir) walk(ctx context.Context, parent, prefix string, yield func(Object
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}
-	entries, err := vfs.List(filepath.Join(d.root, parent))
+	entries, err := vfs.At(filepath.Join(d.root, parent)).List()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, err
 	}
@@ -175,7 +175,7 @@ func (d *dir) walk(ctx context.Context, parent, prefix string, yield func(Object
 		if name == "lost+found" { // belongs to the file system, and is not readable
 			continue
 		}
-		info, err := vfs.Stat(filepath.Join(d.root, parent, entry))
+		info, err := vfs.At(filepath.Join(d.root, parent, entry)).Stat()
 		switch {
 		case errors.Is(err, fs.ErrNotExist): // deleted since it was listed
 		case err != nil:
@@ -198,16 +198,16 @@ func (d *dir) Delete(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(d.reachable(), vfs.Remove(file), vfs.Remove(file+vfs.TempSuffix)); err != nil {
+	if err := errors.Join(d.reachable(), vfs.At(file).Remove(), vfs.At(file+vfs.TempSuffix).Remove()); err != nil {
 		return err
 	}
 	parent := filepath.Dir(file)
-	if err := vfs.SyncDir(parent); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := vfs.At(parent).SyncDir(); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if d.pruning.TryLock() { // if a Put is running, leave the empty directories, which are harmless
 		defer d.pruning.Unlock()
-		for parent != d.root && vfs.Remove(parent) == nil {
+		for parent != d.root && vfs.At(parent).Remove() == nil {
 			parent = filepath.Dir(parent)
 		}
 	}

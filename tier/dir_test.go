@@ -76,7 +76,7 @@ func TestDirIsAtomicAndDurable(t *testing.T) {
 	crash("")
 	require.Positive(t, unfinished)
 
-	left, err := vfs.List(disk.Path("cold"))
+	left, err := vfs.At(disk.Path("cold")).List()
 	require.NoError(t, err)
 	require.Empty(t, left, "empty directories")
 }

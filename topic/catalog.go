@@ -79,7 +79,7 @@ func (c catalog) partitionPath(topic string, n int) string { return c.join(parti
 // names returns the topic names that have a .topic file or a partition directory,
 // sorted.
 func (c catalog) names() ([]string, error) {
-	files, err := vfs.List(string(c))
+	files, err := vfs.At(string(c)).List()
 	names := map[string]bool{}
 	for _, file := range files {
 		if name, ok := strings.CutSuffix(file, metadataSuffix); ok && checkName(name) == nil {
@@ -122,7 +122,7 @@ func (c catalog) errNoTopic() error { return fmt.Errorf("%w in %s", ErrNotFound,
 
 func (c catalog) readStored(name string) (metadata, error) {
 	path := c.join(name + metadataSuffix)
-	state, err := metadataKind.ReadSlots(path)
+	state, err := metadataKind.ReadSlots(vfs.At(path))
 	if errors.Is(err, partition.ErrCorrupt) {
 		return metadata{}, fmt.Errorf("%w; restore the file, or remove it to have the partitions adopted", err)
 	} else if err != nil {
@@ -151,10 +151,10 @@ func decodeMetadata(path string, payload []byte) (md metadata, err error) {
 func (c catalog) inferMetadata(name string) (metadata, error) {
 	isSegment := func(file string) bool { _, _, ok := segment.ParseName(file); return ok }
 	md := metadata{Keyed: true}
-	dirs, err := vfs.List(string(c))
+	dirs, err := vfs.At(string(c)).List()
 	for _, dir := range dirs {
 		if topic, n, ok := parsePartitionName(dir); ok && topic == name && n >= md.Partitions {
-			if files, err := vfs.List(c.join(dir)); errors.Is(err, fs.ErrPermission) || slices.ContainsFunc(files, isSegment) {
+			if files, err := vfs.At(c.join(dir)).List(); errors.Is(err, fs.ErrPermission) || slices.ContainsFunc(files, isSegment) {
 				md.Partitions, md.Extent = n+1, n+1
 			}
 		}
@@ -195,20 +195,20 @@ func (c catalog) write(name string, md *metadata) error {
 	}
 	payload, _ := json.Marshal(md) // cannot fail
 	if existed {
-		slots, err := metadataKind.OpenSlots(path)
+		slots, err := metadataKind.OpenSlots(vfs.At(path))
 		if err != nil {
 			return err
 		}
 		return errors.Join(slots.Commit(payload), slots.Close())
 	}
 	temp := c.join("seglog.topic.new") // a fixed name, as the longest topic name leaves no room for another suffix
-	if err := metadataKind.CreateSlots(temp, payload); err != nil {
+	if err := metadataKind.CreateSlots(vfs.At(temp), payload); err != nil {
 		return err
 	}
-	if err := vfs.At(path).Rename(temp, path); err != nil {
+	if err := vfs.At(temp).Rename(vfs.At(path)); err != nil {
 		return err
 	}
-	return vfs.SyncDir(string(c))
+	return vfs.At(string(c)).SyncDir()
 }
 
 // reconcile rolls back an unfinished Create or Grow, or finishes a Delete, by removing
@@ -228,14 +228,14 @@ func (c catalog) reconcile(name string) (metadata, error) {
 			return md, err
 		}
 	}
-	if err := vfs.SyncDir(string(c)); err != nil {
+	if err := vfs.At(string(c)).SyncDir(); err != nil {
 		return md, err
 	}
 	if md.Partitions > 0 {
 		return c.edit(name, func(md *metadata) error { md.Extent = md.Partitions; return nil })
 	}
 	return metadata{}, c.withEditLock(func() error {
-		return errors.Join(vfs.Remove(c.join(name+metadataSuffix)), vfs.SyncDir(string(c)))
+		return errors.Join(vfs.At(c.join(name+metadataSuffix)).Remove(), vfs.At(string(c)).SyncDir())
 	})
 }
 
@@ -269,7 +269,7 @@ func (c catalog) extend(name string, n int, prepare func(*metadata) error, build
 // Extent covers such a path, reconcile could remove files that seglog did not create.
 func (c catalog) checkNoDirectories(name string, from, to int) error {
 	for n := from; n < to; n++ {
-		if exists, err := vfs.Exists(c.partitionPath(name, n)); err != nil {
+		if exists, err := vfs.At(c.partitionPath(name, n)).Exists(); err != nil {
 			return err
 		} else if exists {
 			return fmt.Errorf("%s %w, and is not part of this topic; move it away", c.partitionPath(name, n), ErrExists)
@@ -281,11 +281,11 @@ func (c catalog) checkNoDirectories(name string, from, to int) error {
 // removeAll removes path and its contents. It never follows a symbolic link, because it
 // lists only what it failed to unlink.
 func removeAll(path string) error {
-	err := vfs.Remove(path)
+	err := vfs.At(path).Remove()
 	if err == nil || errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	names, _ := vfs.List(path)
+	names, _ := vfs.At(path).List()
 	if len(names) == 0 {
 		return err
 	}
@@ -294,5 +294,5 @@ func removeAll(path string) error {
 			return err
 		}
 	}
-	return vfs.Remove(path)
+	return vfs.At(path).Remove()
 }

@@ -79,7 +79,7 @@ func locate(path string, mustExist bool) (catalog, error) {
 	if err != nil {
 		return "", err
 	}
-	switch info, err := vfs.Stat(path); {
+	switch info, err := vfs.At(path).Stat(); {
 	case errors.Is(err, fs.ErrNotExist) && mustExist:
 		return "", fmt.Errorf("%w; check the path and the mount", fs.ErrNotExist)
 	case err == nil && !info.IsDir:
@@ -87,14 +87,14 @@ func locate(path string, mustExist bool) (catalog, error) {
 	case mustExist:
 		return catalog(path), err
 	}
-	return catalog(path), vfs.MakeDir(path)
+	return catalog(path), vfs.At(path).MakeDir()
 }
 
 // recover reconciles every topic with its metadata and, unless the Dir is a guest,
 // opens it.
 func (d *Dir) recover() error {
 	// A killed writer may have created or removed files without syncing the directory.
-	if err := vfs.SyncDir(string(d.catalog)); err != nil {
+	if err := vfs.At(string(d.catalog)).SyncDir(); err != nil {
 		return err
 	}
 	names, err := d.catalog.names()

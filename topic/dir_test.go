@@ -57,7 +57,7 @@ func TestNames(t *testing.T) {
 	must(d.Create("a.b", topic.Config{}))(t)
 	_, err := d.Create("a_b", topic.Config{})
 	require.ErrorIs(t, err, topic.ErrExists)
-	require.Equal(t, []string{"data"}, must(vfs.List(disk.Path()))(t))
+	require.Equal(t, []string{"data"}, must(vfs.At(disk.Path()).List())(t))
 }
 
 func TestWhatIsNotATopicIsLeftAlone(t *testing.T) {
@@ -84,13 +84,13 @@ func TestWhatIsNotATopicIsLeftAlone(t *testing.T) {
 func TestDeleteRefusesADirectoryThatIsNotAPartition(t *testing.T) {
 	disk, d, _ := orders(t, 1)
 	require.NoError(t, must(partition.Open(disk.Path("data", "old-2"), partition.Options{}))(t).Close())
-	require.NoError(t, vfs.MakeDir(disk.Path("data", "old-0")))
+	require.NoError(t, vfs.At(disk.Path("data", "old-0")).MakeDir())
 	writeFile(t, disk.Path("data", "old-0", "notes"), "mine")
 	require.ErrorContains(t, d.Delete("old"), "move it away")
-	require.Equal(t, []string{"notes"}, must(vfs.List(disk.Path("data", "old-0")))(t))
+	require.Equal(t, []string{"notes"}, must(vfs.At(disk.Path("data", "old-0")).List())(t))
 
-	require.NoError(t, vfs.Remove(disk.Path("data", "old-0", "notes")))
-	require.NoError(t, vfs.Remove(disk.Path("data", "old-0")))
+	require.NoError(t, vfs.At(disk.Path("data", "old-0", "notes")).Remove())
+	require.NoError(t, vfs.At(disk.Path("data", "old-0")).Remove())
 	require.NoError(t, d.Delete("old"))
 	require.Equal(t, []string{"orders-0"}, subdirectories(t, disk.Path("data")))
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/testkit/fixture"
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
@@ -120,7 +121,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 
 // setMetadata replaces the payload of orders.topic.
 func setMetadata(disk *sim.Disk, payload string) error {
-	return metadataKind.CreateSlots(disk.Path("data", "orders.topic"), []byte(payload))
+	return metadataKind.CreateSlots(vfs.At(disk.Path("data", "orders.topic")), []byte(payload))
 }
 
 // An edit must preserve every field, including those that format1 does not exercise.
@@ -130,7 +131,7 @@ func TestFormat1MetadataKeepsEveryField(t *testing.T) {
 	disk, _ := unpack(t, fixture.Read(t, format1))
 	require.NoError(t, setMetadata(disk, fmt.Sprintf(metadata, 5)))
 	require.NoError(t, topic.Alter(disk.Path("data"), "orders", map[string]string{"retention.ms": "6"}))
-	require.JSONEq(t, fmt.Sprintf(metadata, 6), string(must(metadataKind.ReadSlots(disk.Path("data", "orders.topic")))(t).Payload))
+	require.JSONEq(t, fmt.Sprintf(metadata, 6), string(must(metadataKind.ReadSlots(vfs.At(disk.Path("data", "orders.topic"))))(t).Payload))
 }
 
 func TestTopicInANewerFormatIsRefusedUntouched(t *testing.T) {
@@ -191,7 +192,7 @@ func TestAnAdoptedTopicCanBeRestored(t *testing.T) {
 
 // FuzzMetadata gives a .topic file any payload in an envelope whose digest is right.
 func FuzzMetadata(f *testing.F) {
-	state, err := metadataKind.ReadSlots(format1 + "/data/orders.topic")
+	state, err := metadataKind.ReadSlots(vfs.At(format1 + "/data/orders.topic"))
 	require.NoError(f, err)
 	f.Add(string(state.Payload))
 	f.Add(`{"partitions":100000,"extent":100000,"source":"A","copied":1}`)

@@ -84,12 +84,12 @@ func (t *Topic) addPartition(n int, groups []string) error {
 // partition that a guest has just created. Without them, a guest would run retention on
 // the new partition with the built-in defaults.
 func inheritSettings(from, to string) error {
-	data, err := vfs.ReadFile(filepath.Join(from, sidefile.SettingsName))
+	data, err := vfs.At(filepath.Join(from, sidefile.SettingsName)).ReadFile()
 	if err == nil {
-		err = vfs.ReplaceFile(filepath.Join(to, sidefile.SettingsName), bytes.NewReader(data))
+		err = vfs.At(filepath.Join(to, sidefile.SettingsName)).ReplaceFile(bytes.NewReader(data))
 	}
 	if err != nil {
 		return err
 	}
-	return vfs.SyncDir(to)
+	return vfs.At(to).SyncDir()
 }

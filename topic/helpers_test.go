@@ -79,8 +79,8 @@ func setting(t *testing.T, tp *topic.Topic, name string) string {
 
 func subdirectories(t *testing.T, path string) (names []string) {
 	t.Helper()
-	for _, name := range must(vfs.List(path))(t) {
-		if must(vfs.Stat(path + "/" + name))(t).IsDir {
+	for _, name := range must(vfs.At(path).List())(t) {
+		if must(vfs.At(path + "/" + name).Stat())(t).IsDir {
 			names = append(names, name)
 		}
 	}
@@ -89,7 +89,7 @@ func subdirectories(t *testing.T, path string) (names []string) {
 
 func writeFile(t *testing.T, path, content string) {
 	t.Helper()
-	require.NoError(t, vfs.WriteFile(path, strings.NewReader(content)))
+	require.NoError(t, vfs.At(path).WriteFile(strings.NewReader(content)))
 }
 
 func properties(name, value string) partition.Options {

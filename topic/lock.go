@@ -12,7 +12,7 @@ import (
 const writerLock, editLock = "seglog.writer.lock", "seglog.edit.lock"
 
 func lock(path string) (io.Closer, error) {
-	file, err := vfs.Lock(path)
+	file, err := vfs.At(path).Lock()
 	if held, ok := errors.AsType[*vfs.HeldError](err); ok {
 		err = (*partition.LockedError)(held)
 	}

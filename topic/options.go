@@ -34,7 +34,7 @@ type Options struct {
 // that do not apply to seglog; those about flushing are among them, so no file can
 // weaken durability. A bad or ambiguous line is an error, and nothing is loaded.
 func (o *Options) Load(path string) (ignored []string, err error) {
-	data, err := vfs.ReadFile(path)
+	data, err := vfs.At(path).ReadFile()
 	if err != nil {
 		return nil, err
 	}

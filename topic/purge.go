@@ -30,16 +30,16 @@ var errStoreMismatch = fmt.Errorf("%w with the topic's store", partition.ErrUnav
 // purge file. That is a rename, so it needs no free space.
 func (c catalog) removePartition(topic string, n int) error {
 	path := c.partitionPath(topic, n)
-	if vfs.Remove(path) == nil { // absent, empty, or a symbolic link, whose target is left alone
+	if vfs.At(path).Remove() == nil { // absent, empty, or a symbolic link, whose target is left alone
 		return nil
 	}
 	manifest := filepath.Join(path, cold.ManifestName)
-	m, err := cold.OpenManifest(manifest)
+	m, err := cold.OpenManifest(vfs.At(manifest))
 	if err == nil {
-		err = vfs.At(path).Rename(manifest, c.join(purgeName(m.Prefix.ID, purgeSuffix)))
+		err = vfs.At(manifest).Rename(vfs.At(c.join(purgeName(m.Prefix.ID, purgeSuffix))))
 	}
 	if err == nil {
-		err = vfs.SyncDir(string(c))
+		err = vfs.At(string(c)).SyncDir()
 	}
 	if err != nil && !errors.Is(err, partition.ErrCorrupt) { // a missing manifest is ErrCorrupt too
 		return err
@@ -63,7 +63,7 @@ func (d *Dir) purge(ctx context.Context, only string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(d.ctx, cancel)()
-	files, err := vfs.List(string(d.catalog))
+	files, err := vfs.At(string(d.catalog)).List()
 	var notInStore []string
 	for _, file := range files {
 		isPurgeFile := strings.HasPrefix(file, "seglog.") && (filepath.Ext(file) == purgeSuffix || filepath.Ext(file) == purgedSuffix)
@@ -83,7 +83,7 @@ func (d *Dir) purge(ctx context.Context, only string) error {
 	// manifests of the partitions in notInStore. Keep their purge files then.
 	for _, path := range notInStore {
 		if err == nil {
-			err = vfs.Remove(path)
+			err = vfs.At(path).Remove()
 		}
 	}
 	if err != nil {
@@ -97,8 +97,8 @@ func (d *Dir) purge(ctx context.Context, only string) error {
 // there is no telling whether the store is the right one: purgeOne then reports empty,
 // and leaves the file to the caller.
 func (d *Dir) purgeOne(ctx context.Context, path, only string) (empty bool, err error) {
-	m, err := cold.OpenManifest(path)
-	if exists, _ := vfs.Exists(path); err != nil && exists {
+	m, err := cold.OpenManifest(vfs.At(path))
+	if exists, _ := vfs.At(path).Exists(); err != nil && exists {
 		return false, err
 	}
 	topic, n, _ := parsePartitionName(m.Prefix.Label)
@@ -109,18 +109,18 @@ func (d *Dir) purgeOne(ctx context.Context, path, only string) (empty bool, err 
 	purged := d.catalog.join(purgeName(m.Prefix.ID, purgedSuffix))
 	err = cold.Store{Tier: d.opts.forPartition(topic, n).Tier}.Purge(ctx, m.Prefix, func() error {
 		if path != purged {
-			if err := vfs.At(path).Rename(path, purged); err != nil && !errors.Is(err, fs.ErrNotExist) { // a concurrent purge may have renamed it
+			if err := vfs.At(path).Rename(vfs.At(purged)); err != nil && !errors.Is(err, fs.ErrNotExist) { // a concurrent purge may have renamed it
 				return err
 			}
 		}
-		return vfs.SyncDir(string(d.catalog))
+		return vfs.At(string(d.catalog)).SyncDir()
 	})
 	if err != nil {
 		return false, err
 	}
-	switch data, err := vfs.ReadFile(path); {
+	switch data, err := vfs.At(path).ReadFile(); {
 	case path == purged || errors.Is(err, fs.ErrNotExist):
-		return false, vfs.Remove(purged) // not synced: if a crash restores the file, the purge is repeated harmlessly
+		return false, vfs.At(purged).Remove() // not synced: if a crash restores the file, the purge is repeated harmlessly
 	case err != nil:
 		return false, err
 	case bytes.Count(data, m.Prefix.ID[:]) > 1: // the ID is in the header once, and again for each segment that the partition uploaded

@@ -97,7 +97,7 @@ func (d *Dir) beginRestore(name string) ([]string, error) {
 	if _, err := d.catalog.reconcile(name); err != nil {
 		return nil, err
 	}
-	return vfs.List(string(d.catalog))
+	return vfs.At(string(d.catalog)).List()
 }
 
 // checkNoPendingPurge fails if files has a purge file for the partition of the remote

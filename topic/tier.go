@@ -19,7 +19,7 @@ func (t *Topic) partitionOptions(n int, owned bool) partition.Options {
 	if opts.Tier != nil && guestWriter && owned {
 		// If the owner has never tiered this partition, a guest must not start to: the
 		// owner could not read the segments that the guest evicts.
-		if tiered, _ := vfs.Exists(filepath.Join(t.dir.catalog.partitionPath(t.name, n), cold.ManifestName)); !tiered {
+		if tiered, _ := vfs.At(filepath.Join(t.dir.catalog.partitionPath(t.name, n), cold.ManifestName)).Exists(); !tiered {
 			opts.Tier = nil
 		}
 	}

@@ -44,7 +44,7 @@ func TestPartitionAloneReplacesADamagedRemoteManifest(t *testing.T) {
 	prefix := coldTopic(t, d, "orders").Partitions()[0].ArchiveName()
 	require.NoError(t, d.Close())
 	manifest := store.Path("cold", prefix, "00000000000000000001.manifest")
-	require.True(t, must(vfs.Exists(manifest))(t))
+	require.True(t, must(vfs.At(manifest).Exists())(t))
 	writeFile(t, manifest, "noise")
 
 	p := must(partition.Open(disk.Path("data", "orders-0"), opts.Defaults))(t)

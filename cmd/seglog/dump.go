@@ -57,7 +57,7 @@ func (d *dumper) logFiles(path string) (files []string, err error) {
 		return nil, fmt.Errorf("%s is not a .log file; verify checks the indexes and the side files", path)
 	}
 	for _, dir := range found.partitions {
-		names, err := vfs.List(dir)
+		names, err := vfs.At(dir).List()
 		if err != nil {
 			return nil, err
 		}
@@ -73,7 +73,7 @@ func (d *dumper) logFiles(path string) (files []string, err error) {
 func (d *dumper) dumpFile(ctx context.Context, path string) error {
 	file, err := log.Open(path)
 	if err != nil {
-		if exists, _ := vfs.Exists(path); !exists {
+		if exists, _ := vfs.At(path).Exists(); !exists {
 			d.note("%s was deleted during the dump", path)
 			return nil
 		}
@@ -117,7 +117,7 @@ func (d *dumper) dumpFile(ctx context.Context, path string) error {
 func (d *dumper) skip(file *log.File, path string, at log.Position, size int64, cause error) (log.Position, error) {
 	next, err := file.Skip(at, log.Position{Byte: size, Offset: math.MaxInt64})
 	lock := filepath.Join(filepath.Dir(path), sidefile.LockName)
-	if live, _ := vfs.At(lock).Locked(lock); live && next.Byte == size {
+	if live, _ := vfs.At(lock).Locked(); live && next.Byte == size {
 		d.note("%s: the batch at byte %d is incomplete; the writer may still be appending it", path, at.Byte)
 	} else {
 		d.damage(cause)

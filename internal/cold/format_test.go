@@ -13,6 +13,7 @@ import (
 
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/testkit/fixture"
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/segment"
@@ -86,7 +87,7 @@ func FuzzManifest(f *testing.F) {
 			data = entryKind.Wrap(data, payload)
 		}
 		fixture.Files{ManifestName: string(data)}.Write(t, disk.Path())
-		m, found, err := ReadManifest(disk.Path(ManifestName), [16]byte{}, serial, start, end)
+		m, found, err := ReadManifest(vfs.At(disk.Path(ManifestName)), [16]byte{}, serial, start, end)
 		if err != nil {
 			require.ErrorIs(t, err, log.ErrCorrupt)
 			return

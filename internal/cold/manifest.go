@@ -38,7 +38,7 @@ type Manifest struct {
 	// Size is the length of the file, or zero if there is no file.
 	Size int64
 
-	path      string
+	path      vfs.Path
 	entriesAt int64
 	before    int64 // the serial number before that of the first entry
 }
@@ -51,28 +51,28 @@ type header struct {
 
 // OpenManifest reads the header of the file at path. It does not decode the entries, but
 // fails with errors.ErrUnsupported if one of them is in a newer format.
-func OpenManifest(path string) (Manifest, error) {
+func OpenManifest(path vfs.Path) (Manifest, error) {
 	m, data, err := readHeader(path)
 	for at := m.entriesAt; err == nil && at < m.Size; at += entrySize {
-		if _, err := entryKind.Unwrap(path, data[at:]); errors.Is(err, errors.ErrUnsupported) {
+		if _, err := entryKind.Unwrap(path.String(), data[at:]); errors.Is(err, errors.ErrUnsupported) {
 			return Manifest{}, err
 		}
 	}
 	return m, err
 }
 
-func readHeader(path string) (m Manifest, data []byte, err error) {
-	if data, err = vfs.ReadFile(path); errors.Is(err, fs.ErrNotExist) {
-		return m, nil, sidefile.Corrupt(path, "it is missing")
+func readHeader(path vfs.Path) (m Manifest, data []byte, err error) {
+	if data, err = path.ReadFile(); errors.Is(err, fs.ErrNotExist) {
+		return m, nil, sidefile.Corrupt(path.String(), "it is missing")
 	} else if err != nil {
 		return m, nil, err
 	}
-	payload, err := headerKind.Unwrap(path, data)
+	payload, err := headerKind.Unwrap(path.String(), data)
 	if err != nil {
 		return m, nil, err
 	}
 	var h header
-	label, err := sidefile.Decode(path, payload, &h)
+	label, err := sidefile.Decode(path.String(), payload, &h)
 	return Manifest{
 		Prefix: Prefix{string(label), h.ID}, Size: int64(len(data)),
 		path: path, entriesAt: int64(len(headerKind.Wrap(nil, payload))), before: h.Before,
@@ -81,27 +81,27 @@ func readHeader(path string) (m Manifest, data []byte, err error) {
 
 // ReadManifest returns the file at path, and its entries for the offsets from start
 // up to end, as they were after the upload with the given serial number.
-func ReadManifest(path string, id [16]byte, serial, start, end int64) (Manifest, Entries, error) {
+func ReadManifest(path vfs.Path, id [16]byte, serial, start, end int64) (Manifest, Entries, error) {
 	m, data, err := readHeader(path)
 	if err != nil {
 		return Manifest{}, nil, err
 	}
 	if m.Prefix.ID != id || serial < m.before || m.room(serial) < 0 {
-		return Manifest{}, nil, sidefile.Corrupt(path, "it does not belong with the checkpoint")
+		return Manifest{}, nil, sidefile.Corrupt(path.String(), "it does not belong with the checkpoint")
 	}
 	entries, err := m.replay(data, serial)
 	if err != nil {
 		return Manifest{}, nil, err
 	}
 	if entries = entries.Below(end).From(start); !entries.Cover(start, end) {
-		return Manifest{}, nil, sidefile.Corrupt(path, "it lacks segments that the checkpoint counts as cold")
+		return Manifest{}, nil, sidefile.Corrupt(path.String(), "it lacks segments that the checkpoint counts as cold")
 	}
 	return m, entries, nil
 }
 
 // Recorded returns the entries of the file at path as far as it can be read, for a repair
 // that has no checkpoint. They may include uploads that were never committed, or were truncated.
-func Recorded(path string) Entries {
+func Recorded(path vfs.Path) Entries {
 	m, data, err := readHeader(path)
 	if err != nil {
 		return nil
@@ -115,9 +115,9 @@ func Recorded(path string) Entries {
 func (m *Manifest) replay(data []byte, serial int64) (entries Entries, err error) {
 	for n := m.before; n < serial; n++ {
 		var e Entry
-		payload, err := entryKind.Unwrap(m.path, data[m.after(n):]) // an entry in a newer format may be longer
+		payload, err := entryKind.Unwrap(m.path.String(), data[m.after(n):]) // an entry in a newer format may be longer
 		if err == nil {
-			_, err = sidefile.Decode(m.path, payload, &e)
+			_, err = sidefile.Decode(m.path.String(), payload, &e)
 		}
 		if err != nil {
 			return entries, err
@@ -129,7 +129,7 @@ func (m *Manifest) replay(data []byte, serial int64) (entries Entries, err error
 
 // WriteManifest atomically writes a file in which the last of entries has the given serial
 // number. The caller syncs the directory.
-func WriteManifest(path string, prefix Prefix, serial int64, entries Entries) (Manifest, error) {
+func WriteManifest(path vfs.Path, prefix Prefix, serial int64, entries Entries) (Manifest, error) {
 	m := Manifest{Prefix: prefix, path: path, before: serial - int64(len(entries))}
 	data := headerKind.Wrap(nil, append(sidefile.Encode(nil, &header{prefix.ID, m.before}), prefix.Label...))
 	m.entriesAt = int64(len(data))
@@ -137,7 +137,7 @@ func WriteManifest(path string, prefix Prefix, serial int64, entries Entries) (M
 		data = entryKind.Wrap(data, sidefile.Encode(nil, &entries[i]))
 	}
 	m.Size = (m.after(serial+2*lowRoom+int64(len(entries))/4) + block - 1) / block * block
-	return m, vfs.ReplaceFile(path, bytes.NewReader(append(data, make([]byte, m.Size-int64(len(data)))...)))
+	return m, path.ReplaceFile(bytes.NewReader(append(data, make([]byte, m.Size-int64(len(data)))...)))
 }
 
 // after returns the file position that follows the entry with a serial number.
@@ -155,7 +155,7 @@ func (m *Manifest) Room(serial int64) (some, low bool) {
 
 // Add durably writes the entry that follows a serial number.
 func (m *Manifest) Add(serial int64, e *Entry) error {
-	file, err := vfs.Open(m.path, os.O_RDWR)
+	file, err := m.path.Open(os.O_RDWR)
 	if err != nil {
 		return err
 	}

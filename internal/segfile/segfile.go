@@ -3,11 +3,20 @@
 package segfile
 
 import (
+	"fmt"
 	"io"
 
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 )
+
+// Digits is the length of the base offset that starts the name of a segment's file.
+const Digits = 20
+
+// Path is the path of a segment's file. dir may come from vfs.Path.Ref.
+func Path(dir string, base int64, suffix string) vfs.Path {
+	return vfs.At(dir).Join(fmt.Sprintf("%0*d%s", Digits, base, suffix))
+}
 
 // Indexes lists the suffixes of a segment's index files. Each is a segment.FileKind.
 var Indexes = []string{".index", ".timeindex"}

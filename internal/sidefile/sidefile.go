@@ -60,12 +60,12 @@ func (k Kind) Unwrap(path string, data []byte) ([]byte, error) {
 }
 
 // Read returns the payload of the file at path.
-func (k Kind) Read(path string) ([]byte, error) {
-	data, err := vfs.ReadFile(path)
+func (k Kind) Read(path vfs.Path) ([]byte, error) {
+	data, err := path.ReadFile()
 	if err != nil {
 		return nil, err
 	}
-	return k.Unwrap(path, data)
+	return k.Unwrap(path.String(), data)
 }
 
 // Encode appends the fields of v, a struct of fixed size, to dst.

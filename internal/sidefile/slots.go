@@ -30,7 +30,7 @@ const (
 // Slots is not safe for concurrent use.
 type Slots struct {
 	kind     Kind
-	path     string
+	path     vfs.Path
 	file     vfs.File
 	sequence uint64
 	spare    int64 // the slot that may be overwritten
@@ -49,7 +49,7 @@ type State struct {
 }
 
 // CreateSlots makes the file atomically. The caller syncs the directory.
-func (k Kind) CreateSlots(path string, payload []byte) error {
+func (k Kind) CreateSlots(path vfs.Path, payload []byte) error {
 	s := Slots{kind: k, path: path}
 	data := make([]byte, SlotsSize)
 	for slot := range 2 {
@@ -58,11 +58,11 @@ func (k Kind) CreateSlots(path string, payload []byte) error {
 		}
 		copy(data[slot*slotSize:], s.envelope)
 	}
-	return vfs.ReplaceFile(path, bytes.NewReader(data))
+	return path.ReplaceFile(bytes.NewReader(data))
 }
 
 // ReadSlots reads the file, which another process may be writing.
-func (k Kind) ReadSlots(path string) (State, error) {
+func (k Kind) ReadSlots(path vfs.Path) (State, error) {
 	s, state, err := k.openSlots(path, os.O_RDONLY)
 	if err != nil {
 		return State{}, err
@@ -72,7 +72,7 @@ func (k Kind) ReadSlots(path string) (State, error) {
 
 // OpenSlots opens the file for writing, and makes sure that the current value is durable
 // in at least one slot.
-func (k Kind) OpenSlots(path string) (*Slots, error) {
+func (k Kind) OpenSlots(path vfs.Path) (*Slots, error) {
 	s, state, err := k.openSlots(path, os.O_RDWR)
 	if err != nil || state.Settled {
 		return s, err
@@ -89,8 +89,8 @@ func (k Kind) OpenSlots(path string) (*Slots, error) {
 	return s, nil
 }
 
-func (k Kind) openSlots(path string, flag int) (*Slots, State, error) {
-	file, err := vfs.Open(path, flag)
+func (k Kind) openSlots(path vfs.Path, flag int) (*Slots, State, error) {
+	file, err := path.Open(flag)
 	if err != nil {
 		return nil, State{}, err
 	}
@@ -119,11 +119,11 @@ func (s *Slots) read() (State, error) {
 	var state State
 	for slot := range int64(2) {
 		envelope := data[slot*slotSize:][:slotSize]
-		payload, err := s.kind.Unwrap(s.path, envelope)
+		payload, err := s.kind.Unwrap(s.path.String(), envelope)
 		envelope = envelope[:min(slotSize, headerSize+len(payload)+digestSize)]
 		var sequence uint64
 		if err == nil {
-			payload, err = Decode(s.path, payload, &sequence)
+			payload, err = Decode(s.path.String(), payload, &sequence)
 		}
 		switch {
 		case errors.Is(err, errors.ErrUnsupported):

@@ -18,17 +18,17 @@ const kind Kind = "TEST"
 func TestOneSlotCanBeCorruptedAnywhere(t *testing.T) {
 	disk := sim.New().Use(t)
 	path := disk.Path("slots")
-	require.NoError(t, kind.CreateSlots(path, []byte("value")))
+	require.NoError(t, kind.CreateSlots(vfs.At(path), []byte("value")))
 	for at := range int64(SlotsSize) {
 		disk.Rot(path, at, 1<<(at%8))
-		state, err := kind.ReadSlots(path)
+		state, err := kind.ReadSlots(vfs.At(path))
 		require.NoError(t, err)
 		require.Equal(t, "value", string(state.Payload))
 		disk.Rot(path, at, 1<<(at%8))
 	}
 	disk.Rot(path, 0, 1)
 	disk.Rot(path, slotSize+22, 1)
-	_, err := kind.ReadSlots(path)
+	_, err := kind.ReadSlots(vfs.At(path))
 	require.ErrorIs(t, err, log.ErrCorrupt)
 }
 
@@ -38,7 +38,7 @@ func TestCrashAfterCrash(t *testing.T) {
 	var store func(disk *sim.Disk, value byte)
 	store = func(disk *sim.Disk, value byte) {
 		defer disk.Mount()()
-		old, err := kind.ReadSlots(disk.Path("slots"))
+		old, err := kind.ReadSlots(vfs.At(disk.Path("slots")))
 		require.NoError(t, err)
 		if value > 3 {
 			return
@@ -47,7 +47,7 @@ func TestCrashAfterCrash(t *testing.T) {
 		check := func(allowed ...[]byte) {
 			for _, image := range []*sim.Disk{disk.Crash(chance), disk.Crash(chance)} {
 				unmount := image.Mount()
-				state, err := kind.ReadSlots(image.Path("slots"))
+				state, err := kind.ReadSlots(vfs.At(image.Path("slots")))
 				unmount()
 				require.NoError(t, err)
 				require.Contains(t, allowed, state.Payload)
@@ -60,14 +60,14 @@ func TestCrashAfterCrash(t *testing.T) {
 			}
 			return nil
 		})
-		slots, err := kind.OpenSlots(disk.Path("slots"))
+		slots, err := kind.OpenSlots(vfs.At(disk.Path("slots")))
 		require.NoError(t, err)
 		require.NoError(t, errors.Join(slots.Store(next), slots.Close()))
 		check(next)
 	}
 	for range 20 {
 		disk := sim.New().Use(t)
-		require.NoError(t, errors.Join(kind.CreateSlots(disk.Path("slots"), []byte{0}), vfs.SyncDir(disk.Path())))
+		require.NoError(t, errors.Join(kind.CreateSlots(vfs.At(disk.Path("slots")), []byte{0}), vfs.At(disk.Path()).SyncDir()))
 		store(disk.Kill(), 1)
 	}
 }

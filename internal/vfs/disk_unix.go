@@ -15,18 +15,6 @@ func IsFull(err error) bool {
 	return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)
 }
 
-func openFile(path string, flag int) (*os.File, error) { return os.OpenFile(path, flag, 0o666) }
-
-func (disk) Rename(from, to string) error { return os.Rename(from, to) }
-
-func (disk) OpenDir(path string) (Dir, error) {
-	d, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	return d, nil
-}
-
 func (f file) Map(n int, writable bool) (Mapping, error) {
 	protection := unix.PROT_READ
 	if writable {

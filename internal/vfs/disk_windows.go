@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
@@ -18,8 +19,33 @@ func IsFull(err error) bool {
 		errors.Is(err, windows.ERROR_DISK_QUOTA_EXCEEDED)
 }
 
+// disk is the operating system's file system. It looks every path up in full: Windows refuses
+// to rename a directory that has an open file below it, so a locked one cannot move.
+type disk struct{}
+
+func (disk) Mkdir(path string) error                   { return os.Mkdir(path, 0o777) }
+func (disk) Remove(path string) error                  { return os.Remove(path) }
+func (disk) Link(from string, _ FS, to string) error   { return os.Link(from, to) }
+func (disk) openDir(path string) (*os.File, error)     { return os.Open(path) }
+func (disk) SetModTime(path string, t time.Time) error { return os.Chtimes(path, time.Time{}, t) }
+
+func (disk) Stat(path string) (Info, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return Info{}, err
+	}
+	return Info{Size: info.Size(), ModTime: info.ModTime(), IsDir: info.IsDir()}, nil
+}
+
+// isAt reports whether path still names the open file f.
+func (disk) isAt(f *os.File, path string) bool {
+	opened, err1 := f.Stat()
+	named, err2 := os.Stat(path)
+	return err1 == nil && err2 == nil && os.SameFile(opened, named)
+}
+
 // openFile goes through os.Root, whose files may be renamed and removed while open.
-func openFile(path string, flag int) (*os.File, error) {
+func (disk) openFile(path string, flag int) (*os.File, error) {
 	root, err := os.OpenRoot(filepath.Dir(path))
 	if err != nil {
 		return nil, err
@@ -29,7 +55,7 @@ func openFile(path string, flag int) (*os.File, error) {
 }
 
 // Rename goes through os.Root, which can replace a file that is open.
-func (disk) Rename(from, to string) error {
+func (disk) Rename(from string, _ FS, to string) error {
 	if filepath.Dir(from) != filepath.Dir(to) {
 		return os.Rename(from, to)
 	}
@@ -43,12 +69,13 @@ func (disk) Rename(from, to string) error {
 
 // journalledDir has nothing to sync: NTFS journals names, and flushing any file
 // flushes the journal.
-type journalledDir struct{}
+type journalledDir struct{ disk }
 
-func (journalledDir) Sync() error  { return nil }
-func (journalledDir) Close() error { return nil }
+func (journalledDir) Sync() error    { return nil }
+func (journalledDir) Exclude() error { return nil }
+func (journalledDir) Close() error   { return nil }
 
-func (disk) OpenDir(path string) (Dir, error) {
+func (disk) OpenDir(path string) (DirFS, error) {
 	_, err := os.Stat(path)
 	return journalledDir{}, err
 }

@@ -10,6 +10,10 @@
 //     links to that file are unaffected.
 //  3. A fault in mapped memory becomes ErrFault, provided that Mapping.Bytes is read only
 //     under Guard.
+//  4. A Path from a Dir stays in that directory, also after the directory is renamed or
+//     another one takes its name.
+//  5. A new file or directory can be used by the owner of the directory that holds it,
+//     whoever creates it.
 //
 // # Locks
 //

@@ -5,66 +5,37 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
 )
 
-// TempSuffix ends the name of a temporary file that will be renamed into place.
-const TempSuffix = ".seglog-tmp"
-
-// Open opens path on the file system that holds it.
-func Open(path string, flag int) (File, error) { return At(path).Open(path, flag) }
-
-// Stat describes path.
-func Stat(path string) (Info, error) { return At(path).Stat(path) }
-
-// List returns the names in dir, sorted.
-func List(dir string) ([]string, error) { return At(dir).List(dir) }
-
-// Remove unlinks path. A missing file is not an error.
-func Remove(path string) error {
-	if err := At(path).Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
-
-// Exists reports whether there is anything at path.
-func Exists(path string) (bool, error) {
-	_, err := Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// SyncDir makes the names in dir durable.
-func SyncDir(dir string) error {
-	d, err := At(dir).OpenDir(dir)
+// SyncDir makes the names in the directory p durable.
+func (p Path) SyncDir() error {
+	d, err := p.OpenDir()
 	if err != nil {
 		return err
 	}
 	return errors.Join(d.Sync(), d.Close())
 }
 
-// MakeDir makes sure that dir exists durably, creating its parents if need be.
+// MakeDir makes sure that the directory p exists durably, creating its parents if need be.
 // It also syncs the name of the deepest directory that already exists, because the process
 // that created that directory may have died before syncing it.
-func MakeDir(dir string) error {
-	parent := filepath.Dir(dir)
-	exists, err := Exists(dir)
-	if err != nil || parent == dir || At(parent) != At(dir) {
+func (p Path) MakeDir() error {
+	parent := p.Parent()
+	exists, err := p.Exists()
+	isRoot := parent == p || mounted(parent.name) != mounted(p.name)
+	if err != nil || isRoot {
 		return err
 	}
 	if !exists {
-		if err := MakeDir(parent); err != nil {
+		if err := parent.MakeDir(); err != nil {
 			return err
 		}
-		if err := At(dir).Mkdir(dir); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := p.Mkdir(); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
-	err = SyncDir(parent)
+	err = parent.SyncDir()
 	cannotSync := errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS)
 	if errors.Is(err, fs.ErrPermission) || exists && cannotSync {
 		return nil // the parent belongs to someone else, or is above a mount point
@@ -72,9 +43,9 @@ func MakeDir(dir string) error {
 	return err
 }
 
-// ReadFile returns the contents of path.
-func ReadFile(path string) ([]byte, error) {
-	f, err := Open(path, os.O_RDONLY)
+// ReadFile returns the contents of p.
+func (p Path) ReadFile() ([]byte, error) {
+	f, err := p.Open(os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
@@ -91,14 +62,14 @@ func ReadFile(path string) ([]byte, error) {
 	return data[:n], err
 }
 
-// WriteFile makes a new, synced file at path from all that r holds. A file that
+// WriteFile makes a new, synced file at p from all that r holds. A file that
 // was there is unlinked first, so other links to it keep their contents. The
 // caller syncs the directory.
-func WriteFile(path string, r io.Reader) error {
-	if err := Remove(path); err != nil {
+func (p Path) WriteFile(r io.Reader) error {
+	if err := p.Remove(); err != nil {
 		return err
 	}
-	f, err := Open(path, os.O_RDWR|os.O_CREATE|os.O_EXCL)
+	f, err := p.Open(os.O_RDWR | os.O_CREATE | os.O_EXCL)
 	if err != nil {
 		return err
 	}
@@ -107,21 +78,21 @@ func WriteFile(path string, r io.Reader) error {
 	}
 	err = errors.Join(err, f.Close())
 	if err != nil {
-		_ = Remove(path) // the write's error is the one to report
+		_ = p.Remove() // the write's error is the one to report
 	}
 	return err
 }
 
-// ReplaceFile is WriteFile made atomic: after a crash, path holds all of the old
+// ReplaceFile is WriteFile made atomic: after a crash, p holds all of the old
 // contents or all of the new. The caller syncs the directory.
-func ReplaceFile(path string, r io.Reader) error {
-	temp := path + TempSuffix
-	if err := WriteFile(temp, r); err != nil {
+func (p Path) ReplaceFile(r io.Reader) error {
+	temp := p.Temp()
+	if err := temp.WriteFile(r); err != nil {
 		return err
 	}
-	err := At(path).Rename(temp, path)
+	err := temp.Rename(p)
 	if err != nil {
-		_ = Remove(temp) // the rename's error is the one to report
+		_ = temp.Remove() // the rename's error is the one to report
 	}
 	return err
 }

@@ -21,20 +21,43 @@ func (e *HeldError) Error() string {
 
 func (e *HeldError) Unwrap() error { return ErrLocked }
 
-// Lock takes the lock at path, or returns a *HeldError. The operating system holds
-// the lock, and releases it when the process dies. The text in the file only names the holder
-// for a HeldError.
-func Lock(path string) (File, error) {
-	file, err := At(path).Lock(path)
-	if errors.Is(err, ErrLocked) {
-		text, _ := ReadFile(path)
-		held := &HeldError{Holder: "another process"}
-		if _, err := fmt.Sscan(string(text), &held.PID); err == nil {
-			held.Holder = "process " + strings.Join(strings.Fields(string(text)), " ")
-		}
-		return nil, held
-	} else if err != nil {
-		return nil, err
+// Lock takes the lock of a directory, whose lock file has the given name, or returns a
+// *HeldError. The operating system holds the lock, and releases it when the process dies. The
+// caller closes both the file and d.
+func (d *Dir) Lock(name string) (File, error) {
+	path := d.Path().Join(name)
+	// The lock on the directory itself still holds if someone deletes the lock file.
+	if err := d.fs.Exclude(); err != nil {
+		return nil, path.explainHeld(err)
+	}
+	return path.Lock()
+}
+
+func (p Path) explainHeld(err error) error {
+	if !errors.Is(err, ErrLocked) {
+		return err
+	}
+	text, _ := p.ReadFile()
+	held := &HeldError{Holder: "another process"}
+	if _, err := fmt.Sscan(string(text), &held.PID); err == nil {
+		held.Holder = "process " + strings.Join(strings.Fields(string(text)), " ")
+	}
+	return held
+}
+
+// Locked reports whether anyone holds a lock on the file p, without taking one.
+func (p Path) Locked() (bool, error) { return p.fs.Locked(p.name) }
+
+// LockSilently is Lock for another program's lock file. It writes nothing, and its error
+// is ErrLocked itself.
+func (p Path) LockSilently() (File, error) { return p.fs.Lock(p.name) }
+
+// Lock creates the file p if need be and locks it, or returns a *HeldError. The text in the
+// file only names the holder for a HeldError.
+func (p Path) Lock() (File, error) {
+	file, err := p.LockSilently()
+	if err != nil {
+		return nil, p.explainHeld(err)
 	}
 	host, _ := os.Hostname()
 	program, _ := os.Executable()

@@ -16,14 +16,15 @@ var ErrLocked = errors.New("directory in use")
 type FS interface {
 	// Open takes the flags of os.OpenFile.
 	Open(path string, flag int) (File, error)
-	OpenDir(path string) (Dir, error)
+	OpenDir(path string) (DirFS, error)
 	Mkdir(path string) error
 	// List returns the names in a directory, sorted.
 	List(dir string) ([]string, error)
 	Stat(path string) (Info, error)
 	Remove(path string) error
-	Rename(from, to string) error
-	Link(from, to string) error
+	// Rename and Link look the new name up in target.
+	Rename(from string, target FS, to string) error
+	Link(from string, target FS, to string) error
 	SetModTime(path string, t time.Time) error
 	// Lock creates path if need be and locks it until the file is closed or the
 	// process dies. It never waits.
@@ -37,12 +38,21 @@ type Info struct {
 	Size    int64
 	ModTime time.Time
 	IsDir   bool
+	// ID tells apart the files that exist at one time. It is zero where the system has none.
+	ID FileID
 }
 
-// Dir is an open directory. A caller that keeps one open can sync it even when the process
-// has run out of file descriptors.
-type Dir interface {
+// FileID is a file's device and inode number.
+type FileID struct{ Device, Inode uint64 }
+
+// DirFS is an open directory. As an FS it looks up the paths below the one that it was opened
+// with in that directory, wherever the directory has moved since.
+type DirFS interface {
+	FS
 	Sync() error
+	// Exclude locks the directory itself until Close, or returns ErrLocked. It does nothing
+	// where the system cannot lock a directory.
+	Exclude() error
 	io.Closer
 }
 
@@ -101,11 +111,11 @@ func Mount(root string, fs FS) (unmount func()) {
 	return func() { mounts.Delete(root) }
 }
 
-// At returns the file system that holds path.
-func At(path string) FS {
+// mounted returns the file system that holds path.
+func mounted(path string) FS {
 	for {
-		if mounted, ok := mounts.Load(path); ok {
-			return mounted.(FS)
+		if fs, ok := mounts.Load(path); ok {
+			return fs.(FS)
 		}
 		parent := filepath.Dir(path)
 		if parent == path {

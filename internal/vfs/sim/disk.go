@@ -70,6 +70,7 @@ type Usage struct {
 
 // Disk is a vfs.FS.
 type Disk struct {
+	view // of the top directory
 	root string
 	hook atomic.Pointer[Hook]
 
@@ -87,7 +88,9 @@ func New() *Disk { return newDisk(newDir()) }
 
 func newDisk(top *node) *Disk {
 	root, _ := filepath.Abs(fmt.Sprintf("/simulated-disk-%d", disks.Add(1)))
-	return &Disk{root: root, top: top, capacity: -1}
+	d := &Disk{root: root, top: top, capacity: -1}
+	d.view = view{d, top, root}
+	return d
 }
 
 // Mount routes the paths under the disk's root to the disk, until unmount is called.

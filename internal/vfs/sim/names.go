@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -26,7 +27,10 @@ type node struct {
 
 	links, handles, mappings int
 	locked                   bool
+	inode                    uint64 // given by the first Stat
 }
+
+var inodes atomic.Uint64
 
 func newDir() *node {
 	return &node{names: map[string]*node{}, durableNames: map[string]*node{}, links: 1}
@@ -76,13 +80,20 @@ func (d *Disk) unref(n *node, count *int) {
 	}
 }
 
+// view is a vfs.FS that looks up the paths below prefix in one directory of a disk.
+type view struct {
+	disk   *Disk
+	dir    *node
+	prefix string
+}
+
 // find returns the entry for a path, and its node if it has one.
-func (d *Disk) find(path string) (e entry, n *node, err error) {
-	rest, ok := strings.CutPrefix(path, d.root)
+func (v view) find(path string) (e entry, n *node, err error) {
+	rest, ok := strings.CutPrefix(path, v.prefix)
 	if !ok {
 		return e, nil, syscall.EXDEV
 	}
-	n = d.top
+	n = v.dir
 	for name := range strings.FieldsFuncSeq(rest, func(r rune) bool { return r == filepath.Separator }) {
 		if n == nil {
 			return entry{}, nil, fs.ErrNotExist
@@ -95,9 +106,9 @@ func (d *Disk) find(path string) (e entry, n *node, err error) {
 }
 
 // on runs an operation on a path that must exist.
-func (d *Disk) on(kind Kind, path string, operation func(entry, *node) error) error {
-	return d.do(kind, path, func(error) error {
-		e, n, err := d.find(path)
+func (v view) on(kind Kind, path string, operation func(entry, *node) error) error {
+	return v.disk.do(kind, path, func(error) error {
+		e, n, err := v.find(path)
 		if err != nil {
 			return err
 		} else if n == nil {
@@ -108,36 +119,38 @@ func (d *Disk) on(kind Kind, path string, operation func(entry, *node) error) er
 }
 
 // add gives n a new name.
-func (d *Disk) add(path string, n *node) error {
-	e, old, err := d.find(path)
+func (v view) add(path string, n *node) error {
+	e, old, err := v.find(path)
 	switch {
 	case err != nil:
 		return err
 	case old != nil:
 		return fs.ErrExist
-	case d.capacity >= 0 && d.usage.Bytes >= d.capacity:
+	case e.dir.links == 0:
+		return fs.ErrNotExist // the directory was removed while it was open
+	case v.disk.capacity >= 0 && v.disk.usage.Bytes >= v.disk.capacity:
 		return syscall.ENOSPC
 	}
-	d.changeDir(dirChange{to: e, node: n})
+	v.disk.changeDir(dirChange{to: e, node: n})
 	return nil
 }
 
 // Open implements vfs.FS.
-func (d *Disk) Open(path string, flag int) (vfs.File, error) {
-	f, err := d.open(path, flag)
+func (v view) Open(path string, flag int) (vfs.File, error) {
+	f, err := v.open(path, flag)
 	if err != nil {
 		return nil, err
 	}
 	return f, nil
 }
 
-func (d *Disk) open(path string, flag int) (f *file, err error) {
+func (v view) open(path string, flag int) (f *file, err error) {
 	kind := Open
 	if flag&os.O_CREATE != 0 {
 		kind = Create
 	}
-	err = d.do(kind, path, func(error) error {
-		_, n, err := d.find(path)
+	err = v.disk.do(kind, path, func(error) error {
+		_, n, err := v.find(path)
 		switch {
 		case err != nil:
 			return err
@@ -145,41 +158,57 @@ func (d *Disk) open(path string, flag int) (f *file, err error) {
 			return fs.ErrNotExist
 		case n == nil || flag&os.O_EXCL != 0:
 			n = &node{modTime: time.Now()}
-			if err := d.add(path, n); err != nil {
+			if err := v.add(path, n); err != nil {
 				return err
 			}
 		}
 		n.handles++
-		d.usage.Files++
-		f = &file{disk: d, node: n, path: path, writable: flag&(os.O_WRONLY|os.O_RDWR) != 0}
+		v.disk.usage.Files++
+		f = &file{disk: v.disk, node: n, path: path, writable: flag&(os.O_WRONLY|os.O_RDWR) != 0}
 		return nil
 	})
 	return f, err
 }
 
 // OpenDir implements vfs.FS.
-func (d *Disk) OpenDir(path string) (vfs.Dir, error) {
-	f, err := d.open(path, os.O_RDONLY)
+func (v view) OpenDir(path string) (vfs.DirFS, error) {
+	f, err := v.open(path, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
-	return dir{f}, nil
+	return dir{view{v.disk, f.node, path}, f}, nil
 }
 
-type dir struct{ *file }
+// dir is an open directory.
+type dir struct {
+	view
+	file *file
+}
+
+func (f dir) Close() error   { return f.file.Close() }
+func (f dir) Exclude() error { return f.file.lock() }
+
+// viewOf returns the view in which to look up a path of target. A path on another disk
+// fails there with EXDEV.
+func (v view) viewOf(target vfs.FS) view {
+	if open, ok := target.(dir); ok && open.disk == v.disk {
+		return open.view
+	}
+	return v.disk.view
+}
 
 // Sync makes the directory's entries durable. If a file was renamed into or out of the
 // directory, the earlier changes to the other directory become durable too.
 func (f dir) Sync() error {
 	d := f.disk
-	return d.do(SyncDir, f.path, func(injected error) error {
+	return d.do(SyncDir, f.prefix, func(injected error) error {
 		if errors.Is(injected, ErrSkip) {
 			return nil
 		} else if injected != nil {
 			return injected
 		}
 		var due, rest []dirChange
-		dirs := map[*node]bool{f.node: true}
+		dirs := map[*node]bool{f.dir: true}
 		for _, r := range slices.Backward(d.unsynced) {
 			if dirs[r.from.dir] || dirs[r.to.dir] {
 				dirs[r.from.dir], dirs[r.to.dir] = true, true
@@ -199,13 +228,17 @@ func (f dir) Sync() error {
 }
 
 // Mkdir implements vfs.FS.
-func (d *Disk) Mkdir(path string) error {
-	return d.do(Mkdir, path, func(error) error { return d.add(path, newDir()) })
+func (v view) Mkdir(path string) error {
+	return v.disk.do(Mkdir, path, func(error) error {
+		n := newDir()
+		n.links = 0 // add counts the first
+		return v.add(path, n)
+	})
 }
 
 // List implements vfs.FS.
-func (d *Disk) List(path string) (names []string, err error) {
-	err = d.on(List, path, func(_ entry, n *node) error {
+func (v view) List(path string) (names []string, err error) {
+	err = v.on(List, path, func(_ entry, n *node) error {
 		if n.names == nil {
 			return syscall.ENOTDIR
 		}
@@ -216,39 +249,42 @@ func (d *Disk) List(path string) (names []string, err error) {
 }
 
 // Stat implements vfs.FS.
-func (d *Disk) Stat(path string) (info vfs.Info, err error) {
-	err = d.on(Stat, path, func(_ entry, n *node) error {
-		info = vfs.Info{Size: int64(len(n.data)), ModTime: n.modTime, IsDir: n.names != nil}
+func (v view) Stat(path string) (info vfs.Info, err error) {
+	err = v.on(Stat, path, func(_ entry, n *node) error {
+		if n.inode == 0 {
+			n.inode = inodes.Add(1)
+		}
+		info = vfs.Info{Size: int64(len(n.data)), ModTime: n.modTime, IsDir: n.names != nil, ID: vfs.FileID{Inode: n.inode}}
 		return nil
 	})
 	return info, err
 }
 
 // SetModTime implements vfs.FS.
-func (d *Disk) SetModTime(path string, t time.Time) error {
-	return d.on(Stat, path, func(_ entry, n *node) error {
+func (v view) SetModTime(path string, t time.Time) error {
+	return v.on(Stat, path, func(_ entry, n *node) error {
 		n.modTime = t
 		return nil
 	})
 }
 
 // Remove implements vfs.FS.
-func (d *Disk) Remove(path string) error {
-	return d.on(Remove, path, func(e entry, n *node) error {
+func (v view) Remove(path string) error {
+	return v.on(Remove, path, func(e entry, n *node) error {
 		if len(n.names) > 0 {
 			return syscall.ENOTEMPTY
 		} else if n.mappings > 0 && n.links == 1 {
 			return errMapped
 		}
-		d.changeDir(dirChange{from: e, node: n})
+		v.disk.changeDir(dirChange{from: e, node: n})
 		return nil
 	})
 }
 
 // Rename implements vfs.FS.
-func (d *Disk) Rename(from, to string) error {
-	return d.on(Rename, from, func(e entry, n *node) error {
-		target, old, err := d.find(to)
+func (v view) Rename(from string, in vfs.FS, to string) error {
+	return v.on(Rename, from, func(e entry, n *node) error {
+		target, old, err := v.viewOf(in).find(to)
 		switch {
 		case err != nil:
 			return err
@@ -257,36 +293,42 @@ func (d *Disk) Rename(from, to string) error {
 		case n.mappings > 0 || old != nil && old.mappings > 0:
 			return errMapped
 		}
-		d.changeDir(dirChange{from: e, to: target, node: n})
+		v.disk.changeDir(dirChange{from: e, to: target, node: n})
 		return nil
 	})
 }
 
 // Link implements vfs.FS.
-func (d *Disk) Link(from, to string) error {
-	return d.on(Link, from, func(_ entry, n *node) error { return d.add(to, n) })
+func (v view) Link(from string, in vfs.FS, to string) error {
+	return v.on(Link, from, func(_ entry, n *node) error { return v.viewOf(in).add(to, n) })
 }
 
 // Lock implements vfs.FS.
-func (d *Disk) Lock(path string) (vfs.File, error) {
-	f, err := d.open(path, os.O_RDWR|os.O_CREATE)
+func (v view) Lock(path string) (vfs.File, error) {
+	f, err := v.open(path, os.O_RDWR|os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}
-	d.mu.Lock()
-	f.locks = !f.node.locked
-	f.node.locked = true
-	d.mu.Unlock()
-	if !f.locks {
-		return nil, errors.Join(vfs.ErrLocked, f.Close())
+	if err := f.lock(); err != nil {
+		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
 }
 
+func (f *file) lock() error {
+	f.disk.mu.Lock()
+	defer f.disk.mu.Unlock()
+	if f.node.locked {
+		return vfs.ErrLocked
+	}
+	f.locks, f.node.locked = true, true
+	return nil
+}
+
 // Locked implements vfs.FS.
-func (d *Disk) Locked(path string) (locked bool, err error) {
-	err = d.do(Stat, path, func(error) error {
-		_, n, _ := d.find(path)
+func (v view) Locked(path string) (locked bool, err error) {
+	err = v.disk.do(Stat, path, func(error) error {
+		_, n, _ := v.find(path)
 		locked = n != nil && n.locked
 		return nil
 	})

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/sidefile"
@@ -25,27 +24,28 @@ type partition struct {
 // create makes the partition in path, which must be empty or absent. addSegments makes its
 // local segments. After a failure, create removes what it wrote.
 func (p *partition) create(path string, addSegments func(*segment.Dir) error) error {
-	if names, err := vfs.List(path); len(names) > 0 {
-		return fmt.Errorf("%s already holds %s; name an empty or new directory: %w", path, names[0], fs.ErrExist)
+	if names, err := vfs.At(path).List(); len(names) > 0 {
+		return fmt.Errorf("%s already holds %s; name an empty or new directory: %w", vfs.At(path), names[0], fs.ErrExist)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := vfs.MakeDir(path); err != nil {
+	if err := vfs.At(path).MakeDir(); err != nil {
 		return err
 	}
-	lock, err := meta.LockDir(path)
+	to := &segment.Dir{Path: path, ID: meta.NewID()}
+	lock, err := meta.LockDir(to)
 	if err != nil {
 		return err
 	}
-	err = p.write(lock, &segment.Dir{Path: path, ID: meta.NewID()}, addSegments)
+	err = p.write(lock, to, addSegments)
 	if err != nil {
-		err = errors.Join(err, discard(path))
+		err = errors.Join(err, discard(to))
 	}
 	return errors.Join(err, lock.Abandon())
 }
 
 func (p *partition) write(lock *meta.LockedDir, to *segment.Dir, addSegments func(*segment.Dir) error) error {
-	if err := meta.SettingsFile(to.Path).Create(p.settings.Encode()); err != nil {
+	if err := meta.SettingsFile(to).Create(p.settings.Encode()); err != nil {
 		return err
 	}
 	if err := lock.Sync(); err != nil {
@@ -59,13 +59,13 @@ func (p *partition) write(lock *meta.LockedDir, to *segment.Dir, addSegments fun
 	if entries := p.inherited.From(c.Start); len(entries) > 0 {
 		end := entries.End(c.Start)
 		c.Cold = meta.ColdState{LocalStart: end, Published: end, Uploaded: end, Serial: int64(len(entries))}
-		if _, err := cold.WriteManifest(meta.ManifestPath(to.Path), cold.Prefix{Label: p.label, ID: c.ID}, c.Cold.Serial, entries); err != nil {
+		if _, err := cold.WriteManifest(meta.ManifestPath(to), cold.Prefix{Label: p.label, ID: c.ID}, c.Cold.Serial, entries); err != nil {
 			return err
 		}
 	}
 	for name, offset := range p.cursors {
 		cursor := meta.Cursor{Name: name, Offset: min(offset, c.Synced.Offset)}
-		if err := meta.CursorFile(to.Path, name).Create(cursor.Encode()); err != nil {
+		if err := meta.CursorFile(to, name).Create(cursor.Encode()); err != nil {
 			return err
 		}
 	}
@@ -77,8 +77,8 @@ func (p *partition) write(lock *meta.LockedDir, to *segment.Dir, addSegments fun
 
 // discard removes an unfinished copy. The settings go last, so that what a crash leaves
 // never opens.
-func discard(dir string) error {
-	names, err := vfs.List(dir)
+func discard(dir *segment.Dir) error {
+	names, err := meta.Root(dir).List()
 	if err != nil {
 		return err
 	}
@@ -86,9 +86,9 @@ func discard(dir string) error {
 		if name == sidefile.SettingsName || name == sidefile.LockName {
 			continue
 		}
-		if err := vfs.Remove(filepath.Join(dir, name)); err != nil {
+		if err := meta.Root(dir).Join(name).Remove(); err != nil {
 			return err
 		}
 	}
-	return vfs.Remove(meta.SettingsFile(dir).Path)
+	return meta.SettingsFile(dir).Path.Remove()
 }

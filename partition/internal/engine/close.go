@@ -14,6 +14,9 @@ import (
 func (e *Engine) Close() error {
 	return e.shutDown(func(failure error) error {
 		if failure == nil {
+			if err := e.tail.checkPresenceLocked(); err != nil {
+				return err
+			}
 			failure = e.finishLocked()
 		}
 		if failure != nil {
@@ -59,5 +62,6 @@ func (e *Engine) flushAllLocked() error {
 
 func (e *Engine) closeFilesLocked() error {
 	e.tail.intervalSync.stop()
+	e.tail.presence.recent.stop()
 	return errors.Join(snapshot.CloseSegments(e.current.Load().Segments, nil), e.syncer.closeLocked())
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/internal/sidefile"
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition/internal/budget"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/snapshot"
@@ -61,7 +60,7 @@ func (c *cursorStore) DeleteCursor(name string) error {
 	if _, exists := c.all()[name]; !exists {
 		return errs.NoCursor(name)
 	}
-	if err := vfs.Remove(c.file(name).Path); err != nil {
+	if err := c.file(name).Path.Remove(); err != nil {
 		return err
 	}
 	c.updateLocked(func(offsets map[string]int64) { delete(offsets, name) })
@@ -76,7 +75,7 @@ func (c *cursorStore) pause() (resume func()) {
 
 func (c *cursorStore) all() map[string]int64 { return *c.offsets.Load() }
 
-func (c *cursorStore) file(name string) meta.File { return meta.CursorFile(c.dir.Path, name) }
+func (c *cursorStore) file(name string) meta.File { return meta.CursorFile(c.dir, name) }
 
 func (c *cursorStore) count(u *budget.Usage) { u.Cursors = len(c.all()) }
 

@@ -29,7 +29,7 @@ func (tx *Tx) ReserveManifestEntry() error {
 
 // rewriteManifest replaces the manifest. The caller syncs the directory.
 func (tx *Tx) rewriteManifest(entries cold.Entries) error {
-	m, err := cold.WriteManifest(meta.ManifestPath(tx.dir.Path), tx.manifest.Prefix, tx.Cold().Serial, entries)
+	m, err := cold.WriteManifest(meta.ManifestPath(tx.dir), tx.manifest.Prefix, tx.Cold().Serial, entries)
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (tx *Tx) SetPublished(offset int64) error {
 func (tx *Tx) openManifest(scanned cold.Manifest) {
 	tx.manifest = scanned
 	// A scan does not read a manifest that the checkpoint does not count on yet.
-	unused, err := cold.OpenManifest(meta.ManifestPath(tx.dir.Path))
+	unused, err := cold.OpenManifest(meta.ManifestPath(tx.dir))
 	if scanned.Size == 0 && err == nil && unused.Prefix == scanned.Prefix {
 		tx.manifest = unused
 	}

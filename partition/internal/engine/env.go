@@ -68,7 +68,7 @@ func (e *env) Failed() bool { return e.failure.Load() != nil }
 // Warn logs err, unless it is nil. It is for work that loses nothing by failing.
 func (e *env) Warn(what string, err error) {
 	if err != nil {
-		e.opts.Logger.Warn(what, "dir", e.dir.Path, "error", err)
+		e.opts.Logger.Warn(what, "dir", meta.Root(e.dir).String(), "error", err)
 	}
 }
 
@@ -90,7 +90,7 @@ func (e *env) fail(cause error) error {
 	refusal := fmt.Errorf("%w, after: %s", errs.ErrFailed, cause.Error())
 	isFirst := e.failure.CompareAndSwap(nil, &refusal)
 	if isFirst {
-		e.opts.Logger.Error("the partition takes no writes until it is reopened", "dir", e.dir.Path, "error", cause)
+		e.opts.Logger.Error("the partition takes no writes until it is reopened", "dir", meta.Root(e.dir).String(), "error", cause)
 	}
 	return fmt.Errorf("%w; reopen the partition to see what it holds: %w", log.ErrUnknownOutcome, cause)
 }

@@ -42,7 +42,7 @@ func (s *syncer) flushTailLocked(d depth) error {
 	if err := s.flushLocked(s.tail.takeWork(d)); err != nil {
 		return s.fail(err)
 	}
-	return nil
+	return s.tail.checkPresence()
 }
 
 // flushLocked does the work. After an error, the caller must stop all writing.

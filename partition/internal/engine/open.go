@@ -5,7 +5,6 @@ import (
 	"io/fs"
 
 	"github.com/seglog/seglog/internal/settings"
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/scan"
 	"github.com/seglog/seglog/partition/internal/snapshot"
@@ -14,8 +13,8 @@ import (
 
 // Lock makes this process the one writer of the directory, which it creates if need be.
 func Lock(opts Options) (*meta.LockedDir, error) {
-	path := opts.Dir.Path
-	l, err := meta.List(path)
+	path := meta.Root(opts.Dir)
+	l, err := meta.List(opts.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -31,11 +30,11 @@ func Lock(opts Options) (*meta.LockedDir, error) {
 		if err := values.Check(); err != nil {
 			return nil, err
 		}
-		if err := vfs.MakeDir(path); err != nil {
+		if err := path.MakeDir(); err != nil {
 			return nil, err
 		}
 	}
-	return meta.LockDir(path)
+	return meta.LockDir(opts.Dir)
 }
 
 // Open scans the locked directory, lets accept refuse what the scan found, and only then
@@ -65,7 +64,7 @@ func Open(lock *meta.LockedDir, opts Options, accept func(*scan.Result) error) (
 
 // load reads everything that recovery needs, and writes nothing.
 func (e *Engine) load(r *scan.Result, accept func(*scan.Result) error) error {
-	if err := e.opts.Settings.Load(e.dir.Path, r.Checkpoint.HasSettings); err != nil {
+	if err := e.opts.Settings.Load(e.dir, r.Checkpoint.HasSettings); err != nil {
 		return err
 	}
 	if err := e.Config().Check(); err != nil {

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"path/filepath"
 	"slices"
 
 	"github.com/seglog/seglog/internal/vfs"
@@ -73,11 +72,11 @@ func (e *Engine) adopt(r *scan.Result) error {
 func (tx *Tx) removeLeftovers(r *scan.Result) {
 	synced := r.Checkpoint.Synced.Segment
 	for _, name := range r.Listing.EndingIn(vfs.TempSuffix) {
-		tx.Warn("a temporary file stays", vfs.Remove(filepath.Join(tx.dir.Path, name)))
+		tx.Warn("a temporary file stays", meta.Root(tx.dir).Join(name).Remove())
 	}
 	for _, base := range r.Listing.Bases(segment.CutCopy) {
 		if needed := r.TruncationPending && base == synced; !needed {
-			tx.Warn("a temporary file stays", vfs.Remove(tx.dir.File(base, segment.CutCopy)))
+			tx.Warn("a temporary file stays", meta.SegmentFile(tx.dir, base, segment.CutCopy).Remove())
 		}
 	}
 	// If a .log is missing, keep its .seal. It may be the only record of where the next segment
@@ -133,7 +132,7 @@ func (e *Engine) resumeLocked(r *scan.Result) error {
 		syncedBytes = 0
 	}
 	if r.TruncationPending {
-		if err := vfs.Remove(meta.TruncationPath(e.dir.Path)); err != nil {
+		if err := meta.TruncationPath(e.dir).Remove(); err != nil {
 			return err
 		}
 	}

@@ -29,7 +29,7 @@ func (s *settingsStore) Alter(set map[string]string, unset []string) error {
 	if err != nil {
 		return err
 	}
-	if err := s.commitSlots(meta.SettingsFile(s.dir.Path), stored.Encode()); err != nil {
+	if err := s.commitSlots(meta.SettingsFile(s.dir), stored.Encode()); err != nil {
 		return err
 	}
 	s.opts.Settings.Apply(stored)
@@ -38,7 +38,7 @@ func (s *settingsStore) Alter(set map[string]string, unset []string) error {
 
 // storeLocked makes the settings that the log was opened with durable.
 func (s *settingsStore) storeLocked() error {
-	file, payload := meta.SettingsFile(s.dir.Path), s.Config().Stored.Encode()
+	file, payload := meta.SettingsFile(s.dir), s.Config().Stored.Encode()
 	switch loaded := s.opts.Settings.Loaded(); {
 	case loaded.Payload == nil:
 		if err := file.Create(payload); err != nil {

@@ -178,7 +178,7 @@ func (s *syncer) commit(change func(*meta.Checkpoint)) error {
 // openCheckpointLocked opens the checkpoint that a scan read. Recovery is about to act on
 // it, so it must be on the disk and not only in the page cache.
 func (s *syncer) openCheckpointLocked(r *scan.Result) (err error) {
-	if s.checkpoint, err = meta.OpenCheckpoint(s.dir.Path, r.Stored); err != nil {
+	if s.checkpoint, err = meta.OpenCheckpoint(s.dir, r.Stored); err != nil {
 		return err
 	}
 	if r.TruncationPending {

@@ -29,6 +29,7 @@ type tail struct {
 	firstAppend int64              // the time of the active segment's first append, or log.NoTime
 	lastWrite   int64              // the latest time that the clock has shown at an append
 	buffer      []byte             // the batches of one write, end to end
+	presence    presence
 
 	usage budget.Usage // without Config and Segments, which usageLocked adds
 	// room is the length to which the active .log may grow, as computed under roomConfig.
@@ -40,6 +41,7 @@ type tail struct {
 func (t *tail) init(shared *env, flush func(depth)) {
 	t.env, t.flush = shared, flush
 	t.intervalSync.init(func() { flush(syncData) })
+	t.presence.recent.init(func() {})
 }
 
 func (t *tail) pause() (resume func()) {
@@ -85,6 +87,12 @@ func (t *tail) takeWorkLocked(d depth) work {
 		w.end = log.Position{Offset: t.active.Base()}
 	}
 	return w
+}
+
+func (t *tail) checkPresence() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.checkPresenceLocked()
 }
 
 // rollIf rolls if due says so of the log at the time now, and reports whether it did.
@@ -158,6 +166,7 @@ func (t *tail) resumeLocked(r *scan.Result) {
 	t.active, t.rolled = r.Tail[last], r.Tail[:last:last]
 	t.unsealed.Store(int32(last))
 	t.roomConfig = nil
+	t.notePresenceLocked()
 	t.firstAppend, t.lastWrite = c.FirstAppend, c.LastWrite
 	isEmpty := t.active.End().Byte == 0
 	if last > 0 || isEmpty {

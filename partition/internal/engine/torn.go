@@ -48,7 +48,7 @@ func (tx *Tx) quarantineTornTails(r *scan.Result) (found []TornTail, err error) 
 
 func (tx *Tx) quarantineAfter(end meta.Position) (TornTail, error) {
 	path := tx.dir.File(end.Segment, segment.Log)
-	file, err := log.Open(path)
+	file, err := log.Open(meta.SegmentFile(tx.dir, end.Segment, segment.Log).Ref())
 	if err != nil {
 		return TornTail{}, err
 	}

@@ -16,7 +16,7 @@ import (
 type Download struct {
 	Entry cold.Entry
 	Known segment.Known
-	Path  string
+	Path  vfs.Path
 }
 
 // TruncateFrom atomically removes the records from offset on. It reports whether the store
@@ -62,7 +62,7 @@ func (e *Engine) truncate(offset int64, download *Download) (mayBeUploaded bool,
 	s := e.current.Load()
 	err = e.truncateLocked(tx, offset, download)
 	if err != nil && download != nil && !e.Failed() {
-		e.Warn("a downloaded segment stays until the next open", vfs.Remove(download.Path))
+		e.Warn("a downloaded segment stays until the next open", download.Path.Remove())
 	}
 	// Any sealed segment counts, because after a repair the remote manifest can list more
 	// than the local one.
@@ -120,7 +120,7 @@ func (e *Engine) planTruncationLocked(tx *Tx, offset int64, download *Download) 
 	if err != nil {
 		return nil, err
 	}
-	listing, err := meta.List(e.dir.Path)
+	listing, err := meta.List(e.dir)
 	if err != nil {
 		return nil, err
 	}
@@ -158,8 +158,8 @@ func (e *Engine) installDownloadLocked(tx *Tx, download *Download) error {
 	if err != nil {
 		return errors.New("an evicted segment cannot be unlinked; Retain says why")
 	}
-	path := e.dir.File(download.Entry.Base, segment.Log)
-	if err := vfs.At(path).Rename(download.Path, path); err != nil {
+	path := meta.SegmentFile(e.dir, download.Entry.Base, segment.Log)
+	if err := download.Path.Rename(path); err != nil {
 		return err
 	}
 	download.Path = path
@@ -181,8 +181,8 @@ func (e *Engine) commitTruncationRecordLocked(plan *scan.Result, wasSealed bool)
 		}
 	}
 	record := meta.Truncation{Checkpoint: plan.Checkpoint, Patch: plan.Patch}
-	if err := record.Create(e.dir.Path); err != nil {
-		return errors.Join(err, vfs.Remove(e.dir.File(plan.Active().Base(), segment.CutCopy)))
+	if err := record.Create(e.dir); err != nil {
+		return errors.Join(err, meta.SegmentFile(e.dir, plan.Active().Base(), segment.CutCopy).Remove())
 	}
 	if err := e.lock.Sync(); err != nil {
 		return e.fail(err)

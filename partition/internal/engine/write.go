@@ -95,7 +95,7 @@ func (t *tail) obstacleLocked(r *request, c *meta.Config, batches int, size, nex
 
 // admitLocked prepares the active segment for a request, or says why the request must fail.
 func (t *tail) admitLocked(r *request, c *meta.Config) (err error) {
-	if err := t.writable(); err != nil {
+	if err := t.admitIfPresentLocked(); err != nil {
 		return err
 	}
 	size, next := int64(len(r.batch)), t.active.End().Offset
@@ -134,6 +134,9 @@ func (t *tail) admitLocked(r *request, c *meta.Config) (err error) {
 // preallocation is the step by which the new .log grows at first, or 0 for the smallest.
 // After a failure the old segment is still active.
 func (t *tail) rollLocked(preallocation int64) error {
+	if err := t.checkPresenceLocked(); err != nil {
+		return err
+	}
 	base := t.active.End().Offset
 	if base == t.active.Base() {
 		return nil
@@ -144,6 +147,7 @@ func (t *tail) rollLocked(preallocation int64) error {
 	}
 	t.rolled = append(t.rolled, t.active)
 	t.active, t.firstAppend, t.roomConfig = next, log.NoTime, nil
+	t.notePresenceLocked()
 	t.counters.Rolls.Add(1)
 	t.unsealed.Add(1)
 	t.current.Update(func(s *snapshot.Snapshot) { s.Segments = append(s.Segments, next) })

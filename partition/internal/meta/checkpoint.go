@@ -95,16 +95,16 @@ func (c *Checkpoint) UnchangedBelow(since uint64) int64 {
 }
 
 // Create makes c the checkpoint of dir, atomically. The caller syncs the directory.
-func (c *Checkpoint) Create(dir string) error {
+func (c *Checkpoint) Create(dir *segment.Dir) error {
 	return CheckpointFile(dir).Create(sidefile.Encode(nil, c))
 }
 
 // ReadCheckpoint reads the checkpoint of dir. settled means that both slots hold it.
-func ReadCheckpoint(dir string) (c Checkpoint, settled bool, err error) {
+func ReadCheckpoint(dir *segment.Dir) (c Checkpoint, settled bool, err error) {
 	file := CheckpointFile(dir)
 	state, err := file.Read()
 	if err == nil {
-		_, err = c.decode(file.Path, state.Payload)
+		_, err = c.decode(file.Path.String(), state.Payload)
 	}
 	return c, state.Settled, err
 }
@@ -129,7 +129,7 @@ type CheckpointWriter struct {
 }
 
 // OpenCheckpoint opens the checkpoint of dir, which holds stored, for writing.
-func OpenCheckpoint(dir string, stored Checkpoint) (*CheckpointWriter, error) {
+func OpenCheckpoint(dir *segment.Dir, stored Checkpoint) (*CheckpointWriter, error) {
 	slots, err := CheckpointFile(dir).Open()
 	if err != nil {
 		return nil, err

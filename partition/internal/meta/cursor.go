@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -12,6 +11,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/seglog/seglog/internal/sidefile"
+	"github.com/seglog/seglog/segment"
 )
 
 const (
@@ -28,8 +28,8 @@ type Cursor struct {
 
 // CursorFile is the file of a cursor in dir. It is named for the hash of the cursor's name,
 // so that any name is safe on any file system.
-func CursorFile(dir, name string) File {
-	return File{filepath.Join(dir, cursorFileName(name)), cursorKind}
+func CursorFile(dir *segment.Dir, name string) File {
+	return File{Root(dir).Join(cursorFileName(name)), cursorKind}
 }
 
 func cursorFileName(name string) string {
@@ -54,10 +54,10 @@ func ReadCursor(file File) (c Cursor, settled bool, err error) {
 	if err != nil {
 		return c, false, err
 	}
-	name, err := sidefile.Decode(file.Path, state.Payload, &c.Offset)
+	name, err := sidefile.Decode(file.Path.String(), state.Payload, &c.Offset)
 	c.Name = string(name)
-	if err == nil && (c.Offset < 0 || filepath.Base(file.Path) != cursorFileName(c.Name)) {
-		err = sidefile.Corrupt(file.Path, "it holds another cursor, or none")
+	if err == nil && (c.Offset < 0 || file.Path.Base() != cursorFileName(c.Name)) {
+		err = sidefile.Corrupt(file.Path.String(), "it holds another cursor, or none")
 	}
 	return c, state.Settled, err
 }

@@ -1,27 +1,25 @@
 package meta
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/segfile"
 	"github.com/seglog/seglog/internal/sidefile"
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/segment"
 )
 
 // Listing is the files that a partition's directory held at one time.
 type Listing struct {
-	dir   string
+	dir   *segment.Dir
 	names []string
 	bases map[segment.FileKind][]int64
 }
 
 // List lists dir. With an error, the listing is empty.
-func List(dir string) (Listing, error) {
-	names, err := vfs.List(dir)
+func List(dir *segment.Dir) (Listing, error) {
+	names, err := Root(dir).List()
 	l := Listing{dir: dir, names: names, bases: map[segment.FileKind][]int64{}}
 	for _, name := range names {
 		if base, kind, ok := segment.ParseName(name); ok {
@@ -72,7 +70,7 @@ func (l Listing) Adopted() bool {
 func (l Listing) CursorFiles() (files []File) {
 	for _, name := range l.EndingIn(cursorSuffix) {
 		if strings.HasPrefix(name, cursorPrefix) {
-			files = append(files, File{filepath.Join(l.dir, name), cursorKind})
+			files = append(files, File{Root(l.dir).Join(name), cursorKind})
 		}
 	}
 	return files

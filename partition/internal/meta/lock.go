@@ -2,66 +2,62 @@ package meta
 
 import (
 	"errors"
-	"path/filepath"
 
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/segment"
 )
 
 // LockedDir is an open directory whose writer lock this process holds.
 type LockedDir struct {
-	dir         vfs.Dir
+	dir         *segment.Dir
+	handle      *vfs.Dir
 	lock        vfs.File
-	path        string
 	createdLock bool
 }
 
-// LockDir takes the writer lock of a directory. If it has a writer, the error is a *vfs.HeldError.
-func LockDir(path string) (*LockedDir, error) {
-	lockPath := filepath.Join(path, sidefile.LockName)
-	existed, err := vfs.Exists(lockPath)
+// LockDir is OpenDir that also takes the writer lock. If the directory has a
+// writer, the error is a *vfs.HeldError.
+func LockDir(dir *segment.Dir) (*LockedDir, error) {
+	handle, err := OpenDir(dir)
 	if err != nil {
 		return nil, err
 	}
-	d := &LockedDir{path: path, createdLock: !existed}
-	if d.lock, err = vfs.Lock(lockPath); err != nil {
-		return nil, err
+	existed, err := lockFile(dir).Exists()
+	d := &LockedDir{dir: dir, handle: handle, createdLock: !existed}
+	if err == nil {
+		d.lock, err = handle.Lock(sidefile.LockName)
 	}
-	if d.dir, err = vfs.At(path).OpenDir(path); err != nil {
-		return nil, errors.Join(err, d.Abandon())
+	if err != nil {
+		return nil, errors.Join(err, handle.Close())
 	}
 	return d, nil
 }
 
+func lockFile(dir *segment.Dir) vfs.Path { return Root(dir).Join(sidefile.LockName) }
+
 // HasWriter reports whether any process holds the writer lock of dir.
-func HasWriter(dir string) (bool, error) {
-	return vfs.At(dir).Locked(filepath.Join(dir, sidefile.LockName))
-}
+func HasWriter(dir *segment.Dir) (bool, error) { return lockFile(dir).Locked() }
 
 // Sync makes the names in the directory durable.
-func (d *LockedDir) Sync() error { return d.dir.Sync() }
+func (d *LockedDir) Sync() error { return d.handle.Sync() }
 
 // CreateCheckpoint durably makes c the directory's checkpoint, in place of any other.
 func (d *LockedDir) CreateCheckpoint(c Checkpoint) error {
-	if err := c.Create(d.path); err != nil {
+	if err := c.Create(d.dir); err != nil {
 		return err
 	}
 	return d.Sync()
 }
 
-// Release closes the directory, and then releases the lock.
-func (d *LockedDir) Release() (err error) {
-	if d.dir != nil {
-		err = d.dir.Close()
-	}
-	return errors.Join(err, d.lock.Close())
-}
+// Release releases the lock, and closes the directory.
+func (d *LockedDir) Release() error { return errors.Join(d.lock.Close(), d.handle.Close()) }
 
 // Abandon is Release that also removes the lock file if LockDir created it, so that an
 // open that fails leaves no new file behind.
 func (d *LockedDir) Abandon() (err error) {
 	if d.createdLock {
-		err = vfs.Remove(filepath.Join(d.path, sidefile.LockName))
+		err = lockFile(d.dir).Remove()
 	}
 	return errors.Join(err, d.Release())
 }

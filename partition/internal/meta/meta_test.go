@@ -12,10 +12,11 @@ import (
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/segment"
 )
 
 // dirOn mounts a disk, and returns its root as package meta names a directory.
-func dirOn(t *testing.T, disk *sim.Disk) string { return disk.Use(t).Path() }
+func dirOn(t *testing.T, disk *sim.Disk) *segment.Dir { return &segment.Dir{Path: disk.Use(t).Path()} }
 
 func validCheckpoint() meta.Checkpoint {
 	return meta.Checkpoint{

@@ -96,20 +96,20 @@ func (s *Settings) Loaded() sidefile.State { return s.loaded }
 
 // Load reads and applies the settings file of dir. A missing file is damage if mustExist is
 // set, and otherwise counts as empty.
-func (s *Settings) Load(dir string, mustExist bool) error {
+func (s *Settings) Load(dir *segment.Dir, mustExist bool) error {
 	var stored StoredSettings
 	file := SettingsFile(dir)
 	state, err := file.Read()
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && mustExist:
-		return sidefile.Corrupt(file.Path, "it is missing")
+		return sidefile.Corrupt(file.Path.String(), "it is missing")
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
 	case s.Current() != nil && bytes.Equal(state.Payload, s.loaded.Payload):
 		return nil
 	default:
-		if stored, err = DecodeSettings(file.Path, state.Payload); err != nil {
+		if stored, err = DecodeSettings(file.Path.String(), state.Payload); err != nil {
 			return err
 		}
 	}

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
-	"path/filepath"
 
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/segment"
 )
 
 const (
@@ -25,17 +25,17 @@ type Truncation struct {
 }
 
 // TruncationPath is the path of the truncation record in dir.
-func TruncationPath(dir string) string { return filepath.Join(dir, truncationName) }
+func TruncationPath(dir *segment.Dir) vfs.Path { return Root(dir).Join(truncationName) }
 
 // Create writes the record atomically. The caller syncs the directory.
-func (t *Truncation) Create(dir string) error {
+func (t *Truncation) Create(dir *segment.Dir) error {
 	data := truncationKind.Wrap(nil, append(sidefile.Encode(nil, &t.Checkpoint), t.Patch...))
-	return vfs.ReplaceFile(TruncationPath(dir), bytes.NewReader(data))
+	return TruncationPath(dir).ReplaceFile(bytes.NewReader(data))
 }
 
 // ReadTruncation returns the truncation record of dir, whose checkpoint is stored, or nil
 // if there is no record.
-func ReadTruncation(dir string, stored *Checkpoint) (*Truncation, error) {
+func ReadTruncation(dir *segment.Dir, stored *Checkpoint) (*Truncation, error) {
 	path := TruncationPath(dir)
 	payload, err := truncationKind.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -45,11 +45,11 @@ func ReadTruncation(dir string, stored *Checkpoint) (*Truncation, error) {
 	}
 	t := new(Truncation)
 	c := &t.Checkpoint
-	if t.Patch, err = c.decode(path, payload); err != nil {
+	if t.Patch, err = c.decode(path.String(), payload); err != nil {
 		return nil, err
 	}
 	if c.ID != stored.ID || c.Epoch < stored.Epoch || int64(len(t.Patch)) > c.Synced.Byte {
-		return nil, sidefile.Corrupt(path, "it does not belong with the checkpoint")
+		return nil, sidefile.Corrupt(path.String(), "it does not belong with the checkpoint")
 	}
 	return t, nil
 }

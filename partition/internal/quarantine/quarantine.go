@@ -3,7 +3,6 @@ package quarantine
 import (
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -26,7 +25,7 @@ type Files struct {
 }
 
 type file struct {
-	path         string
+	path         vfs.Path
 	offset, size int64
 }
 
@@ -35,28 +34,28 @@ func Find(dir *segment.Dir, l meta.Listing) *Files {
 	q := &Files{dir: dir}
 	for _, name := range slices.Concat(l.EndingIn(string(Torn)), l.EndingIn(string(Damaged))) {
 		if offset, _, ok := segment.ParseName(name); ok {
-			q.track(filepath.Join(dir.Path, name), offset)
+			q.track(meta.Root(dir).Join(name), offset)
 		}
 	}
 	return q
 }
 
-func (q *Files) track(path string, offset int64) {
-	info, _ := vfs.Stat(path) // even if the size is unknown, the name must count as taken
+func (q *Files) track(path vfs.Path, offset int64) {
+	info, _ := path.Stat() // even if the size is unknown, the name must count as taken
 	q.files = append(q.files, file{path: path, offset: offset, size: info.Size})
 }
 
 // Add writes a new file and returns its path. The caller syncs the directory.
 func (q *Files) Add(offset int64, suffix segment.FileKind, contents io.Reader) (string, error) {
-	path := q.dir.File(offset, suffix)
-	for n := 2; slices.ContainsFunc(q.files, func(f file) bool { return f.path == path }); n++ {
-		path = q.dir.File(offset, segment.FileKind(fmt.Sprintf("-%d%s", n, suffix)))
+	path := meta.SegmentFile(q.dir, offset, suffix)
+	for n := 2; slices.ContainsFunc(q.files, func(f file) bool { return f.path.Base() == path.Base() }); n++ {
+		path = meta.SegmentFile(q.dir, offset, segment.FileKind(fmt.Sprintf("-%d%s", n, suffix)))
 	}
-	if err := vfs.ReplaceFile(path, contents); err != nil {
+	if err := path.ReplaceFile(contents); err != nil {
 		return "", err
 	}
 	q.track(path, offset)
-	return path, nil
+	return path.String(), nil
 }
 
 // Space is the disk space that the files take.
@@ -70,17 +69,17 @@ func (q *Files) Space() (space int64) {
 // ExpireTornTails removes the torn tails below the start of the log.
 func (q *Files) ExpireTornTails(start int64) {
 	q.files = slices.DeleteFunc(q.files, func(f file) bool {
-		if f.offset >= start || !strings.HasSuffix(f.path, string(Torn)) {
+		if f.offset >= start || !strings.HasSuffix(f.path.Base(), string(Torn)) {
 			return false
 		}
-		return vfs.Remove(f.path) == nil
+		return f.path.Remove() == nil
 	})
 }
 
 // ForgetDeleted stops counting the files that an operator has deleted.
 func (q *Files) ForgetDeleted() {
 	q.files = slices.DeleteFunc(q.files, func(f file) bool {
-		exists, err := vfs.Exists(f.path)
+		exists, err := f.path.Exists()
 		return err == nil && !exists
 	})
 }

@@ -19,7 +19,7 @@ import (
 
 // find returns the quarantine files in the root of a disk.
 func find(t *testing.T, disk *sim.Disk) *quarantine.Files {
-	listing, err := meta.List(disk.Path())
+	listing, err := meta.List(&segment.Dir{Path: disk.Path()})
 	require.NoError(t, err)
 	return quarantine.Find(&segment.Dir{Path: disk.Path()}, listing)
 }
@@ -71,7 +71,7 @@ func TestAFileCountsUntilItIsGone(t *testing.T) {
 	require.EqualValues(t, 4096, q.Space())
 
 	disk.SetHook(nil)
-	require.NoError(t, vfs.Remove(disk.Path("00000000000000000005.torn")))
+	require.NoError(t, vfs.At(disk.Path("00000000000000000005.torn")).Remove())
 	q.ForgetDeleted()
 	require.Zero(t, q.Space())
 }

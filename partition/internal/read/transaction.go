@@ -6,6 +6,7 @@ import (
 
 	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/scan"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 )
@@ -58,7 +59,7 @@ func (t *transactions) hides(ctx context.Context, l *Log, s *snapshot.Snapshot, 
 // checkCannotCommit returns ErrUnavailable if a running broker may still commit the open
 // transaction of b.
 func (l *Log) checkCannotCommit(b log.Batch) error {
-	running, err := scan.BrokerRuns(l.dir.Path)
+	running, err := scan.BrokerRuns(meta.Root(l.dir))
 	if running && l.dir.ReadOnly {
 		return fmt.Errorf("offset %d is in a transaction that the running broker has not ended: %w", b.BaseOffset(), errs.ErrUnavailable)
 	}

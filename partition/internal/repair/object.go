@@ -9,10 +9,10 @@ import (
 
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/segfile"
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/coldread"
 	"github.com/seglog/seglog/partition/internal/engine"
+	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 	"github.com/seglog/seglog/segment"
 )
@@ -135,12 +135,12 @@ func (r *online) uploadReadable(ctx context.Context, o *object, data io.ReaderAt
 	if o.found.Batches == 0 { // there may be no object to read
 		readable = bytes.NewReader(nil)
 	}
-	path := r.dir.File(layout.Base, segment.Log) + vfs.TempSuffix
-	if err := vfs.WriteFile(path, readable); err != nil {
+	path := meta.SegmentFile(r.dir, layout.Base, segment.Log).Temp()
+	if err := path.WriteFile(readable); err != nil {
 		return cold.Entry{}, err
 	}
-	defer func() { r.engine.Warn("a downloaded segment stays until the next open", vfs.Remove(path)) }()
-	file, err := vfs.Open(path, os.O_RDONLY)
+	defer func() { r.engine.Warn("a downloaded segment stays until the next open", path.Remove()) }()
+	file, err := path.Open(os.O_RDONLY)
 	if err != nil {
 		return cold.Entry{}, err
 	}
@@ -148,7 +148,7 @@ func (r *online) uploadReadable(ctx context.Context, o *object, data io.ReaderAt
 	if layout.Size, err = file.Size(); err != nil {
 		return cold.Entry{}, err
 	}
-	seg := segment.Remote(path, &layout, file, nil)
+	seg := segment.Remote(path.String(), &layout, file, nil)
 	if _, _, err := seg.Reindex(); err != nil {
 		return cold.Entry{}, err
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"github.com/seglog/seglog/internal/sidefile"
@@ -21,7 +20,7 @@ import (
 type offline struct{ *repair }
 
 func (r offline) run(ctx context.Context) error {
-	l, err := meta.List(r.dir.Path)
+	l, err := meta.List(r.dir)
 	if err != nil {
 		return err
 	}
@@ -45,12 +44,12 @@ func (r offline) repairSideFiles(ctx context.Context, l meta.Listing) error {
 	if err := r.repairCheckpoint(ctx, l); err != nil {
 		return err
 	}
-	stored, _, err := meta.ReadCheckpoint(r.dir.Path)
+	stored, _, err := meta.ReadCheckpoint(r.dir)
 	if err != nil {
 		return err
 	}
-	truncation, cause := meta.ReadTruncation(r.dir.Path, &stored)
-	if err := r.removeIfDamaged(meta.TruncationPath(r.dir.Path), cause); err != nil {
+	truncation, cause := meta.ReadTruncation(r.dir, &stored)
+	if err := r.removeIfDamaged(meta.TruncationPath(r.dir), cause); err != nil {
 		return err
 	}
 	inForce := stored
@@ -65,29 +64,29 @@ func (r offline) repairSideFiles(ctx context.Context, l meta.Listing) error {
 
 // removeIfDamaged quarantines and removes a side file, if cause is damage to it. It returns
 // any other cause.
-func (r offline) removeIfDamaged(path string, cause error) error {
+func (r offline) removeIfDamaged(path vfs.Path, cause error) error {
 	if cause == nil {
 		return nil
 	}
 	if err := r.quarantineFile(path, cause); err != nil {
 		return err
 	}
-	return vfs.Remove(path)
+	return path.Remove()
 }
 
 // quarantineFile reports cause, and copies the side file that it is about if that exists. It
 // returns cause instead if that is not damage.
-func (r offline) quarantineFile(path string, cause error) error {
+func (r offline) quarantineFile(path vfs.Path, cause error) error {
 	if err := r.report.Note(cause); err != nil {
 		return err
 	}
-	data, err := vfs.ReadFile(path)
+	data, err := path.ReadFile()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	suffix := segment.FileKind("."+filepath.Base(path)) + quarantine.Damaged
+	suffix := segment.FileKind("."+path.Base()) + quarantine.Damaged
 	r.report.Damage[len(r.report.Damage)-1].SavedAs, err = r.quarantine.Add(0, suffix, bytes.NewReader(data))
 	return err
 }
@@ -95,11 +94,11 @@ func (r offline) quarantineFile(path string, cause error) error {
 // repairSettings replaces damaged settings with empty ones. Like the checkpoint, the file is
 // not removed first, because a directory without it might pass for a new one.
 func (r offline) repairSettings(mustExist bool) error {
-	cause := r.opts.Engine.Settings.Load(r.dir.Path, mustExist)
+	cause := r.opts.Engine.Settings.Load(r.dir, mustExist)
 	if cause == nil {
 		return nil
 	}
-	file := meta.SettingsFile(r.dir.Path)
+	file := meta.SettingsFile(r.dir)
 	if err := r.quarantineFile(file.Path, cause); err != nil {
 		return err
 	}
@@ -109,12 +108,12 @@ func (r offline) repairSettings(mustExist bool) error {
 
 // repairCheckpoint rebuilds a lost checkpoint from the segments and the store.
 func (r offline) repairCheckpoint(ctx context.Context, l meta.Listing) error {
-	path := meta.CheckpointFile(r.dir.Path).Path
-	_, _, cause := meta.ReadCheckpoint(r.dir.Path)
+	path := meta.CheckpointFile(r.dir).Path
+	_, _, cause := meta.ReadCheckpoint(r.dir)
 	if cause == nil {
 		return nil
 	} else if errors.Is(cause, fs.ErrNotExist) {
-		cause = sidefile.Corrupt(path, "it is missing")
+		cause = sidefile.Corrupt(path.String(), "it is missing")
 	}
 	if err := r.quarantineFile(path, cause); err != nil {
 		return err
@@ -152,7 +151,7 @@ func (r offline) createMissingTail() error {
 	if err != nil || found.NotAdopted { // an inferred synced position is in a .log that exists
 		return err
 	}
-	if err := r.opts.Engine.Settings.Load(r.dir.Path, false); err != nil {
+	if err := r.opts.Engine.Settings.Load(r.dir, false); err != nil {
 		return err
 	}
 	found.ConfigureDir(r.opts.Engine.Settings.Current())

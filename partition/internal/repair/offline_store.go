@@ -29,11 +29,11 @@ func (r offline) findRemoteManifest(ctx context.Context, id [16]byte) (*cold.Rem
 // repairManifest rebuilds a lost manifest from the remote one. stored is the checkpoint in its
 // file, and c the one in force, which differs while a truncation is pending.
 func (r offline) repairManifest(ctx context.Context, stored, c meta.Checkpoint) error {
-	_, _, cause := meta.ReadManifest(r.dir.Path, &c)
+	_, _, cause := meta.ReadManifest(r.dir, &c)
 	if !errors.Is(cause, log.ErrCorrupt) {
 		return cause
 	}
-	prefix, entries := cold.NewPrefix(r.dir.Path, c.ID), cold.Entries(nil)
+	prefix, entries := cold.NewPrefix(meta.Root(r.dir).String(), c.ID), cold.Entries(nil)
 	if hasEvicted := c.Cold.LocalStart > c.Start; hasEvicted || r.opts.Store.Tier != nil {
 		remote, err := r.findRemoteManifest(ctx, c.ID)
 		if err != nil {
@@ -47,7 +47,7 @@ func (r offline) repairManifest(ctx context.Context, stored, c meta.Checkpoint) 
 			return fmt.Errorf("%w, and this store has no copy of it; give the log's own store, or make the backup or the restore again", cause)
 		}
 	}
-	path := meta.ManifestPath(r.dir.Path)
+	path := meta.ManifestPath(r.dir)
 	if err := r.removeIfDamaged(path, cause); err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (r offline) validEntries(remote *cold.RemoteManifest, localStart, unchanged
 // recoverFromStore adds the uploaded segments to a checkpoint that was inferred from the local
 // files, and writes a manifest to match.
 func (r offline) recoverFromStore(ctx context.Context, l meta.Listing, c *meta.Checkpoint) error {
-	path, hasManifest := meta.ManifestPath(r.dir.Path), l.Has(cold.ManifestName)
+	path, hasManifest := meta.ManifestPath(r.dir), l.Has(cold.ManifestName)
 	if !hasManifest && r.opts.Store.Tier == nil {
 		return nil
 	}

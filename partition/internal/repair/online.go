@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition/internal/coldread"
 	"github.com/seglog/seglog/partition/internal/engine"
+	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/quarantine"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 	"github.com/seglog/seglog/partition/internal/tiering"
@@ -125,7 +126,7 @@ func (r *online) quarantineRange(d segment.Damage) (path string, err error) {
 	if d.From.Byte == d.To.Byte { // the .log may be missing
 		return r.quarantine.Add(d.From.Offset, quarantine.Damaged, bytes.NewReader(nil))
 	}
-	file, err := vfs.Open(d.Cause.Path, os.O_RDONLY)
+	file, err := meta.Root(r.dir).Join(filepath.Base(d.Cause.Path)).Open(os.O_RDONLY)
 	if err != nil {
 		return "", err
 	}

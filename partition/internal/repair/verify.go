@@ -76,7 +76,7 @@ func verifySideFiles(r *scan.Result, report *Report) (err error) {
 			report.noteAll(sidefile.Corrupt(r.Dir.File(seg.Base(), segment.Seal), "it is missing, and the next Open rebuilds it"))
 		}
 	}
-	files := []meta.File{meta.CheckpointFile(r.Dir.Path), meta.SettingsFile(r.Dir.Path)}
+	files := []meta.File{meta.CheckpointFile(r.Dir), meta.SettingsFile(r.Dir)}
 	for _, file := range append(files, r.Listing.CursorFiles()...) {
 		err = errors.Join(err, report.Note(verifySlots(file)))
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,7 +38,7 @@ func InferCheckpoint(dir *segment.Dir, l meta.Listing, now int64) (meta.Checkpoi
 	}
 	c.Synced, c.NoTransactionsFrom = meta.Position{Segment: last, Position: end}, end.Offset
 
-	start, err := brokerOffset(dir.Path, "log-start-offset-checkpoint")
+	start, err := brokerOffset(meta.Root(dir), "log-start-offset-checkpoint")
 	if err != nil {
 		return c, err
 	}
@@ -54,7 +53,7 @@ func InferCheckpoint(dir *segment.Dir, l meta.Listing, now int64) (meta.Checkpoi
 // completeInferred fills in the parts of an inferred checkpoint that depend on the segments.
 func (r *Result) completeInferred() error {
 	c, active := &r.Checkpoint, r.Tail[0]
-	info, err := vfs.Stat(r.Dir.File(active.Base(), segment.Log))
+	info, err := meta.SegmentFile(r.Dir, active.Base(), segment.Log).Stat()
 	if err != nil {
 		return err
 	}
@@ -93,7 +92,7 @@ func explainLegacy(err error) error {
 // CheckRecoveryPoint reports damage if a log that is not yet adopted ends below the offset
 // that Kafka had synced. What is broken there must not be removed as a torn tail.
 func (r *Result) CheckRecoveryPoint() error {
-	synced, err := brokerOffset(r.Dir.Path, "recovery-point-offset-checkpoint")
+	synced, err := brokerOffset(meta.Root(r.Dir), "recovery-point-offset-checkpoint")
 	end := r.Checkpoint.Synced
 	isNew := end.Position == log.Position{}
 	if err == nil && end.Offset < synced && !isNew {
@@ -107,9 +106,9 @@ func (r *Result) CheckRecoveryPoint() error {
 
 // brokerOffset returns the partition's entry in one of the checkpoint files that a broker
 // keeps in the parent directory, or 0 if there is none.
-func brokerOffset(dir, name string) (int64, error) {
-	path := filepath.Join(filepath.Dir(dir), name)
-	text, err := vfs.ReadFile(path)
+func brokerOffset(dir vfs.Path, name string) (int64, error) {
+	path := dir.Parent().Join(name)
+	text, err := path.ReadFile()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, err
 	}
@@ -119,13 +118,13 @@ func brokerOffset(dir, name string) (int64, error) {
 	// The file has a version, a count, and that many of: topic, partition, offset.
 	fields := strings.Fields(string(text))
 	if len(fields)%3 != 2 || fields[0] != "0" || fields[1] != strconv.Itoa(len(fields)/3) {
-		return 0, sidefile.Corrupt(path, "it is not a checkpoint file of Kafka's version 0")
+		return 0, sidefile.Corrupt(path.String(), "it is not a checkpoint file of Kafka's version 0")
 	}
 	for entry := range slices.Chunk(fields[2:], 3) {
-		if entry[0]+"-"+entry[1] == filepath.Base(dir) {
+		if entry[0]+"-"+entry[1] == dir.Base() {
 			offset, err := strconv.ParseInt(entry[2], 10, 64)
 			if err != nil {
-				return 0, sidefile.Corrupt(path, err.Error())
+				return 0, sidefile.Corrupt(path.String(), err.Error())
 			}
 			return offset, nil
 		}
@@ -134,26 +133,25 @@ func brokerOffset(dir, name string) (int64, error) {
 }
 
 // CheckNoBroker fails if a Kafka broker is using dir, or stopped in the middle of compacting it.
-func CheckNoBroker(dir string, l meta.Listing) error {
+func CheckNoBroker(dir vfs.Path, l meta.Listing) error {
 	if swaps := l.EndingIn(".swap"); len(swaps) > 0 {
 		return fmt.Errorf("%s shows that Kafka stopped while compacting; start the broker and stop it cleanly, or open read-only", swaps[0])
 	}
 	// Other programs also lock a file named .lock, so test it only where a broker is likely.
-	parent := filepath.Dir(dir)
-	inBrokerDir, _ := vfs.Exists(filepath.Join(parent, "meta.properties"))
+	parent := dir.Parent()
+	inBrokerDir, _ := parent.Join("meta.properties").Exists()
 	writtenByKafka := !l.Adopted() && len(l.Bases(segment.Log)) > 0
 	if !inBrokerDir && !writtenByKafka {
 		return nil
 	}
 	running, err := BrokerRuns(dir)
 	if running {
-		return &vfs.HeldError{Holder: "a Kafka broker, which holds the lock of " + parent}
+		return &vfs.HeldError{Holder: "a Kafka broker, which holds the lock of " + parent.String()}
 	}
 	return err
 }
 
 // BrokerRuns reports whether the lock that a Kafka broker takes on the parent of dir is held.
-func BrokerRuns(dir string) (bool, error) {
-	path := filepath.Join(filepath.Dir(dir), ".lock")
-	return vfs.At(path).Locked(path)
+func BrokerRuns(dir vfs.Path) (bool, error) {
+	return dir.Parent().Join(".lock").Locked()
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/sidefile"
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 	"github.com/seglog/seglog/segment"
@@ -43,27 +42,27 @@ type Result struct {
 // clock, in milliseconds.
 func SideFiles(dir *segment.Dir, now func() int64) (*Result, error) {
 	// The checkpoint is read first, so that the listing has every file that it refers to.
-	stored, settled, err := meta.ReadCheckpoint(dir.Path)
+	stored, settled, err := meta.ReadCheckpoint(dir)
 	r := &Result{Dir: dir, NotAdopted: errors.Is(err, fs.ErrNotExist)}
 	if err != nil && !r.NotAdopted {
 		return nil, err
 	}
-	if r.Listing, err = meta.List(dir.Path); err != nil {
+	if r.Listing, err = meta.List(dir); err != nil {
 		return nil, err
 	}
 	switch {
 	case r.NotAdopted && r.Listing.Adopted():
-		path := meta.CheckpointFile(dir.Path).Path
-		if exists, _ := vfs.Exists(path); exists { // a writer created it just now
+		path := meta.CheckpointFile(dir).Path
+		if exists, _ := path.Exists(); exists { // a writer created it just now
 			return SideFiles(dir, now)
 		}
-		return nil, sidefile.Corrupt(path, "it is missing, although seglog's other files are here")
+		return nil, sidefile.Corrupt(path.String(), "it is missing, although seglog's other files are here")
 	case r.NotAdopted:
 		r.Checkpoint, err = InferCheckpoint(dir, r.Listing, now())
 		return r, err
 	}
 	r.Stored, r.Checkpoint, r.Settled = stored, stored, settled
-	truncation, err := meta.ReadTruncation(dir.Path, &stored)
+	truncation, err := meta.ReadTruncation(dir, &stored)
 	if truncation != nil {
 		r.Checkpoint, r.Patch, r.TruncationPending = truncation.Checkpoint, truncation.Patch, true
 	}

@@ -43,7 +43,7 @@ func newLog(t *testing.T, synced int64, sealed int) *sim.Disk {
 	}
 	base := min(synced-synced%2, 4)
 	c := meta.Checkpoint{ID: dir.ID, Synced: meta.Position{Segment: base, Position: log.Position{Byte: (synced - base) * batchSize, Offset: synced}}}
-	require.NoError(t, c.Create(dir.Path))
+	require.NoError(t, c.Create(dir))
 	return disk
 }
 
@@ -74,7 +74,7 @@ func breakBatch(offset int64) fault {
 }
 
 func remove(name string) fault {
-	return func(t *testing.T, disk *sim.Disk) { require.NoError(t, vfs.Remove(disk.Path(name))) }
+	return func(t *testing.T, disk *sim.Disk) { require.NoError(t, vfs.At(disk.Path(name)).Remove()) }
 }
 
 func TestTheSyncedPositionSeparatesDamageFromATornTail(t *testing.T) {

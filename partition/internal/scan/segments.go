@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/snapshot"
@@ -25,7 +24,7 @@ type Earlier struct {
 // the caller must close the segments that the result holds.
 func (r *Result) FindSegments(earlier Earlier) (err error) {
 	c := &r.Checkpoint
-	if r.Manifest, r.Uploaded, err = meta.ReadManifest(r.Dir.Path, c); err != nil {
+	if r.Manifest, r.Uploaded, err = meta.ReadManifest(r.Dir, c); err != nil {
 		return err
 	}
 	if err := r.findSealed(earlier.Sealed); err != nil {
@@ -56,7 +55,7 @@ func (r *Result) findSealed(reuse map[int64]*segment.Segment) error {
 	}
 	// A listing made while a writer rolls can show a seal and miss the next segment's .log.
 	if r.Dir.ReadOnly && len(seals) > 0 && c.Synced.Segment != r.Stored.Synced.Segment {
-		if r.Listing, err = meta.List(r.Dir.Path); err != nil {
+		if r.Listing, err = meta.List(r.Dir); err != nil {
 			return err
 		}
 	}
@@ -182,7 +181,7 @@ func StopsAtSynced(dir *segment.Dir, c *meta.Checkpoint) (bool, error) {
 	if !dir.ReadOnly || !c.SyncsEveryAppend {
 		return false, nil
 	}
-	return meta.HasWriter(dir.Path)
+	return meta.HasWriter(dir)
 }
 
 // Extend reads the new batches of a scanned segment, and reports whether another segment
@@ -191,5 +190,5 @@ func Extend(dir *segment.Dir, seg *segment.Segment) (hasNext bool, err error) {
 	if err := seg.Extend(math.MaxInt64); err != nil || seg.End().Offset == seg.Base() {
 		return false, err
 	}
-	return vfs.Exists(dir.File(seg.End().Offset, segment.Log))
+	return meta.SegmentFile(dir, seg.End().Offset, segment.Log).Exists()
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/engine"
+	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 	"github.com/seglog/seglog/segment"
 )
@@ -17,7 +18,7 @@ func (t *Tierer) Download(s *snapshot.Snapshot, offset int64) (*engine.Download,
 	if len(entries) == 0 {
 		return nil, nil
 	}
-	d := &engine.Download{Entry: entries[0], Path: t.opts.Dir.File(entries[0].Base, segment.Log) + vfs.TempSuffix}
+	d := &engine.Download{Entry: entries[0], Path: meta.SegmentFile(t.opts.Dir, entries[0].Base, segment.Log).Temp()}
 	d.Known.Synced = log.Position{Offset: offset}
 	stream := t.reads.NewStream(s.Prefix.Label, true)
 	if offset > d.Entry.Base {
@@ -31,7 +32,7 @@ func (t *Tierer) Download(s *snapshot.Snapshot, offset int64) (*engine.Download,
 		d.Known.Vouch = segment.Vouch{Gaps: d.Known.Vouch.Gaps} // the indexes are not downloaded
 	}
 	keptBytes := d.Known.Synced.Byte - int64(len(d.Known.Patch))
-	if err := vfs.WriteFile(d.Path, vfs.Section(stream, 0, keptBytes)); err != nil {
+	if err := d.Path.WriteFile(vfs.Section(stream, 0, keptBytes)); err != nil {
 		return nil, err
 	}
 	return d, nil

@@ -9,6 +9,7 @@ import (
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/engine"
+	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/tier"
 )
 
@@ -97,7 +98,7 @@ func (t *Tierer) compareLocked(ctx context.Context) (listing []tier.Object, dama
 		if len(stillLocal) == 0 {
 			return nil
 		}
-		t.opts.Logger.Warn("the store has lost a segment, which will be uploaded again", "dir", t.opts.Dir.Path, "object", stillLocal[0].Name(prefix.Label))
+		t.opts.Logger.Warn("the store has lost a segment, which will be uploaded again", "dir", meta.Root(t.opts.Dir).String(), "object", stillLocal[0].Name(prefix.Label))
 		if t.opts.KeepLostUploads {
 			return nil
 		}

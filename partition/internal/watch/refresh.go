@@ -20,7 +20,7 @@ func (w *Watcher) catchUpLocked() (upToDate bool, err error) {
 	if !onlyAppended || rolled || w.last.TruncationPending {
 		return false, err
 	}
-	if err := w.opts.Settings.Load(dir.Path, c.HasSettings); err != nil {
+	if err := w.opts.Settings.Load(dir, c.HasSettings); err != nil {
 		return false, err
 	}
 	stop, err := scan.StopsAtSynced(dir, &c)
@@ -55,7 +55,7 @@ func (w *Watcher) catchUpLocked() (upToDate bool, err error) {
 // rereadCheckpoint returns the checkpoint, and reports whether the writer has done nothing
 // but append since a scan.
 func (w *Watcher) rereadCheckpoint(since *scan.Result) (c meta.Checkpoint, onlyAppended bool, err error) {
-	c, _, err = meta.ReadCheckpoint(w.opts.Dir.Path)
+	c, _, err = meta.ReadCheckpoint(w.opts.Dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return c, since.NotAdopted, nil
 	}
@@ -93,7 +93,7 @@ func (w *Watcher) rescanLocked() error {
 var errReplaced = errors.New("the directory now holds another log; open it again")
 
 func (w *Watcher) findSegmentsLocked(r *scan.Result) error {
-	if err := w.opts.Settings.Load(r.Dir.Path, r.Checkpoint.HasSettings); err != nil {
+	if err := w.opts.Settings.Load(r.Dir, r.Checkpoint.HasSettings); err != nil {
 		return err
 	}
 	earlier := scan.Earlier{Sealed: map[int64]*segment.Segment{}}

@@ -1,12 +1,16 @@
 package watch
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
 	"time"
 
 	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition/internal/budget"
 	"github.com/seglog/seglog/partition/internal/ctxmutex"
 	"github.com/seglog/seglog/partition/internal/expiry"
@@ -36,6 +40,7 @@ type Options struct {
 // Watcher is a log that is open read-only.
 type Watcher struct {
 	opts     Options
+	handle   *vfs.Dir
 	current  *snapshot.Current
 	policyMu ctxmutex.Mutex
 
@@ -50,8 +55,12 @@ func Open(opts Options) (*Watcher, error) {
 	w := &Watcher{opts: opts, current: snapshot.NewCurrent(), policyMu: ctxmutex.New()}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err := w.rescanLocked(); err != nil {
+	var err error
+	if w.handle, err = meta.OpenDir(opts.Dir); err != nil {
 		return nil, err
+	}
+	if err := w.rescanLocked(); err != nil {
+		return nil, errors.Join(err, w.handle.Close())
 	}
 	w.idle = time.AfterFunc(idleInterval, w.refreshIdle)
 	return w, nil
@@ -75,7 +84,7 @@ func (w *Watcher) Close() error {
 	}
 	w.current.Update(func(s *snapshot.Snapshot) { s.Closed = true })
 	w.idle.Stop()
-	return snapshot.CloseSegments(w.current.Load().Segments, nil)
+	return errors.Join(snapshot.CloseSegments(w.current.Load().Segments, nil), w.handle.Close())
 }
 
 // Current implements snapshot.Source.
@@ -99,10 +108,22 @@ func (w *Watcher) Refresh(afterFailure bool) error {
 	if !afterFailure {
 		upToDate, err := w.catchUpLocked()
 		if upToDate || err != nil {
-			return err
+			return w.explainRemoval(err)
 		}
 	}
-	return w.rescanLocked()
+	return w.explainRemoval(w.rescanLocked())
+}
+
+// explainRemoval replaces err if the cause is that someone has deleted the log, whose
+// missing files would otherwise look like damage.
+func (w *Watcher) explainRemoval(err error) error {
+	if err == nil {
+		return nil
+	}
+	if gone := w.handle.CheckInPlace(); errors.Is(gone, fs.ErrNotExist) {
+		return fmt.Errorf("the log is %w; if the directory now holds another log, open it again: %w", errs.ErrNotFound, gone)
+	}
+	return err
 }
 
 // LastScan returns the scan that was published last. The caller must not change it.
@@ -114,16 +135,13 @@ func (w *Watcher) LastScan() *scan.Result {
 
 // Cursors implements snapshot.Source.
 func (w *Watcher) Cursors() (map[string]int64, error) {
-	l, err := meta.List(w.opts.Dir.Path)
-	if err != nil {
-		return nil, err
-	}
-	offsets, _, err := meta.ReadCursors(l)
-	if err != nil {
-		return nil, err
+	var offsets map[string]int64
+	l, readErr := meta.List(w.opts.Dir)
+	if readErr == nil {
+		offsets, _, readErr = meta.ReadCursors(l)
 	}
 	s, err := snapshot.Latest(context.Background(), w)
-	if err != nil {
+	if err = cmp.Or(err, readErr); err != nil {
 		return nil, err
 	}
 	for name, offset := range offsets {
@@ -140,7 +158,7 @@ func (w *Watcher) Durable() (*snapshot.Snapshot, meta.Checkpoint, error) {
 		return nil, meta.Checkpoint{}, errs.ErrClosed
 	}
 	if err := w.rescanLocked(); err != nil {
-		return nil, meta.Checkpoint{}, err
+		return nil, meta.Checkpoint{}, w.explainRemoval(err)
 	}
 	c := w.last.Checkpoint
 	if w.last.TruncationPending {
@@ -148,7 +166,7 @@ func (w *Watcher) Durable() (*snapshot.Snapshot, meta.Checkpoint, error) {
 	}
 	// After a power cut, the stored synced position can be behind records that were
 	// acknowledged. With no writer running, count all that recovery would keep.
-	if running, err := meta.HasWriter(w.opts.Dir.Path); err == nil && !running {
+	if running, err := meta.HasWriter(w.opts.Dir); err == nil && !running {
 		active := w.last.Active()
 		c.Synced = meta.Position{Segment: active.Base(), Position: active.End()}
 	}

@@ -124,7 +124,7 @@ func TestTheEndNeverMovesBackWithinAnEpoch(t *testing.T) {
 		first := w.Current().Load()
 		require.EqualValues(t, 4, first.End())
 
-		lock, err := vfs.Lock(disk.Path(sidefile.LockName))
+		lock, err := vfs.At(disk.Path(sidefile.LockName)).Lock()
 		require.NoError(t, err, "the watcher does not hold the lock")
 		require.NoError(t, w.Refresh(true))
 		require.EqualValues(t, 4, stateOf(w).end, "a new writer does not hide what readers have seen")

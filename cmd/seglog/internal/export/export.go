@@ -41,12 +41,12 @@ const markerSuffix = "-seglog-export-unfinished"
 // of that name in logDir. It exports all of them or none. progress is called with
 // the size of each finished segment.
 func Topic(ctx context.Context, logDir, topic string, partitions []Source, progress func(bytes int64)) error {
-	if isBrokers, err := vfs.Exists(filepath.Join(logDir, "meta.properties")); err != nil {
+	if isBrokers, err := vfs.At(filepath.Join(logDir, "meta.properties")).Exists(); err != nil {
 		return err
 	} else if !isBrokers {
 		return fmt.Errorf("%s has no meta.properties, so it is not a broker's log directory; name one of its log.dirs", logDir)
 	}
-	lock, err := vfs.At(logDir).Lock(filepath.Join(logDir, ".lock"))
+	lock, err := vfs.At(filepath.Join(logDir, ".lock")).LockSilently()
 	if errors.Is(err, vfs.ErrLocked) {
 		return fmt.Errorf("%s: %w by a Kafka broker; stop it first", logDir, partition.ErrLocked)
 	} else if err != nil {
@@ -55,7 +55,7 @@ func Topic(ctx context.Context, logDir, topic string, partitions []Source, progr
 	defer lock.Close()
 
 	marker := filepath.Join(logDir, fmt.Sprintf("%.200s.%x%s", topic, xxhash.Sum64String(topic), markerSuffix))
-	resumed, err := vfs.Exists(marker)
+	resumed, err := vfs.At(marker).Exists()
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func Topic(ctx context.Context, logDir, topic string, partitions []Source, progr
 	if err != nil {
 		return err
 	}
-	if err := vfs.MakeDir(marker); err != nil {
+	if err := vfs.At(marker).MakeDir(); err != nil {
 		return err
 	}
 
@@ -76,13 +76,13 @@ func Topic(ctx context.Context, logDir, topic string, partitions []Source, progr
 			return fmt.Errorf("%w; the broker will not start until the export is run again: %w", err, undoErr)
 		}
 	}
-	return errors.Join(err, vfs.Remove(marker), vfs.SyncDir(logDir))
+	return errors.Join(err, vfs.At(marker).Remove(), vfs.At(logDir).SyncDir())
 }
 
 // findEmpty returns the broker's directories for the topic. They must never have
 // held a record, unless an interrupted export put it there.
 func findEmpty(logDir, topic string, n int, resumed bool) ([]string, error) {
-	all, err := vfs.List(logDir)
+	all, err := vfs.At(logDir).List()
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +100,7 @@ func findEmpty(logDir, topic string, n int, resumed bool) ([]string, error) {
 	var dirs []string
 	for i := range n {
 		dir := filepath.Join(logDir, topic+"-"+strconv.Itoa(i))
-		names, err := vfs.List(dir)
+		names, err := vfs.At(dir).List()
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("%w: %s is missing, so another broker or log directory has that partition", ErrNoTopic, dir)
 		} else if err != nil {
@@ -111,7 +111,7 @@ func findEmpty(logDir, topic string, n int, resumed bool) ([]string, error) {
 		}
 		for _, name := range names {
 			if base, kind, _ := segment.ParseName(name); kind == segment.Log && !resumed {
-				if info, err := vfs.Stat(filepath.Join(dir, name)); err != nil {
+				if info, err := vfs.At(filepath.Join(dir, name)).Stat(); err != nil {
 					return nil, err
 				} else if base > 0 || info.Size > 0 {
 					return nil, fmt.Errorf("%s has taken records, which an export would replace; create a new topic for it: %w", dir, fs.ErrExist)
@@ -126,13 +126,13 @@ func findEmpty(logDir, topic string, n int, resumed bool) ([]string, error) {
 // emptyAll removes segments, and what Kafka derived from them.
 func emptyAll(dirs []string) error {
 	for _, dir := range dirs {
-		names, err := vfs.List(dir)
+		names, err := vfs.At(dir).List()
 		for _, name := range names {
 			if _, _, ok := segment.ParseName(name); ok || strings.HasPrefix(name, "leader-epoch-checkpoint") {
-				err = errors.Join(err, vfs.Remove(filepath.Join(dir, name)))
+				err = errors.Join(err, vfs.At(filepath.Join(dir, name)).Remove())
 			}
 		}
-		if err := errors.Join(err, vfs.SyncDir(dir)); err != nil {
+		if err := errors.Join(err, vfs.At(dir).SyncDir()); err != nil {
 			return err
 		}
 	}
@@ -152,8 +152,8 @@ func exportPartition(ctx context.Context, from Source, dir string, progress func
 	}
 	// End with an empty segment. Its name gives the broker the log end offset, even if the
 	// log ends in a gap.
-	if err := vfs.WriteFile(to.File(end, segment.Log), strings.NewReader("")); err != nil {
+	if err := vfs.At(to.File(end, segment.Log)).WriteFile(strings.NewReader("")); err != nil {
 		return err
 	}
-	return vfs.SyncDir(dir)
+	return vfs.At(dir).SyncDir()
 }

@@ -29,7 +29,7 @@ const firstLog = "00000000000000000000.log"
 func write(t *testing.T, path, text string) {
 	t.Helper()
 	dir := filepath.Dir(path)
-	require.NoError(t, errors.Join(vfs.MakeDir(dir), vfs.WriteFile(path, strings.NewReader(text)), vfs.SyncDir(dir)))
+	require.NoError(t, errors.Join(vfs.At(dir).MakeDir(), vfs.At(path).WriteFile(strings.NewReader(text)), vfs.At(dir).SyncDir()))
 }
 
 // newLogDir lays out what a stopped broker has for a new topic "orders".
@@ -142,7 +142,7 @@ func TestRefusals(t *testing.T) {
 
 	logDir := newLogDir(t, t.TempDir(), 2)
 	write(t, filepath.Join(logDir, "orders-2-0", firstLog), "") // another topic's
-	lock, err := vfs.At(logDir).Lock(filepath.Join(logDir, ".lock"))
+	lock, err := vfs.At(filepath.Join(logDir, ".lock")).LockSilently()
 	require.NoError(t, err)
 	require.ErrorIs(t, run(t, logDir, sources), partition.ErrLocked)
 	require.NoError(t, lock.Close())
@@ -201,7 +201,7 @@ func TestACrashLeavesAllOrNothingOrABrokerThatWillNotStart(t *testing.T) {
 			require.ErrorIs(t, err, fs.ErrExist)
 		}
 		requireExported(t, logDir, sources)
-		names, err := vfs.List(logDir)
+		names, err := vfs.At(logDir).List()
 		require.NoError(t, err)
 		require.NotContains(t, strings.Join(names, " "), "unfinished")
 	}

@@ -42,7 +42,7 @@ func exportSegment(ctx context.Context, from Source, s partition.Segment, offset
 }
 
 func writeFile(path string, write func(io.Writer) error) error {
-	file, err := vfs.Open(path, os.O_RDWR|os.O_CREATE)
+	file, err := vfs.At(path).Open(os.O_RDWR | os.O_CREATE)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func writeFile(path string, write func(io.Writer) error) error {
 	}
 	err = errors.Join(err, file.Close())
 	if err != nil {
-		return errors.Join(err, vfs.Remove(path))
+		return errors.Join(err, vfs.At(path).Remove())
 	}
 	return nil
 }
