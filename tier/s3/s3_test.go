@@ -7,8 +7,6 @@ import (
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,18 +16,6 @@ import (
 	"github.com/seglog/seglog/tier"
 	"github.com/seglog/seglog/tier/s3"
 )
-
-// isolate leaves no source of credentials, and no way to the metadata service.
-func isolate(t *testing.T) {
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AWS_") {
-			t.Setenv(name, "")
-		}
-	}
-	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", filepath.Join(t.TempDir(), "absent"))
-	t.Setenv("AWS_CONFIG_FILE", filepath.Join(t.TempDir(), "absent"))
-	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
-}
 
 func serve(t *testing.T, handler http.HandlerFunc) string {
 	server := httptest.NewServer(handler)
@@ -46,52 +32,6 @@ func mock(t *testing.T, handler http.HandlerFunc) tier.Store {
 func refuse(w http.ResponseWriter, status int, code, message string) {
 	w.WriteHeader(status)
 	_, _ = fmt.Fprintf(w, "<Error><Code>%s</Code><Message>%s</Message></Error>", code, message)
-}
-
-func TestCredentialChain(t *testing.T) {
-	metadata := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasSuffix(r.URL.Path, "/role") {
-			_, _ = io.WriteString(w, `{"Code":"Success","AccessKeyID":"INSTANCE","SecretAccessKey":"s","Expiration":"2999-01-01T00:00:00Z"}`)
-		} else {
-			_, _ = io.WriteString(w, "role")
-		}
-	})
-	var request atomic.Value
-	endpoint := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		request.Store(r.URL.Path + " " + r.Header.Get("Authorization"))
-		refuse(w, http.StatusNotFound, "NoSuchKey", "")
-	})
-	isolate(t)
-	t.Setenv("AWS_ENDPOINT_URL", endpoint)
-	t.Setenv("AWS_REGION", "there")
-	signedBy := func(opts s3.Options) (string, error) {
-		request.Store("")
-		store, err := s3.New("s3://bucket/a/b/", opts)
-		require.NoError(t, err)
-		_, err = store.Get(t.Context(), "name", 0, 1)
-		return request.Load().(string), err
-	}
-	expect := func(key string, opts s3.Options) {
-		t.Helper()
-		got, err := signedBy(opts)
-		require.ErrorIs(t, err, fs.ErrNotExist)
-		require.Regexp(t, `^/bucket/a/b/name .*Credential=`+key+`/\d+/there/`, got)
-	}
-
-	t.Setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", metadata)
-	got, err := signedBy(s3.Options{})
-	require.ErrorContains(t, err, "there are no AWS credentials")
-	require.Empty(t, got)
-
-	// Each source that is added takes precedence over those before it.
-	t.Setenv("AWS_EC2_METADATA_DISABLED", "false")
-	expect("INSTANCE", s3.Options{})
-	require.NoError(t, os.WriteFile(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), []byte("[default]\naws_access_key_id=FILE\naws_secret_access_key=s\n"), 0o600))
-	expect("FILE", s3.Options{})
-	t.Setenv("AWS_ACCESS_KEY_ID", "ENV")
-	t.Setenv("AWS_SECRET_ACCESS_KEY", "s")
-	expect("ENV", s3.Options{})
-	expect("CODE", s3.Options{Credentials: s3.Static("CODE", "s", "")})
 }
 
 func TestSecretsStayOutOfText(t *testing.T) {

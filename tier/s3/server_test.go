@@ -3,9 +3,11 @@ package s3_test
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"math/rand/v2"
 	"path/filepath"
 	"runtime/metrics"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,12 +17,30 @@ import (
 	"github.com/seglog/seglog/internal/testkit/weed"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/tier"
+	"github.com/seglog/seglog/tier/s3"
 	"github.com/seglog/seglog/tier/tiertest"
 )
 
 func TestServerConforms(t *testing.T) {
 	server := weed.Start(t)
 	tiertest.Run(t, func(t *testing.T) tier.Store { return server.NewStore(t) })
+
+	t.Run("Signatures", func(t *testing.T) {
+		const name = "a b+c/%41?&=#<日本>"
+		store := server.NewStore(t)
+		require.NoError(t, store.Put(t.Context(), name, strings.NewReader("x"), 1))
+		objects, err := list(t, store, name)
+		require.NoError(t, err)
+		require.Equal(t, []tier.Object{{Name: name, Size: 1}}, objects)
+
+		// This shows that the server checks them.
+		opts := server.Options
+		opts.Credentials = s3.Static("unknown", "wrong", "")
+		stranger, err := s3.New(fmt.Sprint(store), opts)
+		require.NoError(t, err)
+		_, err = get(t, stranger, name, 0, 1)
+		require.ErrorContains(t, err, "InvalidAccessKeyId")
+	})
 }
 
 // watchHeap samples the heap's size, garbage included. stop ends that and returns the peak.
