@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"io"
 
-	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/seglog/seglog/internal/text"
 )
+
+const bigEndianUTF32Mark = "\x00\x00\xfe\xff"
 
 // lineReader splits input into lines, which end in LF, in CRLF, or with the input.
 type lineReader struct {
@@ -25,7 +28,7 @@ type lineReader struct {
 func newLineReader(in io.Reader, limit int, beforeRead func()) *lineReader {
 	// The decoder reads 4 KiB at a time. Without this buffer, beforeRead would run as often.
 	raw := bufio.NewReaderSize(notifyingReader{in, beforeRead}, 1<<20)
-	decoded := transform.NewReader(raw, &eagerDecoder{Transformer: unicode.BOMOverride(transform.Nop)})
+	decoded := transform.NewReader(raw, &eagerDecoder{Transformer: text.NewDecoder()})
 	return &lineReader{in: bufio.NewReaderSize(decoded, 64<<10), limit: limit}
 }
 
@@ -40,7 +43,7 @@ func (r notifyingReader) Read(p []byte) (int, error) {
 	return r.in.Read(p)
 }
 
-// eagerDecoder delivers a very short first line, such as "1\n", at once. BOMOverride
+// eagerDecoder delivers a very short first line, such as "1\n", at once. The decoder
 // alone would hold it back until a third byte came, or the input ended.
 type eagerDecoder struct {
 	transform.Transformer
@@ -78,7 +81,7 @@ func (l *lineReader) next() (line []byte, err error) {
 	case l.number > 1:
 	case unterminated && bytes.IndexByte(line, '\r') >= 0:
 		return nil, errors.New(`the input ends its lines with CR alone; convert it with tr '\r' '\n'`)
-	case hasAlternateZeros(line):
+	case hasAlternateZeros(line), bytes.HasPrefix(line, []byte(bigEndianUTF32Mark)):
 		return nil, errors.New("the input looks like UTF-32, or UTF-16 with no byte-order mark; save it as UTF-8")
 	}
 	return line, nil

@@ -12,10 +12,10 @@ import (
 	"strings"
 	"unicode"
 
-	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/seglog/seglog/internal/settings"
+	"github.com/seglog/seglog/internal/text"
 )
 
 // File is what a properties file means to seglog.
@@ -40,18 +40,15 @@ var (
 // Parse reads a file whole, and reports every fault in it with its line. flags holds
 // any settings given on the command line. One that disagrees with the file is a fault.
 func Parse(data []byte, flags []settings.Property) (File, error) {
-	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
+	content, _, err := transform.Bytes(text.NewDecoder(), data)
 	switch {
 	case err != nil:
 		return File{}, err
-	case bytes.IndexByte(text, 0) >= 0:
+	case bytes.IndexByte(content, 0) >= 0:
 		return File{}, errors.New("it holds zero bytes, so it is binary, UTF-32, or UTF-16 with no byte-order mark; save it as UTF-8")
-	case hasReplacement(text) && !hasReplacement(data):
-		// A damaged name would be ignored as unknown, and its setting would be lost.
-		return File{}, errors.New("it starts as UTF-16, but is not valid as that; save it as UTF-8")
 	}
 	file, level := File{Settings: map[string]string{}}, slices.Clone(flags)
-	for _, p := range split(string(text)) {
+	for _, p := range split(string(content)) {
 		var fault error
 		switch {
 		case p.Name == partitionsKey:
@@ -70,12 +67,6 @@ func Parse(data []byte, flags []settings.Property) (File, error) {
 	}
 	_, faults := settings.Parse(level)
 	return file, errors.Join(err, faults)
-}
-
-// hasReplacement reports whether data holds U+FFFD, in UTF-8 or UTF-16. A decoder
-// writes that character in place of bytes that it cannot decode.
-func hasReplacement(data []byte) bool {
-	return bytes.Contains(data, []byte("\ufffd")) || bytes.Contains(data, []byte("\xff\xfd")) || bytes.Contains(data, []byte("\xfd\xff"))
 }
 
 // applies reports whether name is a key that seglog uses.
