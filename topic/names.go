@@ -5,10 +5,12 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/seglog/seglog/internal/settings"
 )
 
 // With these limits the longest directory name, "<topic>-<partition>", is 255 bytes.
-const maxName, maxPartitions = 249, 100_000
+const maxName, maxPartitions = 249, settings.MaxPartitions
 
 var legalName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
 

@@ -27,12 +27,17 @@ type Options struct {
 	// Partitions is num.partitions: the count for a new topic whose Config gives none. The
 	// default is 1.
 	Partitions int
+
+	adjusted []string // what Load changed, and no Logger has been told yet
 }
 
 // Load adds the settings in a file like Kafka's server.properties to
 // Defaults.Properties, and its num.partitions to Partitions. It returns the keys
 // that do not apply to seglog; those about flushing are among them, so no file can
 // weaken durability. A bad or ambiguous line is an error, and nothing is loaded.
+//
+// A value that a broker accepts and seglog does not becomes the nearest one that it
+// does. Defaults.Logger gets a warning for each, from Open if it is not set yet.
 func (o *Options) Load(path string) (ignored []string, err error) {
 	data, err := vfs.At(path).ReadFile()
 	if err != nil {
@@ -48,7 +53,21 @@ func (o *Options) Load(path string) (ignored []string, err error) {
 	maps.Copy(file.Settings, o.Defaults.Properties)
 	o.Defaults.Properties = file.Settings
 	o.Partitions = cmp.Or(o.Partitions, file.Partitions)
+	for _, change := range file.Adjusted {
+		o.adjusted = append(o.adjusted, path+": "+change)
+	}
+	o.warnAdjusted()
 	return file.Ignored, nil
+}
+
+func (o *Options) warnAdjusted() {
+	if o.Defaults.Logger == nil {
+		return
+	}
+	for _, change := range o.adjusted {
+		o.Defaults.Logger.Warn("a setting was adjusted", "change", change)
+	}
+	o.adjusted = nil
 }
 
 // check validates the options, and fills in the defaults.
@@ -57,6 +76,7 @@ func (o *Options) check() error {
 	d.Guest, d.MustExist = d.Guest || d.ReadOnly, d.MustExist || d.ReadOnly
 	d.Properties = maps.Clone(d.Properties)
 	d.Logger = cmp.Or(d.Logger, slog.New(slog.DiscardHandler))
+	o.warnAdjusted()
 	o.Partitions = cmp.Or(o.Partitions, 1)
 	_, err := settings.Parse(settings.Properties(d.Properties))
 	return errors.Join(err, checkCount(o.Partitions))

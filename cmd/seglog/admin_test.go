@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -92,6 +93,26 @@ func TestABrokersPropertiesLoad(t *testing.T) {
 	require.Regexp(t, `do not apply to seglog: process.roles, .*log.flush.interval.ms\n.*3 partitions`, o.messages)
 	require.Contains(t, s.table("configs describe orders"), "retention.ms 259200000 override")
 	require.Contains(t, s.table("configs check testdata/server.properties"), "segment.bytes 536870912")
+}
+
+func TestAdjustedPropertiesLoadAndSaySo(t *testing.T) {
+	s, path := newShell(t), filepath.Join(t.TempDir(), "server.properties")
+	require.NoError(t, os.WriteFile(path, []byte("message.max.bytes=2147483647\nlog.retention.ms=-5\n"), 0o666))
+	const says = `message.max.bytes=2147483647 is read as 268435456.*\n.*log.retention.ms=-5 is read as -1`
+	for _, line := range []string{"topics create t --config-file", "configs alter t --add-config-file", "configs check", "configs check --json"} {
+		o := s.run("", line, path)
+		require.Zero(t, o.status, o.messages)
+		require.Regexp(t, says, o.messages)
+	}
+	require.Subset(t, s.table("configs describe t"), []string{"max.message.bytes 268435456 override", "retention.ms -1 override"})
+
+	var opts topic.Options
+	_, err := opts.Load(path)
+	require.NoError(t, err)
+	var logged strings.Builder
+	opts.Defaults.Logger = slog.New(slog.NewTextHandler(&logged, nil))
+	s.serve(opts)
+	require.Regexp(t, says, logged.String())
 }
 
 func TestBesideARunningService(t *testing.T) {

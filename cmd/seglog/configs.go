@@ -64,9 +64,13 @@ func (o *overrides) read() (file properties.File, err error) {
 	return file, nil
 }
 
-func (a *app) noteIgnored(keys []string) {
-	if len(keys) > 0 {
-		a.note("these keys do not apply to seglog: %s", strings.Join(keys, ", "))
+// noteFile says what in a file does not take effect as it is written.
+func (a *app) noteFile(file properties.File) {
+	if len(file.Ignored) > 0 {
+		a.note("these keys do not apply to seglog: %s", strings.Join(file.Ignored, ", "))
+	}
+	for _, change := range file.Adjusted {
+		a.note("%s", change)
 	}
 }
 
@@ -113,7 +117,7 @@ func alterConfigsCommand(a *app) *cobra.Command {
 		if file.Partitions != 0 {
 			file.Ignored = append(file.Ignored, "num.partitions")
 		}
-		a.noteIgnored(file.Ignored)
+		a.noteFile(file)
 		if err := topic.Alter(a.dir, args[0], file.Settings, unset...); err != nil {
 			return err
 		}
@@ -185,9 +189,10 @@ func (a *app) checkConfigs(_ context.Context, args []string) error {
 			Settings map[string]string `json:"settings"`
 			Ignored  []string          `json:"ignored"`
 		}{values, append([]string{}, file.Ignored...)})
+		a.noteFile(properties.File{Adjusted: file.Adjusted})
 		return err
 	}
 	show(a, slices.Sorted(maps.Keys(values)), "NAME\tVALUE", func(name string) []string { return []string{name, values[name]} })
-	a.noteIgnored(file.Ignored)
+	a.noteFile(file)
 	return err
 }

@@ -35,7 +35,7 @@ func createTopicCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		a.noteIgnored(file.Ignored)
+		a.noteFile(file)
 		config := topic.Config{Partitions: cmp.Or(partitions.value, file.Partitions), Partitioner: partitioner.value, Overrides: file.Settings}
 		return a.withDir(creating, func(d *topic.Dir) error {
 			if _, err := d.Topic(args[0]); err == nil && ifNotExists {

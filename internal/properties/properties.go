@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -20,12 +21,15 @@ import (
 
 // File is what a properties file means to seglog.
 type File struct {
-	// Settings has the names and the values as they were written.
+	// Settings has the names and the values as they were written, apart from those in Adjusted.
 	Settings map[string]string
 	// Partitions is num.partitions, or 0.
 	Partitions int
 	// Ignored is the keys that do not apply, in the order of the file.
 	Ignored []string
+	// Adjusted has a message for each value that a broker accepts, and that had to be
+	// replaced with the nearest one that seglog does.
+	Adjusted []string
 }
 
 const partitionsKey = "num.partitions"
@@ -47,14 +51,15 @@ func Parse(data []byte, flags []settings.Property) (File, error) {
 	case bytes.IndexByte(content, 0) >= 0:
 		return File{}, errors.New("it holds zero bytes, so it is binary, UTF-32, or UTF-16 with no byte-order mark; save it as UTF-8")
 	}
-	file, level := File{Settings: map[string]string{}}, slices.Clone(flags)
+	file := File{Settings: map[string]string{}}
+	var applying []settings.Property
 	for _, p := range split(string(content)) {
 		var fault error
 		switch {
 		case p.Name == partitionsKey:
-			fault = file.setPartitions(p.Value)
+			fault = file.setPartitions(p)
 		case applies(p.Name):
-			level, file.Settings[p.Name] = append(level, p), p.Value
+			applying = append(applying, p)
 		default:
 			fault = checkIgnored(p)
 			if !slices.Contains(file.Ignored, p.Name) {
@@ -65,7 +70,11 @@ func Parse(data []byte, flags []settings.Property) (File, error) {
 			err = errors.Join(err, &settings.Error{Name: p.Origin, Value: p.Value, Reason: fault.Error()})
 		}
 	}
-	_, faults := settings.Parse(level)
+	applying = file.adjust(applying, flags)
+	for _, p := range applying {
+		file.Settings[p.Name] = p.Value
+	}
+	_, faults := settings.Parse(slices.Concat(flags, applying))
 	return file, errors.Join(err, faults)
 }
 
@@ -75,8 +84,12 @@ func applies(name string) bool {
 	return err == nil || name == partitionsKey
 }
 
-func (f *File) setPartitions(value string) error {
-	n, err := strconv.Atoi(value)
+func (f *File) setPartitions(p settings.Property) error {
+	n, err := strconv.Atoi(p.Value)
+	if n > settings.MaxPartitions && n <= math.MaxInt32 {
+		n = settings.MaxPartitions
+		f.replace(p, strconv.Itoa(n), "no topic can have more")
+	}
 	switch {
 	case err != nil || n < 1:
 		return errors.New("write a whole number, 1 or more")

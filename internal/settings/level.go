@@ -158,8 +158,7 @@ func Resolve(levels ...Level) Values {
 func (v *Values) Check() (err error) {
 	for _, pair := range [][2]Key{{LocalRetentionMs, RetentionMs}, {LocalRetentionBytes, RetentionBytes}} {
 		local, total := pair[0], pair[1]
-		localExceedsTotal := v[total] != Off && (v[local] == Off || v[local] > v[total])
-		if localExceedsTotal {
+		if KeepsMore(v[local], v[total]) {
 			err = errors.Join(err, &Error{
 				Name: Table[local].Name, Value: Table[local].Format(v[local]),
 				Reason: fmt.Sprintf("it keeps more than %s=%d, which counts both tiers; lower the one or raise the other", Table[total].Name, v[total]),
@@ -168,6 +167,9 @@ func (v *Values) Check() (err error) {
 	}
 	return err
 }
+
+// KeepsMore reports whether a local limit keeps more than the limit on both tiers.
+func KeepsMore(local, total int64) bool { return total != Off && (local == Off || local > total) }
 
 // Local returns the limits on what a tiered log keeps on its disk. A negative value means no limit.
 func (v *Values) Local() (age time.Duration, bytes int64) {

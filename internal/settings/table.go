@@ -44,6 +44,9 @@ const Off = -1
 // SameAsTotal is the value that makes a local limit follow the one for both tiers.
 const SameAsTotal = -2
 
+// MaxPartitions is the most partitions that a topic can have.
+const MaxPartitions = 100_000
+
 // Definition is one row of Table.
 type Definition struct {
 	Name     string
