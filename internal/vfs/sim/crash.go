@@ -31,7 +31,7 @@ func (d *Disk) Kill() *Disk {
 		}
 		return c
 	}
-	image := newDisk(clone(d.top))
+	image := newDisk(clone(d.top), d.mode)
 	for _, r := range d.unsynced {
 		image.unsynced = append(image.unsynced, dirChange{entry{clone(r.from.dir), r.from.name}, entry{clone(r.to.dir), r.to.name}, clone(r.node)})
 	}
@@ -58,11 +58,15 @@ func (d *Disk) Crash(chance *rand.Rand) *Disk {
 	nameOdds := odds()
 	for _, r := range d.unsynced {
 		if c.keeps(nameOdds) {
+			if r.to.dir != nil { // the new name replaces any other spelling of it
+				names := c.namesOf(r.to.dir)
+				delete(names, d.mode.spelling(names, r.to.name))
+			}
 			r.apply(c.namesOf)
 		}
 	}
 	c.odds = odds
-	image := newDisk(c.survivor(d.top))
+	image := newDisk(c.survivor(d.top), d.mode)
 	image.usage.Bytes = c.bytes
 	return image
 }

@@ -72,6 +72,7 @@ type Usage struct {
 type Disk struct {
 	view // of the top directory
 	root string
+	mode Mode
 	hook atomic.Pointer[Hook]
 
 	mu       sync.Mutex
@@ -83,12 +84,12 @@ type Disk struct {
 
 var disks atomic.Int64
 
-// New returns an empty disk of no fixed size.
-func New() *Disk { return newDisk(newDir()) }
+// New returns an empty disk of no fixed size, in the Mode that SEGLOG_SIMULATED_DISK names.
+func New() *Disk { return NewIn(defaultMode()) }
 
-func newDisk(top *node) *Disk {
+func newDisk(top *node, mode Mode) *Disk {
 	root, _ := filepath.Abs(fmt.Sprintf("/simulated-disk-%d", disks.Add(1)))
-	d := &Disk{root: root, top: top, capacity: -1}
+	d := &Disk{root: root, mode: mode, top: top, capacity: -1}
 	d.view = view{d, top, root}
 	return d
 }

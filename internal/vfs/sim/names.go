@@ -100,6 +100,7 @@ func (v view) find(path string) (e entry, n *node, err error) {
 		} else if n.names == nil {
 			return entry{}, nil, syscall.ENOTDIR
 		}
+		name = v.disk.mode.spelling(n.names, name)
 		e, n = entry{n, name}, n.names[name]
 	}
 	return e, n, nil
@@ -288,6 +289,11 @@ func (v view) Rename(from string, in vfs.FS, to string) error {
 		switch {
 		case err != nil:
 			return err
+		case target == e: // at most the spelling changes
+			target.name = filepath.Base(to)
+			if target == e {
+				return nil
+			}
 		case old != nil && old.names != nil:
 			return fs.ErrExist
 		case n.mappings > 0 || old != nil && old.mappings > 0:
