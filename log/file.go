@@ -139,7 +139,7 @@ func (f *File) readUpTo(p []byte, at int64) ([]byte, error) {
 // Read returns complete batches from between at and byte position end, each with a
 // matching CRC: as many as fit the capacity of buf, and at least one. If the first is too
 // large for buf, it is returned in new memory. If the first is damaged, the error is a
-// *CorruptError.
+// *CorruptError. If it is intact but in another format, the error is errors.ErrUnsupported.
 //
 // The CRC does not cover base offsets. If the batches' offsets are consecutive from
 // at.Offset, next is the offset after the last batch. Otherwise next is -1, and the caller
@@ -220,6 +220,9 @@ func (f *File) readLarge(at Position, header Batch) ([]byte, error) {
 }
 
 func (f *File) badHeader(at Position, b Batch, end int64) error {
+	if err := f.checkFormat(at, b, end); err != nil {
+		return err
+	}
 	err := f.Corrupt(at, "the batch header is damaged")
 	switch {
 	case b.legacy():

@@ -3,7 +3,6 @@ package log
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"slices"
 
@@ -143,7 +142,7 @@ func (f *File) follow(start, end int64) (run, error) {
 	r := run{start: Position{Byte: start}, end: Position{Byte: start}}
 	for buf := make([]byte, 16<<10); r.end.Byte < end && r.end.Byte-start <= MaxBatchSize; {
 		data, _, err := f.Read(buf, r.end, end)
-		if errors.Is(err, ErrCorrupt) {
+		if isNoBatch(err) {
 			break
 		} else if err != nil {
 			return r, err

@@ -8,10 +8,10 @@ import (
 	"github.com/seglog/seglog/partition/internal/backup"
 )
 
-// Backup makes a durable copy of the partition in dir, which must be empty or
-// absent. The copy has the settings, the cursors, and every record appended
-// before the call; from a read-only partition, every record that was synced.
-// It is a partition in its own right, with an identity of its own.
+// Backup makes a durable copy of the partition in dir, which must be absent, or
+// empty apart from system files such as lost+found. The copy has the settings, the
+// cursors, and every record appended before the call; from a read-only partition, every
+// record that was synced. It is a partition in its own right, with its own identity.
 //
 // Writers and retention go on meanwhile. Sealed segments are hard links where the
 // file system allows, so only a backup on another disk protects against damaged bytes.

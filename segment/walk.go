@@ -111,6 +111,9 @@ func (r *reader) indexedBatch(entry index.Entry) (_ log.Position, ok bool, err e
 	}
 	data, _, err := r.log.Read(nil, log.Position{Byte: entry.Position}, r.end.Byte)
 	if err != nil {
+		if errors.Is(err, errors.ErrUnsupported) { // a wrong entry may point into a record's value
+			err = nil
+		}
 		return log.Position{}, false, ignoreDamage(err)
 	}
 	b := log.Batch(data)

@@ -181,7 +181,9 @@ func (d *dir) walk(ctx context.Context, parent, prefix string, yield func(Object
 		case err != nil:
 			return false, err
 		case info.IsDir:
-			if more, err := d.walk(ctx, parent+entry+"/", prefix, yield); !more {
+			more, err := d.walk(ctx, parent+entry+"/", prefix, yield)
+			closedBySystem := errors.Is(err, fs.ErrPermission) && vfs.IsSystemFile(entry, entries)
+			if !more && !closedBySystem {
 				return false, err
 			}
 		case matches:

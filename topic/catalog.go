@@ -79,7 +79,7 @@ func (c catalog) partitionPath(topic string, n int) string { return c.join(parti
 // names returns the topic names that have a .topic file or a partition directory,
 // sorted.
 func (c catalog) names() ([]string, error) {
-	files, err := vfs.At(string(c)).List()
+	files, err := vfs.At(string(c)).ListWithoutSystemFiles()
 	names := map[string]bool{}
 	for _, file := range files {
 		if name, ok := strings.CutSuffix(file, metadataSuffix); ok && checkName(name) == nil {

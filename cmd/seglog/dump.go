@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -24,8 +25,9 @@ type dumper struct {
 	*app
 	batchesOnly bool
 
-	decoder log.Decoder
-	damaged int
+	decoder     log.Decoder
+	damaged     int
+	unsupported error // about the first data in another format
 }
 
 func dumpCommand(a *app) *cobra.Command {
@@ -41,16 +43,16 @@ func (d *dumper) run(ctx context.Context, args []string) error {
 		err = d.dumpFile(ctx, files[i])
 	}
 	if err == nil && d.damaged > 0 {
-		return fmt.Errorf("%w in %s; see verify and repair", log.ErrCorrupt, counted(d.damaged, "place"))
+		err = fmt.Errorf("%w in %s; see verify and repair", log.ErrCorrupt, counted(d.damaged, "place"))
 	}
-	return err
+	return errors.Join(err, d.unsupported)
 }
 
 func (d *dumper) logFiles(path string) (files []string, err error) {
 	info, err := os.Stat(path)
 	isFile := err == nil && !info.IsDir()
 	if isFile && filepath.Ext(path) == string(segment.Log) {
-		return []string{path}, nil
+		return []string{path}, checkNotRedpandas(path)
 	}
 	found, err := d.resolve([]string{path})
 	if err != nil && isFile {
@@ -95,6 +97,10 @@ func (d *dumper) dumpFile(ctx context.Context, path string) error {
 		batches, _, err = file.Read(buf, at, size)
 		if errors.Is(err, log.ErrCorrupt) {
 			at, err = d.skip(file, path, at, size, err)
+			continue
+		} else if errors.Is(err, errors.ErrUnsupported) { // batches in v2 follow if the broker was upgraded
+			d.unsupported = cmp.Or(d.unsupported, err)
+			at, err = file.Skip(at, log.Position{Byte: size, Offset: math.MaxInt64})
 			continue
 		}
 		for len(batches) > 0 {

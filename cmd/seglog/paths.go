@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,7 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/seglog/seglog/internal/segfile"
 	"github.com/seglog/seglog/internal/sidefile"
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/segment"
 )
 
@@ -79,9 +82,30 @@ func find(path string) (target, error) {
 	case !found.empty(), info == nil && err != nil:
 		return found, err
 	case info != nil && !info.IsDir():
+		if err := checkNotRedpandas(path); err != nil {
+			return target{}, err
+		}
 		return target{}, fmt.Errorf("%s is a file; name its directory, %s", path, filepath.Dir(path))
 	}
-	return target{}, fmt.Errorf("%s is %w", path, errNoTarget)
+	return target{}, cmp.Or(checkHoldsNoRedpanda(path), fmt.Errorf("%s is %w", path, errNoTarget))
+}
+
+func checkNotRedpandas(file string) error {
+	return segfile.CheckNotRedpandas(vfs.At(filepath.Dir(file)), filepath.Base(file))
+}
+
+// checkHoldsNoRedpanda looks as deep as Redpanda's segments lie in its data directory, which
+// is in kafka/TOPIC/PARTITION.
+func checkHoldsNoRedpanda(dir string) error {
+	for depth := range 4 {
+		files, _ := fs.Glob(os.DirFS(dir), strings.Repeat("*/", depth)+"*-v*.log") // the pattern is valid
+		for _, file := range files {
+			if err := checkNotRedpandas(filepath.Join(dir, file)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func sameFile(path, other string) bool {
@@ -95,12 +119,12 @@ func scanDataDir(dataDir string, only []string) (target, error) {
 	wanted := func(topic string) bool {
 		return topic != brokerMetadata && (only == nil || slices.Contains(only, topic))
 	}
-	entries, err := os.ReadDir(dataDir)
+	entries, err := vfs.At(dataDir).ListWithoutSystemFiles()
 	for _, entry := range entries {
-		path := filepath.Join(dataDir, entry.Name())
-		if name, ok := strings.CutSuffix(entry.Name(), sidefile.TopicSuffix); ok && wanted(name) {
+		path := filepath.Join(dataDir, entry)
+		if name, ok := strings.CutSuffix(entry, sidefile.TopicSuffix); ok && wanted(name) {
 			found.topics = append(found.topics, name)
-		} else if parts := partitionDir.FindStringSubmatch(entry.Name()); parts != nil && wanted(parts[1]) && isPartition(path) {
+		} else if parts := partitionDir.FindStringSubmatch(entry); parts != nil && wanted(parts[1]) && isPartition(path) {
 			found.partitions = append(found.partitions, path)
 		}
 	}

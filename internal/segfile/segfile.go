@@ -3,8 +3,10 @@
 package segfile
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"regexp"
 
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
@@ -16,6 +18,17 @@ const Digits = 20
 // Path is the path of a segment's file. dir may come from vfs.Path.Ref.
 func Path(dir string, base int64, suffix string) vfs.Path {
 	return vfs.At(dir).Join(fmt.Sprintf("%0*d%s", Digits, base, suffix))
+}
+
+// redpandaName matches a segment of Redpanda's: its base offset, its Raft term and a version.
+var redpandaName = regexp.MustCompile(`^\d+-\d+-v\d+\.log$`)
+
+// CheckNotRedpandas returns errors.ErrUnsupported if name, in dir, is a segment of Redpanda's.
+func CheckNotRedpandas(dir vfs.Path, name string) error {
+	if !redpandaName.MatchString(name) {
+		return nil
+	}
+	return fmt.Errorf("%s is in Redpanda's format; copy its records with a Kafka client: %w", dir.Join(name), errors.ErrUnsupported)
 }
 
 // Indexes lists the suffixes of a segment's index files. Each is a segment.FileKind.

@@ -24,7 +24,7 @@ type partition struct {
 // create makes the partition in path, which must be empty or absent. addSegments makes its
 // local segments. After a failure, create removes what it wrote.
 func (p *partition) create(path string, addSegments func(*segment.Dir) error) error {
-	if names, err := vfs.At(path).List(); len(names) > 0 {
+	if names, err := vfs.At(path).ListWithoutSystemFiles(); len(names) > 0 {
 		return fmt.Errorf("%s already holds %s; name an empty or new directory: %w", vfs.At(path), names[0], fs.ErrExist)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -78,7 +78,7 @@ func (p *partition) write(lock *meta.LockedDir, to *segment.Dir, addSegments fun
 // discard removes an unfinished copy. The settings go last, so that what a crash leaves
 // never opens.
 func discard(dir *segment.Dir) error {
-	names, err := meta.Root(dir).List()
+	names, err := meta.Root(dir).ListWithoutSystemFiles()
 	if err != nil {
 		return err
 	}

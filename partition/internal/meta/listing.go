@@ -17,13 +17,20 @@ type Listing struct {
 	bases map[segment.FileKind][]int64
 }
 
-// List lists dir. With an error, the listing is empty.
+// List lists dir, and refuses one that is Redpanda's. With an error, the listing is empty.
 func List(dir *segment.Dir) (Listing, error) {
 	names, err := Root(dir).List()
 	l := Listing{dir: dir, names: names, bases: map[segment.FileKind][]int64{}}
 	for _, name := range names {
 		if base, kind, ok := segment.ParseName(name); ok {
 			l.bases[kind] = append(l.bases[kind], base)
+		}
+	}
+	if len(l.bases[segment.Log]) == 0 {
+		for _, name := range names {
+			if err := segfile.CheckNotRedpandas(Root(dir), name); err != nil {
+				return Listing{dir: dir}, err
+			}
 		}
 	}
 	return l, err
