@@ -1,10 +1,12 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"regexp"
 	"strings"
 	"time"
 
@@ -19,7 +21,9 @@ import (
 // partition's latest manifest in the store lists them.
 type Archive struct {
 	// Name is "label/identity", and the prefix of the partition's objects. The label
-	// is the name that its directory had when it was first given a store.
+	// is the name that its directory had when it was first given a store. In a name
+	// with characters other than A-Z, a-z, 0-9, '.', '_' and '-', those become '_', and
+	// a digest of the name is added.
 	Name                   string
 	StartOffset, EndOffset int64
 	Segments               int
@@ -39,10 +43,10 @@ func describeArchive(m *cold.RemoteManifest) Archive {
 // ArchiveName is the Name under which a store has, or would have, this partition.
 func (p *Partition) ArchiveName() string { return p.latest().Prefix.String() }
 
-// Archives lists the partitions in a store whose label or whole Name is name or, if
-// name is empty, all of them.
+// Archives lists the partitions in a store whose label, whole Name or first directory
+// name is name or, if name is empty, all of them.
 func Archives(ctx context.Context, store tier.Store, name string) ([]Archive, error) {
-	found, err := findManifests(ctx, store, name)
+	found, err := findManifests(ctx, store, name, isLabelOrName(name))
 	var list []Archive
 	for _, m := range found {
 		list = append(list, describeArchive(m))
@@ -52,22 +56,30 @@ func Archives(ctx context.Context, store tier.Store, name string) ([]Archive, er
 
 var errNilStore = errors.New("the store is nil")
 
-// findManifests returns the remote manifests that it can read, also with an error.
-func findManifests(ctx context.Context, store tier.Store, name string) ([]*cold.RemoteManifest, error) {
+// isLabelOrName reports whether name is written as the store writes labels and whole names.
+var isLabelOrName = regexp.MustCompile(`^[\w.-]*(~[0-9a-f]{16})?(/.*)?$`).MatchString
+
+// findManifests returns the remote manifests that it can read, also with an error. name is as
+// in the store if asInStore is set, and otherwise that of a directory.
+func findManifests(ctx context.Context, store tier.Store, name string, asInStore bool) ([]*cold.RemoteManifest, error) {
 	switch store := store.(type) {
 	case nil:
 		return nil, errNilStore
 	case cold.Prefetched:
 		return []*cold.RemoteManifest{store.Manifest}, nil
 	}
-	return cold.Store{Tier: store}.Find(ctx, name)
+	if asInStore {
+		return cold.Store{Tier: store}.Find(ctx, name)
+	}
+	return cold.Store{Tier: store}.FindNamed(ctx, name)
 }
 
 // Restore makes a partition in dir, which must be empty or absent, from a store
 // alone. It downloads no segment: open dir with the same store to read them.
 //
-// name is an Archive's Name, or its label if no other has that; empty stands for the
-// name of dir. If there is no such archive, the error is ErrNotFound.
+// name is an Archive's Name, or else its label or its directory's first name, if no other
+// has that; empty stands for the name of dir. If there is no such archive, the
+// error is ErrNotFound.
 //
 // The partition ends after the last segment that was uploaded, so the offsets after that
 // are given out again. It has the settings and the cursors of that time, and an identity
@@ -86,10 +98,9 @@ func restore(ctx context.Context, store tier.Store, name, dir string) (m *cold.R
 	if dir, err = copyPath(dir); err != nil {
 		return nil, err
 	}
-	if name == "" {
-		name = cold.NewPrefix(vfs.At(dir).String(), [16]byte{}).Label
-	}
-	found, err := findManifests(ctx, store, name)
+	asInStore := name != "" && isLabelOrName(name)
+	name = cmp.Or(name, vfs.At(dir).Base())
+	found, err := findManifests(ctx, store, name, asInStore)
 	switch {
 	case err != nil:
 		return nil, err

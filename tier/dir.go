@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -166,6 +167,7 @@ func (d *dir) walk(ctx context.Context, parent, prefix string, yield func(Object
 		return false, err
 	}
 	for _, entry := range entries {
+		entry = d.spellAsIn(prefix, parent, entry, entries)
 		name, unfinished := strings.CutSuffix(parent+entry, vfs.TempSuffix)
 		matches := strings.HasPrefix(name, prefix)
 		mayHoldMatches := strings.HasPrefix(prefix, parent+entry+"/")
@@ -193,6 +195,23 @@ func (d *dir) walk(ctx context.Context, parent, prefix string, yield func(Object
 		}
 	}
 	return true, nil
+}
+
+// spellAsIn returns an entry of the directory parent with the letter case that it has in
+// prefix, if the disk takes both for one name. On such a disk the objects of "a/" go into
+// "A" if that exists, and a listing of "a/" must find them.
+func (d *dir) spellAsIn(prefix, parent, entry string, entries []string) string {
+	rest, isBelow := strings.CutPrefix(prefix, parent)
+	start, _, _ := strings.Cut(rest, "/")
+	differsInCase := isBelow && len(start) <= len(entry) && start != entry[:len(start)] && strings.EqualFold(start, entry[:len(start)])
+	if !differsInCase {
+		return entry
+	}
+	respelled := start + entry[len(start):]
+	if exists, _ := vfs.At(filepath.Join(d.root, parent, respelled)).Exists(); exists && !slices.Contains(entries, respelled) {
+		return respelled
+	}
+	return entry
 }
 
 func (d *dir) Delete(ctx context.Context, name string) error {

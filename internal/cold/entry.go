@@ -4,8 +4,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"sort"
 	"strings"
@@ -15,16 +13,9 @@ import (
 
 // Prefix is what the names of a partition's objects start with.
 type Prefix struct {
-	// Label is for people: the name that the partition's directory had at first.
+	// Label stands for the name that the partition's directory had at first: see func Label.
 	Label string
 	ID    [16]byte
-}
-
-var unsafeInLabel = regexp.MustCompile(`[^A-Za-z0-9._-]`)
-
-// NewPrefix returns the prefix for a partition in dir.
-func NewPrefix(dir string, id [16]byte) Prefix {
-	return Prefix{Label: unsafeInLabel.ReplaceAllString(filepath.Base(dir), "_"), ID: id}
 }
 
 // ParsePrefix is the inverse of String.

@@ -46,6 +46,7 @@ type Extras struct {
 	Settings      json.RawMessage  `json:"settings"`
 	Cursors       map[string]int64 `json:"cursors"`
 	TopicMetadata json.RawMessage  `json:"note,omitempty"`
+	Naming        Naming           `json:"naming,omitzero"`
 }
 
 // End is one past the last offset that the remote manifest lists.
@@ -110,7 +111,8 @@ func (s Store) RemoteManifests(ctx context.Context, under string, wanted func(la
 		if wanted(prefix.Label) && !errors.Is(err, errs.ErrUnavailable) {
 			m, fetchErr := s.Fetch(ctx, version)
 			err = errors.Join(err, fetchErr)
-			if fetchErr == nil {
+			// A store that ignores case also lists the labels that differ only in that.
+			if fetchErr == nil && strings.HasPrefix(m.name(), under) && wanted(m.Prefix.Label) {
 				found = append(found, m)
 			}
 		}
@@ -128,6 +130,18 @@ func (s Store) Find(ctx context.Context, name string) ([]*RemoteManifest, error)
 		name += "/"
 	}
 	return s.RemoteManifests(ctx, name, func(string) bool { return true })
+}
+
+// FindNamed returns the latest remote manifest of each partition whose directory may first
+// have been called name. With an error, it returns those that it could read.
+func (s Store) FindNamed(ctx context.Context, name string) ([]*RemoteManifest, error) {
+	found, err := s.Find(ctx, Label(name))
+	if plain := PlainLabel(name); plain != name && err == nil {
+		var older []*RemoteManifest
+		older, err = s.Find(ctx, plain)
+		found = append(found, older...)
+	}
+	return slices.DeleteFunc(found, func(m *RemoteManifest) bool { return !m.MayBeNamed(name) }), err
 }
 
 // Fetch downloads and decodes a remote manifest.
@@ -169,6 +183,9 @@ func decodeRemoteManifest(name string, data []byte) (*RemoteManifest, error) {
 	validOffsets := m.Start >= 0 && m.Entries.Cover(m.Start, m.End())
 	if err != nil || m.name() != name || !validOffsets {
 		return nil, sidefile.Corrupt(name, "it contradicts itself")
+	}
+	if strings.EqualFold(m.Naming.Label, m.Prefix.Label) {
+		m.Prefix.Label = m.Naming.Label
 	}
 	for cursor, offset := range m.Cursors {
 		if offset < 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/partition/internal/engine"
+	"github.com/seglog/seglog/partition/internal/meta"
 )
 
 // manifestInputs changes whenever a restore would come out differently. It leaves out the
@@ -68,6 +69,7 @@ func (t *Tierer) nextManifestLocked(tx *engine.Tx) (*cold.RemoteManifest, manife
 	s := tx.Snapshot()
 	cursors, _ := t.engine.Cursors() // it fails only after Close, which waits for tx
 	extras := cold.Extras{Settings: t.engine.Config().Stored.Encode(), Cursors: cursors, TopicMetadata: t.topicMetadata}
+	extras.Naming = cold.NewNaming(s.Prefix, meta.Root(t.opts.Dir).String())
 	if t.opts.TopicMetadata != nil {
 		extras.TopicMetadata = t.opts.TopicMetadata()
 	}
