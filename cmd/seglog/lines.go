@@ -7,12 +7,9 @@ import (
 	"fmt"
 	"io"
 
+	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/seglog/seglog/internal/text"
 )
-
-const bigEndianUTF32Mark = "\x00\x00\xfe\xff"
 
 // lineReader splits input into lines, which end in LF, in CRLF, or with the input.
 type lineReader struct {
@@ -28,7 +25,7 @@ type lineReader struct {
 func newLineReader(in io.Reader, limit int, beforeRead func()) *lineReader {
 	// The decoder reads 4 KiB at a time. Without this buffer, beforeRead would run as often.
 	raw := bufio.NewReaderSize(notifyingReader{in, beforeRead}, 1<<20)
-	decoded := transform.NewReader(raw, &eagerDecoder{Transformer: text.NewDecoder()})
+	decoded := transform.NewReader(raw, &eagerDecoder{Transformer: unicode.BOMOverride(transform.Nop)})
 	return &lineReader{in: bufio.NewReaderSize(decoded, 64<<10), limit: limit}
 }
 
@@ -43,7 +40,7 @@ func (r notifyingReader) Read(p []byte) (int, error) {
 	return r.in.Read(p)
 }
 
-// eagerDecoder delivers a very short first line, such as "1\n", at once. The decoder
+// eagerDecoder delivers a very short first line, such as "1\n", at once. BOMOverride
 // alone would hold it back until a third byte came, or the input ended.
 type eagerDecoder struct {
 	transform.Transformer
@@ -81,7 +78,7 @@ func (l *lineReader) next() (line []byte, err error) {
 	case l.number > 1:
 	case unterminated && bytes.IndexByte(line, '\r') >= 0:
 		return nil, errors.New(`the input ends its lines with CR alone; convert it with tr '\r' '\n'`)
-	case hasAlternateZeros(line), bytes.HasPrefix(line, []byte(bigEndianUTF32Mark)):
+	case hasZerosOfWideText(line):
 		return nil, errors.New("the input looks like UTF-32, or UTF-16 with no byte-order mark; save it as UTF-8")
 	}
 	return line, nil
@@ -98,8 +95,12 @@ func (l *lineReader) clone(part []byte) []byte {
 	return cloned
 }
 
-// hasAlternateZeros reports whether every other byte is zero at the start of a line.
-func hasAlternateZeros(line []byte) bool {
+// hasZerosOfWideText reports whether a line has a zero byte at both ends, as in UTF-32, or
+// starts with one in every other place, as in UTF-16. A binary value may have other zeros.
+func hasZerosOfWideText(line []byte) bool {
+	if len(line) > 0 && line[0] == 0 && line[len(line)-1] == 0 {
+		return true
+	}
 	for i := range min(len(line), 16) - 1 {
 		if (line[i] == 0) == (line[i+1] == 0) {
 			return false

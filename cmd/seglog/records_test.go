@@ -21,7 +21,9 @@ func TestLinesAsPeopleHaveThem(t *testing.T) {
 		"\ufeffa\r\nb\r\n":                    "a\nb\n",
 		"\xff\xfea\x00\r\x00\n\x00":           "a\n",
 		"\xfe\xff\x00a\x00\n\xd8\x3d\xdd\x11": "a\n🔑\n",
+		"\xff\xfea\x00\x00\xd8":               "a\ufffd\n",
 		"\ufeffcaf\xe9":                       "caf\xe9\n",
+		"\x00\x00\x00\x07a\n":                 "\x00\x00\x00\x07a\n",
 		"\xff":                                "\xff\n",
 		"a\rb\n\xff\x00\n":                    "a\rb\n\xff\x00\n",
 		"a\n" + long + "\r\nb\n":              "a\n" + long + "\nb\n",
@@ -81,38 +83,16 @@ func TestInputInAnotherEncodingIsRefused(t *testing.T) {
 		"a\rb\r":           "CR alone",
 		"a\x00b\x00\n\x00": "UTF-16",
 		"\xff\xfe\x00\x00": "UTF-32",
-		"\xff\xfe\x00\x00a\x00\x00\x00\n\x00\x00\x00":              "UTF-32",
-		"\xff\xfe\x00\x00a\x00\x00\x00b\x00\x00\x00\n\x00\x00\x00": "UTF-32",
-		"\xff\xfe\x00\x00\x00\xf6\x01\x00\n\x00\x00\x00":           "UTF-32",
-		"\x00\x00\xfe\xff\x00\x00\x00a\x00\x00\x00\n":              "UTF-32",
-		"\xff\xfea\x00b":                   "cut short",
-		"\xff\xfea\x00\x00\xd8":            "cut short",
-		"\xfe\xff\x00a\xd8\x3d":            "cut short",
-		"\xff\xfe\x01\xd8\x02\x03\n\x00":   "binary",
-		"\xff\xfe\xfd\xff\x01\xdc\n\x00":   "binary",
-		"\xff\xfe\x01\x02\x00\x00\x03\x04": "binary",
+		"\xff\xfe\x00\x00a\x00\x00\x00\n\x00\x00\x00":                  "UTF-32",
+		"\xff\xfe\x00\x00\xe9\x00\x00\x00\r\x00\x00\x00\n\x00\x00\x00": "UTF-32",
+		"\xff\xfe\x00\x00a\x00\x00\x00b\x00\x00\x00\n\x00\x00\x00":     "UTF-32",
+		"\x00\x00\xfe\xff\x00\x00\x00a\x00\x00\x00\n":                  "UTF-32",
 	} {
 		o := s.run(input, "produce t")
 		require.Equal(t, 1, o.status, "%q", input)
 		require.Contains(t, o.messages, cause, "%q", input)
 	}
 	require.Empty(t, s.records("t"))
-
-	o := s.run("\xff\xfe"+strings.Repeat("a\x00\n\x00", 3000)+"b\x00\x00\xd8\n\x00c\x00\n\x00", "produce t")
-	require.Contains(t, o.messages, "line 3001: the input starts as UTF-16")
-	require.Equal(t, strings.Repeat("a\n", 3000), s.ok("consume t"))
-}
-
-func TestReplacementCharactersAndZerosThatWereGivenAreKept(t *testing.T) {
-	for input, want := range map[string]string{
-		"\xff\xfe\xfd\xff\n\x00": "\ufffd\n", "\xfe\xff\xff\xfd\xd8\x3d\xde\x00": "\ufffd😀\n",
-		"\ufeff\ufffd\x00\xff\n": "\ufffd\x00\xff\n", "a\n\xff\xfe\x00\x00\n": "a\n\xff\xfe\x00\x00\n",
-	} {
-		s := newShell(t)
-		s.ok("topics create t")
-		s.feed(input, "produce t")
-		require.Equal(t, want, s.ok("consume t"))
-	}
 }
 
 func TestAShortFirstLineDoesNotWaitForMoreInput(t *testing.T) {

@@ -13,10 +13,10 @@ import (
 	"strings"
 	"unicode"
 
+	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/seglog/seglog/internal/settings"
-	"github.com/seglog/seglog/internal/text"
 )
 
 // File is what a properties file means to seglog.
@@ -44,16 +44,16 @@ var (
 // Parse reads a file whole, and reports every fault in it with its line. flags holds
 // any settings given on the command line. One that disagrees with the file is a fault.
 func Parse(data []byte, flags []settings.Property) (File, error) {
-	content, _, err := transform.Bytes(text.NewDecoder(), data)
+	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
 	switch {
 	case err != nil:
 		return File{}, err
-	case bytes.IndexByte(content, 0) >= 0:
+	case bytes.IndexByte(text, 0) >= 0:
 		return File{}, errors.New("it holds zero bytes, so it is binary, UTF-32, or UTF-16 with no byte-order mark; save it as UTF-8")
 	}
 	file := File{Settings: map[string]string{}}
 	var applying []settings.Property
-	for _, p := range split(string(content)) {
+	for _, p := range split(string(text)) {
 		var fault error
 		switch {
 		case p.Name == partitionsKey:

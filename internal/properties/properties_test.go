@@ -48,7 +48,8 @@ func TestWhatIsAmbiguousIsRefused(t *testing.T) {
 		"num.partitions=0":                          "line 1.*1 or more",
 		"num.partitions=1\nnum.partitions=2":        "line 2.*earlier line",
 		"a\x00=\x001\x00":                           "UTF-16",
-		"\xff\xfea\x00\x00\xd8":                     "UTF-16",
+		"\xff\xfe\x00\x00a\x00\x00\x00":             "UTF-32",
+		"\x00\x00\xfe\xff\x00\x00\x00a":             "UTF-32",
 	} {
 		_, err := properties.Parse([]byte(content), nil)
 		require.Error(t, err, content)
