@@ -36,6 +36,20 @@ func decode(b Batch) (records []Record, err error) {
 	return records, err
 }
 
+func TestSkip(t *testing.T) {
+	b := encode(t, LZ4, Record{Value: []byte{0}}, Record{Value: []byte{1}}, Record{Value: []byte{2}})
+	b.SetBaseOffset(10)
+	for offset, want := range map[int64]int64{0: 10, 10: 10, 11: 11, 12: 12, 99: 12} {
+		var d Decoder
+		var r Record
+		require.NoError(t, d.Reset(b))
+		d.Skip(offset)
+		require.NoError(t, d.Next(&r))
+		require.Equal(t, want, r.Offset)
+		require.Equal(t, []byte{byte(want - 10)}, r.Value)
+	}
+}
+
 func TestRoundTrip(t *testing.T) {
 	field := rapid.OneOf(rapid.Just([]byte(nil)), rapid.SliceOfN(rapid.Byte(), 0, 200))
 	rapid.Check(t, func(t *rapid.T) {

@@ -12,6 +12,8 @@ import (
 	"github.com/klauspost/compress/snappy/xerial"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
+
+	"github.com/seglog/seglog/internal/reuse"
 )
 
 // Codec is how the records of a batch are compressed. The values are Kafka's.
@@ -44,13 +46,22 @@ type coder struct {
 
 var coders = sync.Pool{New: func() any { return new(coder) }}
 
+// release returns c to the pool, after a use that had n bytes of records.
+func (c *coder) release(n int) {
+	if reuse.Keep(c.out.Bytes(), n) == nil {
+		c.out = bytes.Buffer{}
+	}
+	c.snappy = reuse.Keep(c.snappy, n)
+	coders.Put(c)
+}
+
 // compress compresses the records of b with the codec in its header, reusing b's memory.
 func compress(b Batch) (Batch, error) {
 	if b.codec() == Uncompressed {
 		return b, nil
 	}
 	c := coders.Get().(*coder)
-	defer coders.Put(c)
+	defer c.release(len(b))
 	if b.codec() == Snappy {
 		// With room for records that do not compress, the encoder allocates nothing.
 		c.snappy = slices.Grow(c.snappy[:0], len(b)+len(b)/1024)
@@ -97,9 +108,9 @@ func (c *coder) writer(codec Codec) (w io.WriteCloser, err error) {
 
 // expand decompresses src and appends the result to dst. A false size stated in src
 // cannot cause an allocation larger than src could really decompress to.
-func expand(codec Codec, dst, src []byte) ([]byte, error) {
+func expand(codec Codec, dst, src []byte) (out []byte, err error) {
 	c := coders.Get().(*coder)
-	defer coders.Put(c)
+	defer func() { c.release(len(out) - len(dst)) }()
 	c.in.Reset(src)
 	defer c.in.Reset(nil)
 	switch codec {

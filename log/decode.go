@@ -3,6 +3,8 @@ package log
 import (
 	"errors"
 	"time"
+
+	"github.com/seglog/seglog/internal/reuse"
 )
 
 var errRecord = errors.New("a record is malformed")
@@ -32,14 +34,21 @@ type Decoder struct {
 	names     map[string]string
 }
 
-// Recycle lets the Decoder overwrite the records that it has returned. Call it
-// only between batches.
+// Recycle lets the Decoder overwrite the records that it has returned. In the middle of a
+// batch, only their headers are overwritten.
 func (d *Decoder) Recycle() {
-	d.recycling, d.expanded, d.headers = true, d.expanded[:0], d.headers[:0]
+	d.recycling = true
+	if len(d.headers) > 0 {
+		clear(d.headers) // their values point into batches, which they would keep in memory
+		d.headers = reuse.Keep(d.headers, len(d.headers))
+	}
+	if !d.More() && len(d.expanded) > 0 {
+		d.expanded = reuse.Keep(d.expanded, len(d.expanded))
+	}
 }
 
-// Expanded is the number of bytes of decompressed records that the Decoder holds. Recycle
-// resets it to zero.
+// Expanded is the number of bytes of decompressed records that the Decoder holds. Between
+// batches, Recycle resets it to zero.
 func (d *Decoder) Expanded() int { return len(d.expanded) }
 
 // Reset starts decoding b, which must be a complete batch. A control batch, such as a
@@ -75,6 +84,25 @@ func (d *Decoder) Discard() { d.rest, d.left = nil, 0 }
 
 // More reports whether the batch has another record.
 func (d *Decoder) More() bool { return d.left > 0 }
+
+// Skip passes over the records below offset without decoding their keys, values and headers.
+// It leaves the batch's last record, and one whose length or offset is malformed, to Next.
+func (d *Decoder) Skip(offset int64) {
+	for ; d.left > 1; d.left-- {
+		size, at := varint(d.rest, 0)
+		if size < 1 || size > int64(len(d.rest)-at) {
+			return
+		}
+		b := d.rest[:at+int(size)]
+		_, at = varint(b, at+1) // the timestamp
+		delta, at := varint(b, at)
+		valid := at <= len(b) && d.lastDelta < delta && delta < d.span
+		if !valid || d.baseOffset+delta >= offset {
+			return
+		}
+		d.rest, d.lastDelta = d.rest[len(b):], delta
+	}
+}
 
 // Next decodes the next record into r.
 func (d *Decoder) Next(r *Record) error {
@@ -127,11 +155,15 @@ func (d *Decoder) decodeHeaders(b []byte, at int) ([]Header, int) {
 	count, at := varint(b, at)
 	if count == 0 {
 		return nil, at
-	} else if count < 0 {
+	} else if count < 0 || count > int64(len(b)-at)/2 { // a header takes at least two bytes
 		return nil, len(b) + 1
 	}
-	if spare := cap(d.headers) - len(d.headers); !d.recycling && int64(spare) < count {
-		d.headers = make([]Header, 0, min(2*cap(d.headers)+1, 256))
+	if spare := cap(d.headers) - len(d.headers); spare < int(count) {
+		size := 2*cap(d.headers) + 1
+		if !d.recycling {
+			size = min(size, 256) // the caller keeps these, and may keep only one
+		}
+		d.headers = make([]Header, 0, max(size, int(count)))
 	}
 	first := len(d.headers)
 	for range count {

@@ -253,6 +253,17 @@ func (w *Writer) Trim() error {
 	return w.file.Truncate(w.size)
 }
 
+// Shrink is Trim for a Writer that has gone quiet but stays in use. Preallocation starts
+// again from the smallest step.
+func (w *Writer) Shrink() error {
+	w.step, w.grewAt = minStep, time.Time{}
+	if err := w.Trim(); err != nil {
+		return err
+	}
+	w.Map(w.size) // for reads; the next append replaces this mapping
+	return nil
+}
+
 // Sync makes every completed Append durable. After one failure, every later Sync fails
 // too, because the kernel may have dropped the pages that it could not write.
 func (w *Writer) Sync() error {

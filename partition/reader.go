@@ -27,13 +27,14 @@ type ReaderOptions struct {
 
 	// MaxRecords bounds the records of one Read. The default is 1,024.
 	MaxRecords int
-	// MaxBytes bounds their keys, values and headers together, but a Read returns at
-	// least one record. The default is 1 MiB.
+	// MaxBytes bounds their memory: the keys, values and headers and, beyond their first
+	// 4 KiB, the Record and Header values themselves. The default is 1 MiB. A Read returns
+	// at least one record, and a Reader holds the whole batch that it is in, decompressed.
 	MaxBytes int
 	// Follow makes Read wait at the end of the log, in place of returning io.EOF.
 	Follow bool
 	// ReuseBuffers makes what Read returns valid only until the next Read. In return,
-	// Read does not allocate.
+	// Read allocates only when the Reader has been idle, or the batches change in size.
 	ReuseBuffers bool
 	// AutoOffsetReset lets the Reader jump to the start or the end of the log when its
 	// offset is out of range. Missed returns the offsets that it jumped over.

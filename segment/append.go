@@ -137,6 +137,18 @@ func (s *Segment) Trim() error {
 	return s.writer.Trim()
 }
 
+// Shrink frees the preallocated space of an active segment that has gone quiet.
+func (s *Segment) Shrink() error {
+	err := s.writer.Shrink()
+	if err == nil {
+		s.reserved.Store(0)
+	}
+	return err
+}
+
+// Preallocated is the space that the .log takes beyond its last batch.
+func (s *Segment) Preallocated() int64 { return max(0, s.reserved.Load()-s.size.Load()) }
+
 // Space returns the length of the .log with its preallocated space, and the sizes
 // that the two indexes have or will have when flushed.
 func (s *Segment) Space() (logBytes, offsetBytes, timeBytes int64) {

@@ -40,12 +40,6 @@ func Footprint(seg *segment.Segment) int64 {
 	return Blocks(logBytes) + Blocks(offsetBytes) + Blocks(timeBytes+index.TimeEntrySize) + sealSpace
 }
 
-// Preallocated is the space that a segment's .log takes beyond its data.
-func Preallocated(seg *segment.Segment) int64 {
-	length, _, _ := seg.Space()
-	return length - seg.End().Byte
-}
-
 // Usage is everything that counts against a partition's budget.
 type Usage struct {
 	Config   *meta.Config
@@ -74,7 +68,7 @@ func (u Usage) used() int64 {
 
 // free is the space left for appends, which includes what the active .log has preallocated.
 func (u Usage) free() int64 {
-	return u.limit() - u.used() - cursorSpace - slack + Preallocated(u.active())
+	return u.limit() - u.used() - cursorSpace - slack + u.active().Preallocated()
 }
 
 // indexInterval is the fewest bytes of log that can add an entry to each index.

@@ -26,9 +26,10 @@ type extent struct {
 	at, end  int64
 	done     chan struct{}
 	cancel   context.CancelFunc
-	pins     int           // the cache's lock guards pins, position and arrived
+	pins     int           // the cache's lock guards pins, position, arrived and idle
 	position *list.Element // nil once it has left the cache
 	arrived  bool
+	idle     bool // not pinned since the last sweep
 
 	// The fetch writes these, and readers wait for done before they use them.
 	data        []byte // shorter than the range if the object ends early
@@ -62,6 +63,7 @@ func (c *extentCache) pin(o object, s span, cancel context.CancelFunc) (x *exten
 	i := sort.Search(len(all), func(i int) bool { return all[i].end > s.at })
 	if i < len(all) && all[i].at <= s.at {
 		all[i].pins++
+		all[i].idle = false
 		c.recent.MoveToFront(all[i].position)
 		return all[i], false
 	}

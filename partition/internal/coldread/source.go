@@ -16,6 +16,10 @@ import (
 // and a request that hangs does not hold up later readers for long.
 const grace = 2 * time.Second
 
+// sweepInterval is how long an extent stays in the cache without being read: at least one
+// interval, and at most two.
+const sweepInterval = 15 * time.Second
+
 var errAbandoned = fmt.Errorf("%w: the cold store did not answer before the read was cancelled", errs.ErrUnavailable)
 
 // Source reads the objects of one open partition through the process's cache. Each
@@ -25,8 +29,9 @@ type Source struct {
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
 
-	mu      sync.Mutex // held to start a fetch, and to cancel ctx
+	mu      sync.Mutex // held to start a fetch, to sweep, and to cancel ctx
 	fetches sync.WaitGroup
+	sweeper *time.Timer // nil unless the cache may have extents of this source
 }
 
 // NewSource returns a Source, which must be closed.
@@ -51,6 +56,9 @@ func (s *Source) Bind(ctx context.Context) (context.Context, context.CancelFunc)
 func (s *Source) Close() {
 	s.mu.Lock()
 	s.cancel()
+	if s.sweeper != nil {
+		s.sweeper.Stop()
+	}
 	s.mu.Unlock()
 	if s.store.Tier == nil {
 		return
@@ -83,6 +91,9 @@ func (s *Source) start(name string, want span, fill filler) (x *extent, isNew bo
 	if !isNew {
 		cancel()
 		return x, false
+	}
+	if s.sweeper == nil {
+		s.sweeper = time.AfterFunc(sweepInterval, s.sweep)
 	}
 	s.fetches.Go(func() {
 		defer cancel()
@@ -135,4 +146,24 @@ func (s *Source) abandon() {
 			x.cancel = nil
 		}
 	})
+}
+
+// sweep removes the extents that have not been read since the last sweep.
+func (s *Source) sweep() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	remaining := 0
+	cache.each(s, func(x *extent) {
+		if x.idle && x.pins == 0 {
+			cache.removeLocked(x)
+		} else {
+			x.idle = true
+			remaining++
+		}
+	})
+	if remaining > 0 && s.ctx.Err() == nil {
+		s.sweeper.Reset(sweepInterval)
+	} else {
+		s.sweeper = nil
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/internal/reuse"
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/meta"
@@ -102,11 +103,27 @@ func (r *request) encode(c *meta.Config, records []log.Record) error {
 			AppendTime: c.Values[settings.TimestampType] == settings.LogAppendTime,
 		}
 	}
+	if reuse.IsLarge(r.batch) {
+		r.batch = reuse.Keep(r.batch, roughSize(records))
+	}
 	batch, err := r.encoding.Encode(r.batch, records)
 	if err == nil {
 		r.batch = batch
 	}
 	return err
+}
+
+// roughSize is about the size of a batch of records before compression.
+func roughSize(records []log.Record) (size int) {
+	const perRecord, perHeader = 8, 2
+	for i := range records {
+		r := &records[i]
+		size += perRecord + len(r.Key) + len(r.Value)
+		for _, h := range r.Headers {
+			size += perHeader + len(h.Key) + len(h.Value)
+		}
+	}
+	return size
 }
 
 // offsets is how many offsets the request takes.

@@ -63,5 +63,6 @@ func (e *Engine) flushAllLocked() error {
 func (e *Engine) closeFilesLocked() error {
 	e.tail.intervalSync.stop()
 	e.tail.presence.recent.stop()
+	e.tail.preallocation.check.stop()
 	return errors.Join(snapshot.CloseSegments(e.current.Load().Segments, nil), e.syncer.closeLocked())
 }

@@ -39,7 +39,7 @@ func (e *Engine) CommitCursor(cursor meta.Cursor, check func(*snapshot.Snapshot)
 		return err
 	}
 	// Unlike an append, a cursor cannot use the space that the active segment has preallocated.
-	need := sidefile.SlotsSize + budget.Preallocated(e.current.Load().Active())
+	need := sidefile.SlotsSize + e.current.Load().Active().Preallocated()
 	_, _ = e.retainer.run(context.Background(), need) // the second try reports whether that helped
 	return e.cursorStore.commit(cursor, check)
 }

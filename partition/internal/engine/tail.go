@@ -23,13 +23,13 @@ type tail struct {
 	sealing      sync.WaitGroup // the flushes that rolls started in the background
 	unsealed     atomic.Int32   // how many rolled segments are not yet sealed
 
-	mu          sync.Mutex // held for a write, but not for the sync of an append
-	active      *segment.Segment
-	rolled      []*segment.Segment // not yet handed to a flush
-	firstAppend int64              // the time of the active segment's first append, or log.NoTime
-	lastWrite   int64              // the latest time that the clock has shown at an append
-	buffer      []byte             // the batches of one write, end to end
-	presence    presence
+	mu            sync.Mutex // held for a write, but not for the sync of an append
+	active        *segment.Segment
+	rolled        []*segment.Segment // not yet handed to a flush
+	firstAppend   int64              // the time of the active segment's first append, or log.NoTime
+	lastWrite     int64              // the latest time that the clock has shown at an append
+	presence      presence
+	preallocation preallocationWatch
 
 	usage budget.Usage // without Config and Segments, which usageLocked adds
 	// room is the length to which the active .log may grow, as computed under roomConfig.
@@ -41,6 +41,7 @@ type tail struct {
 func (t *tail) init(shared *env, flush func(depth)) {
 	t.env, t.flush = shared, flush
 	t.intervalSync.init(func() { flush(syncData) })
+	t.preallocation.check.init(t.checkPreallocation)
 	t.presence.recent.init(func() {})
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"math"
+	"sync"
 
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/meta"
@@ -11,6 +12,10 @@ import (
 
 // maxWrite bounds the memory that the batches of a group are copied into.
 const maxWrite = 1 << 20
+
+// groupBuffers hold the batches of one write, end to end. The partitions share them, so that
+// a quiet one holds none.
+var groupBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 var errOverBudget = errors.New("over the disk budget")
 
@@ -24,6 +29,7 @@ func (t *tail) writeLocked(requests []*request) int {
 	}
 	base := t.active.End().Offset
 	data, next, latest := []byte(first.batch), base, t.lastWrite
+	var buffer *[]byte
 	n := 0
 	for _, r := range requests {
 		if n > 0 {
@@ -40,20 +46,25 @@ func (t *tail) writeLocked(requests []*request) int {
 		r.batch.SetBaseOffset(next)
 		// A lone batch is written from its own buffer, without a copy.
 		if n == 1 {
-			t.buffer = append(t.buffer[:0], data...)
+			buffer = groupBuffers.Get().(*[]byte)
+			data = append((*buffer)[:0], data...)
 		}
 		if n > 0 {
-			t.buffer = append(t.buffer, r.batch...)
-			data = t.buffer
+			data = append(data, r.batch...)
 		}
 		next = r.batch.NextOffset()
 		n++
 	}
 
 	err := t.active.Append(data, &c.Limits, t.room)
+	if buffer != nil {
+		*buffer = data
+		groupBuffers.Put(buffer)
+	}
 	if err == nil {
 		t.noteWriteLocked(first.now, latest)
 		t.counters.appended(n, next-base, len(data))
+		t.watchPreallocationLocked()
 	} else if errors.Is(err, log.ErrUnknownOutcome) {
 		_ = t.fail(err) // err already says that the outcome is unknown
 	}

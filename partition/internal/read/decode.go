@@ -5,11 +5,13 @@ import (
 	"context"
 	"slices"
 
+	"github.com/seglog/seglog/internal/reuse"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 )
 
-// A Reader's buffer starts at minChunk, and grows to maxChunk while it is behind the writer.
+// A Reader's buffer starts at minChunk, and grows while it is behind the writer: to MaxBytes,
+// or to maxChunk if that is less.
 const minChunk, maxChunk = 8 << 10, 256 << 10
 
 // fetch reads batches ahead. If the log changed under the read, it reads none.
@@ -30,12 +32,16 @@ func (r *Reader) fetch(ctx context.Context) error {
 	switch {
 	case r.opts.ReuseBuffers && outgrewBuffer:
 		r.buf = batches
+	case r.opts.ReuseBuffers && cap(r.buf) > maxChunk && len(batches) > 0:
+		if reuse.Keep(r.buf, int(log.Batch(batches).Size())) == nil { // the large batches are over
+			r.buf = make([]byte, minChunk)
+		}
 	case !r.opts.ReuseBuffers && !outgrewBuffer:
 		r.batches = bytes.Clone(batches) // one allocation for all the records in it
 	}
 	behind := r.position.segment.End().Byte - r.position.at.Byte
-	if cap(r.buf) < maxChunk && behind > int64(cap(r.buf)) {
-		r.buf = make([]byte, min(4*cap(r.buf), maxChunk))
+	if largest := min(r.opts.MaxBytes, maxChunk); cap(r.buf) < largest && behind > int64(cap(r.buf)) {
+		r.buf = make([]byte, min(4*cap(r.buf), largest))
 	}
 	return nil
 }
@@ -49,9 +55,13 @@ func (r *Reader) restart(retry bool, err error) error {
 	return err
 }
 
-// decode appends the records that were read ahead and lie below end, up to MaxRecords and MaxBytes.
-func (r *Reader) decode(ctx context.Context, records []log.Record, end int64) ([]log.Record, error) {
-	for room := r.opts.MaxBytes; len(records) < r.opts.MaxRecords; {
+// decode returns the records that were read ahead and lie below end, up to MaxRecords and MaxBytes.
+func (r *Reader) decode(ctx context.Context, end int64) ([]log.Record, error) {
+	if r.opts.ReuseBuffers {
+		r.recycle()
+	}
+	records := r.records[:0]
+	for room := newAllowance(r.opts.MaxBytes); len(records) < r.opts.MaxRecords && !room.exceeded(); {
 		if !r.hasNext && !r.decoder.More() {
 			if more, err := r.nextBatch(ctx, end, len(records) == 0); !more {
 				return records, err
@@ -69,11 +79,8 @@ func (r *Reader) decode(ctx context.Context, records []log.Record, end int64) ([
 		} else if record.Offset < r.offset {
 			continue
 		}
-		room -= len(record.Key) + len(record.Value)
-		for _, h := range record.Headers {
-			room -= len(h.Key) + len(h.Value)
-		}
-		r.hasNext = room < 0 && n > 0
+		room.spend(record)
+		r.hasNext = room.exceeded() && n > 0
 		if r.hasNext {
 			r.next = *record
 			break
@@ -116,6 +123,9 @@ func (r *Reader) nextBatch(ctx context.Context, end int64, buffersFree bool) (bo
 	r.batches, r.batchEnd = rest, batch.NextOffset()
 	if err := r.decoder.Reset(batch); err != nil {
 		return false, r.malformed(err)
+	}
+	if batch.BaseOffset() < r.offset {
+		r.decoder.Skip(r.offset)
 	}
 	return true, nil
 }

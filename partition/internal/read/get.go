@@ -47,6 +47,7 @@ var getters = sync.Pool{New: func() any { return &getter{buf: make([]byte, 128<<
 
 func (g *getter) release() {
 	g.decoder.Discard()
+	g.decoder.Recycle()
 	getters.Put(g)
 }
 
@@ -61,7 +62,9 @@ func (g *getter) get(ctx context.Context, l *Log, s *snapshot.Snapshot, offset i
 		return false, err
 	}
 	g.decoder.Recycle()
-	err = g.decoder.Reset(batch)
+	if err = g.decoder.Reset(batch); err == nil {
+		g.decoder.Skip(offset)
+	}
 	for err == nil && g.decoder.More() {
 		err = g.decoder.Next(record)
 		if err == nil && record.Offset >= offset {

@@ -43,11 +43,10 @@ func (l *Log) Records(ctx context.Context, s *snapshot.Snapshot, from int64, fol
 	}
 	return func(yield func(log.Record, error) bool) {
 		r := l.NewReader(s, from, Options{Follow: follow, MaxRecords: 128})
-		r.limit = limit
-		var records []log.Record
+		r.limit, r.reuseRecords = limit, true
 		for {
-			var err error
-			if records, err = r.read(ctx, records[:0]); err != nil {
+			records, err := r.read(ctx)
+			if err != nil {
 				if !isEOF(err) {
 					yield(log.Record{}, wrap(err))
 				}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"weak"
 
 	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/log"
@@ -32,21 +33,22 @@ type Reader struct {
 	// These are what has been read ahead of offset, nearest first.
 	hasNext  bool // next is decoded, and did not fit the last Read
 	next     log.Record
-	decoder  log.Decoder
 	batch    log.Position // where the decoder's batch starts
 	batchEnd int64
 	batches  []byte
 	position position // after batches
 
 	transactions transactions
-	buf          []byte
-	records      []log.Record
+
+	*buffers     // nil while the reader is at the end of the log
+	released     weak.Pointer[buffers]
+	reuseRecords bool // the caller does not keep the slice that read returns
 }
 
 // NewReader returns a Reader that starts at an offset of s, or at Earliest or Latest.
 func (l *Log) NewReader(s *snapshot.Snapshot, from int64, opts Options) Reader {
 	opts.MaxRecords, opts.MaxBytes = cmp.Or(opts.MaxRecords, 1024), cmp.Or(opts.MaxBytes, 1<<20)
-	r := Reader{log: l, opts: opts, snapshot: s, offset: from, limit: Latest, atEarliest: from == Earliest}
+	r := Reader{log: l, opts: opts, snapshot: s, offset: from, limit: Latest, atEarliest: from == Earliest, reuseRecords: opts.ReuseBuffers}
 	switch from {
 	case Earliest:
 		r.offset = s.Start
@@ -76,28 +78,28 @@ func (r *Reader) CheckEpoch(s *snapshot.Snapshot) error {
 }
 
 // Read returns at least one record, or an error. At the end of the log that is io.EOF.
-func (r *Reader) Read(ctx context.Context) (records []log.Record, err error) {
+func (r *Reader) Read(ctx context.Context) ([]log.Record, error) {
 	if err := r.log.source.Refresh(false); err != nil {
 		return nil, err
 	}
-	records, err = r.read(ctx, r.records[:0])
-	if r.opts.ReuseBuffers {
-		r.records = records
-	}
-	if err != nil {
-		return nil, err
-	}
-	return records, nil
+	return r.read(ctx)
 }
 
-// read appends at least one record to records, which is empty, or fails.
-func (r *Reader) read(ctx context.Context, records []log.Record) ([]log.Record, error) {
+// read is Read from the snapshot that was published last.
+func (r *Reader) read(ctx context.Context) ([]log.Record, error) {
 	for {
 		end, err := r.catchUp(ctx)
 		if err != nil {
-			return records, err
+			return nil, err
 		}
-		records, err = r.decode(ctx, records, end)
+		r.takeBuffers()
+		records, err := r.decode(ctx, end)
+		if r.reuseRecords {
+			r.records = records
+		}
+		if r.offset >= end {
+			r.releaseIfDrained()
+		}
 		if len(records) > 0 {
 			r.atEarliest = false
 			return records, nil // the next read meets any error again
@@ -114,7 +116,7 @@ func (r *Reader) read(ctx context.Context, records []log.Record) ([]log.Record, 
 			err = io.EOF
 		}
 		if err != nil {
-			return records, err
+			return nil, err
 		}
 	}
 }
@@ -169,6 +171,8 @@ func (r *Reader) jump(to int64) {
 // seek forgets all that was read ahead.
 func (r *Reader) seek(offset int64) {
 	r.offset, r.hasNext, r.batchEnd, r.batches, r.position.segment = offset, false, 0, nil, nil
-	r.decoder.Discard()
+	if r.buffers != nil {
+		r.decoder.Discard()
+	}
 	r.transactions = transactions{}
 }

@@ -64,12 +64,13 @@ func ceilMillis(t time.Time) int64 {
 // find returns the offset of the reader's next record with a time at or after t, or io.EOF.
 func (r *Reader) find(ctx context.Context, t time.Time) (offset int64, err error) {
 	for {
-		if r.records, err = r.read(ctx, r.records[:0]); err != nil {
+		records, err := r.read(ctx)
+		if err != nil {
 			return 0, err
 		}
-		for i := range r.records {
-			if !r.records[i].Time.Before(t) {
-				return r.records[i].Offset, nil
+		for i := range records {
+			if !records[i].Time.Before(t) {
+				return records[i].Offset, nil
 			}
 		}
 	}

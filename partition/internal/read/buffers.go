@@ -1,0 +1,82 @@
+package read
+
+import (
+	"slices"
+	"unsafe"
+	"weak"
+
+	"github.com/seglog/seglog/log"
+)
+
+// buffers is the memory that a Reader uses again from one read to the next.
+type buffers struct {
+	buf     []byte
+	decoder log.Decoder
+	records []log.Record
+	headers []log.Header // of Reader.next
+}
+
+// takeBuffers gives the reader buffers, unless it has them.
+func (r *Reader) takeBuffers() {
+	if r.buffers != nil {
+		return
+	}
+	if r.buffers = r.released.Value(); r.buffers == nil {
+		r.buffers = new(buffers)
+		r.released = weak.Make(r.buffers)
+	}
+}
+
+// releaseIfDrained lets go of the reader's memory if nothing in it is still to be returned.
+// The reader keeps a weak pointer. So one that is soon busy again allocates nothing, and one
+// that stays idle loses its buffers at the next garbage collection.
+func (r *Reader) releaseIfDrained() {
+	if r.hasNext || r.decoder.More() || len(r.batches) > 0 {
+		return
+	}
+	r.buffers, r.batches, r.next, r.transactions = nil, nil, log.Record{}, transactions{}
+	if r.position.stream != nil {
+		r.position = position{}
+	}
+}
+
+// recycle lets the decoder overwrite the records of earlier reads.
+func (r *Reader) recycle() {
+	if r.hasNext {
+		wouldOverwriteNext := !r.decoder.More() && r.decoder.Expanded() > 0
+		if wouldOverwriteNext {
+			return
+		}
+		if r.next.Headers != nil {
+			r.headers = append(r.headers[:0], r.next.Headers...)
+			r.next.Headers = slices.Clip(r.headers)
+		}
+	}
+	r.decoder.Recycle()
+}
+
+const (
+	recordSize = int(unsafe.Sizeof(log.Record{}))
+	headerSize = int(unsafe.Sizeof(log.Header{}))
+	// uncounted is how many bytes of Record and Header values a read may hold besides
+	// MaxBytes, so that a small MaxBytes is a bound on the data alone.
+	uncounted = 4 << 10
+)
+
+// allowance is what is left of MaxBytes in one read. Either part may go below zero.
+type allowance struct{ data, total int }
+
+func newAllowance(maxBytes int) allowance {
+	return allowance{data: maxBytes, total: max(maxBytes, maxBytes+uncounted)} // the sum may overflow
+}
+
+func (a *allowance) spend(r *log.Record) {
+	data := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		data += len(h.Key) + len(h.Value)
+	}
+	a.data -= data
+	a.total -= data + recordSize + len(r.Headers)*headerSize
+}
+
+func (a *allowance) exceeded() bool { return a.data < 0 || a.total < 0 }
