@@ -16,7 +16,7 @@ import (
 )
 
 // Byte positions in a record batch's header, and its size. Package log has the layout.
-const lengthAt, crcAt, headerSize = 8, 17, 61
+const lengthAt, crcAt, producerAt, headerSize = 8, 17, 43, 61
 
 // batch is a record batch for one Kafka partition, encoded as a producer sends it.
 type batch struct {
@@ -28,6 +28,8 @@ type batch struct {
 }
 
 var batches = sync.Pool{New: func() any { return &batch{uncompressed: make([]byte, headerSize)} }}
+
+var scratchBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // release returns b to the pool, unless its buffer is mostly unused. If oversized buffers
 // were pooled, every queue would eventually hold one of the largest size.
@@ -43,7 +45,6 @@ func (b *batch) release() {
 type encoder struct {
 	compressor kgo.Compressor // nil for no compression
 	origin     []byte         // the prefix of OriginHeader's value; nil without Options.Origin
-	scratch    bytes.Buffer
 }
 
 // add encodes r into the last batch of queue, or into a new batch if the last would exceed
@@ -86,17 +87,20 @@ func (e *encoder) add(queue *[]*batch, r *partition.Record, limit int) int {
 	return fieldSize(size)
 }
 
-// finish compresses each batch, if that makes it smaller, and writes its header and CRC.
+// finish compresses each batch, if that makes it smaller, and writes the part of its
+// header that stamp does not.
 func (e *encoder) finish(queue []*batch) {
+	scratch, _ := scratchBuffers.Get().(*bytes.Buffer)
+	defer scratchBuffers.Put(scratch)
 	for _, b := range queue {
 		header := kmsg.RecordBatch{
-			PartitionLeaderEpoch: -1, Magic: 2, ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
+			PartitionLeaderEpoch: -1, Magic: 2,
 			FirstTimestamp: b.firstTime, MaxTimestamp: b.maxTime, NumRecords: int32(len(b.offsets)), LastOffsetDelta: int32(len(b.offsets) - 1),
 		}
 		b.wire = b.uncompressed
 		if e.compressor != nil {
-			e.scratch.Reset()
-			data, codec := e.compressor.Compress(&e.scratch, b.uncompressed[headerSize:])
+			scratch.Reset()
+			data, codec := e.compressor.Compress(scratch, b.uncompressed[headerSize:])
 			if codec > kgo.CodecNone && headerSize+len(data) < len(b.uncompressed) {
 				b.compressed = append(append(b.compressed[:0], b.uncompressed[:headerSize]...), data...)
 				b.wire, header.Attributes = b.compressed, int16(codec)
@@ -104,8 +108,18 @@ func (e *encoder) finish(queue []*batch) {
 		}
 		header.AppendTo(b.wire[:0])
 		binary.BigEndian.PutUint32(b.wire[lengthAt:], uint32(len(b.wire)-lengthAt-4))
-		binary.BigEndian.PutUint32(b.wire[crcAt:], crc32c.Sum(b.wire[crcAt+4:]))
 	}
+}
+
+// stamp writes the producer, the sequence number of the first record, and the CRC.
+func (b *batch) stamp(as identity, sequence int32) {
+	if as.protection == unprotected {
+		sequence = -1
+	}
+	binary.BigEndian.PutUint64(b.wire[producerAt:], uint64(as.id))
+	binary.BigEndian.PutUint16(b.wire[producerAt+8:], uint16(as.epoch))
+	binary.BigEndian.PutUint32(b.wire[producerAt+10:], uint32(sequence))
+	binary.BigEndian.PutUint32(b.wire[crcAt:], crc32c.Sum(b.wire[crcAt+4:]))
 }
 
 // decode returns the records that add encoded into b, so that a failed batch can be split.

@@ -62,7 +62,7 @@ type Options struct {
 	// OnMissed run concurrently.
 	OnMissed func(n int, offsets partition.Range)
 	// Logger gets a message when an outage starts, each minute that it lasts, and when it
-	// ends. If Logger is nil, nothing is logged.
+	// ends, and a warning if the cluster refuses idempotence. If Logger is nil, nothing is logged.
 	Logger *slog.Logger
 }
 
@@ -98,36 +98,45 @@ func (e *RejectedError) Unwrap() error { return e.Err }
 //
 // Forward retries through an outage, and while the topic does not exist in Kafka. It
 // returns early only for an error that retrying cannot fix: a rejected record, refused
-// credentials, or an error from the local log. A later call resumes at the cursor.
+// credentials, an error from the local log, or a panic in a function of the caller's. A later
+// call resumes at the cursor. Forward does not return while such a function is running.
 func Forward(ctx context.Context, client *kgo.Client, t *topic.Topic, opts Options) error {
 	opts.Cursor = opts.CursorFor(t.Name())
 	opts.Topic = cmp.Or(opts.Topic, t.Name())
-	return forwardAll(ctx, client, t.Partitions, opts)
+	return forwardAll(ctx, client, t.Partition, opts)
 }
 
 // ForwardPartition is Forward for a single partition, which counts as partition 0.
 // Options.Topic is required.
 func ForwardPartition(ctx context.Context, client *kgo.Client, p *partition.Partition, opts Options) error {
-	return forwardAll(ctx, client, func() []*partition.Partition { return []*partition.Partition{p} }, opts)
+	return forwardAll(ctx, client, func(n int) (*partition.Partition, error) {
+		if n > 0 {
+			return nil, topic.ErrNotFound
+		}
+		return p, nil
+	}, opts)
 }
+
+// partitionFunc returns local partition n, or topic.ErrNotFound if there are not that many.
+type partitionFunc func(n int) (*partition.Partition, error)
 
 // forwarder is the state that the streams of one Forward call share.
 type forwarder struct {
 	Options
 	remote     *remote
-	callbackMu sync.Mutex // held to call SetAside or OnMissed
+	callbackMu semaphore // held to call SetAside or OnMissed
 }
 
 // growthInterval is how often a topic is checked for new partitions.
 const growthInterval = 500 * time.Millisecond
 
-func forwardAll(ctx context.Context, client *kgo.Client, partitions func() []*partition.Partition, opts Options) (err error) {
+func forwardAll(ctx context.Context, client *kgo.Client, partitions partitionFunc, opts Options) (err error) {
 	if opts.Topic == "" {
 		return errors.New("forward: Options.Topic is empty; name the topic in Kafka")
 	}
 	opts.Cursor = cmp.Or(opts.Cursor, DefaultCursor)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	f := &forwarder{Options: opts}
+	f := &forwarder{Options: opts, callbackMu: newSemaphore()}
 	f.remote, err = newRemote(client, opts.Topic, opts.Logger)
 	if err == nil {
 		err = f.run(ctx, partitions)
@@ -147,29 +156,39 @@ type cursorKey struct {
 	cursor string
 }
 
-func (f *forwarder) run(ctx context.Context, partitions func() []*partition.Partition) error {
+func (f *forwarder) run(ctx context.Context, partitions partitionFunc) error {
 	g := newGroup(ctx)
-	for started := 0; ; sleep(g.ctx, growthInterval) {
-		for all := partitions(); started < len(all); started++ {
-			number, key := started, cursorKey{all[started], f.Cursor}
-			if _, inUse := cursorsInUse.LoadOrStore(key, nil); inUse {
-				g.run(func() error {
-					return fmt.Errorf("another forwarder is using the cursor %q; give each its own Options.Cursor", f.Cursor)
-				})
+	for started := 0; ; {
+		number := started // the goroutine's own copy
+		p, err := partitions(number)
+		if errors.Is(err, topic.ErrNotFound) {
+			if f.StopAtEnd || g.ctx.Err() != nil {
 				return g.wait()
 			}
-			defer cursorsInUse.Delete(key)
-			g.run(func() error { return f.forward(g.ctx, number, all[number]) })
-		}
-		if f.StopAtEnd || g.ctx.Err() != nil {
+			sleep(g.ctx, growthInterval)
+			continue
+		} else if err != nil {
+			g.fail(err)
 			return g.wait()
 		}
+		key := cursorKey{p, f.Cursor}
+		if _, inUse := cursorsInUse.LoadOrStore(key, nil); inUse {
+			g.fail(fmt.Errorf("another forwarder is using the cursor %q; give each its own Options.Cursor", f.Cursor))
+			return g.wait()
+		}
+		defer cursorsInUse.Delete(key)
+		g.run(func() error { return f.forward(g.ctx, number, p) })
+		started++
 	}
 }
 
-// callback runs call, which calls SetAside or OnMissed, under callbackMu.
-func (f *forwarder) callback(call func()) {
-	f.callbackMu.Lock()
-	defer f.callbackMu.Unlock()
+// callback runs call, which calls SetAside or OnMissed, under callbackMu. It fails if ctx
+// ends while another callback runs.
+func (f *forwarder) callback(ctx context.Context, call func()) error {
+	if err := f.callbackMu.lock(ctx); err != nil {
+		return err
+	}
+	defer f.callbackMu.unlock()
 	call()
+	return nil
 }

@@ -3,6 +3,8 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
+	"runtime/debug"
 	"sync"
 )
 
@@ -23,20 +25,18 @@ func newGroup(ctx context.Context) *group {
 }
 
 func (g *group) run(f func() error) {
-	g.running.Go(func() {
-		err := f()
-		if err == nil {
-			return
-		}
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		// If the final commit fails after a cancellation, report that failure and not the
-		// cancellation.
-		if g.err == nil || errors.Is(g.err, g.ctx.Err()) {
-			g.err = err
-		}
-		g.cancel()
-	})
+	g.running.Go(func() { guard(f, g.fail) })
+}
+
+func (g *group) fail(err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	// If the final commit fails after a cancellation, report that failure and not the
+	// cancellation.
+	if g.err == nil || errors.Is(g.err, g.ctx.Err()) {
+		g.err = err
+	}
+	g.cancel()
 }
 
 func (g *group) wait() error {
@@ -44,3 +44,35 @@ func (g *group) wait() error {
 	g.cancel()
 	return g.err
 }
+
+// guard runs f, and calls fail unless f returns nil. Every goroutine of this package runs
+// under guard, because each can call the user's code: a callback, the logger, or a
+// function among the client's options. A panic there would otherwise end the process.
+func guard(f func() error, fail func(error)) {
+	err := errors.New("a callback ended its goroutine with runtime.Goexit")
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())
+		}
+		if err != nil {
+			fail(err)
+		}
+	}()
+	err = f()
+}
+
+// semaphore is a mutex whose waiters give up when their context ends.
+type semaphore chan struct{}
+
+func newSemaphore() semaphore { return make(semaphore, 1) }
+
+func (s semaphore) lock(ctx context.Context) error {
+	select {
+	case s <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s semaphore) unlock() { <-s }

@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 	"regexp"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,18 +17,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
-
-// stopGrace is how long a produce request that is in flight may continue after its
-// context ends. If the response arrives in that time, the batch is committed, and the
-// next call does not send it again.
-const stopGrace = 2 * time.Second
-
-// If a batch of several records and more than minSplitBytes bytes times out, the link may
-// be too slow for its size. The batch is split in two, and new batches are limited to
-// half its size for slowLinkPeriod.
-const minSplitBytes, slowLinkPeriod = 8 << 10, 10 * time.Minute
-
-var errBatchTimeout = errors.New("the batch timed out, and a smaller one may not")
 
 // temporaryLimit is a limit on the size of batches that expires.
 type temporaryLimit struct {
@@ -54,8 +43,20 @@ type remote struct {
 
 	count         atomic.Int64          // of partitions
 	maxBatch      atomic.Int64          // in bytes; lowered when the broker rejects a batch as too large
-	route         atomic.Pointer[route] // nil if the next request must first fetch metadata
+	route         atomic.Pointer[route] // the latest; nil before the first
 	slowLinkLimit atomic.Pointer[temporaryLimit]
+
+	fetchMu  semaphore    // held while metadata is fetched
+	fetches  atomic.Int64 // counts the fetches that have ended
+	fetched  time.Time    // when the last one ended
+	fetchErr error        // and how
+
+	mu         sync.Mutex
+	retrying   int        // the calls of retry that have failed and not yet returned
+	warned     time.Time  // when the present outage was last logged
+	best       protection // the most that producers ask for
+	worst      protection // the least that one has got
+	unreported *lostProtection
 }
 
 // batchLimit returns how large a new batch may be.
@@ -77,7 +78,10 @@ func newRemote(client *kgo.Client, topic string, logger *slog.Logger) (*remote, 
 	if client.OptValue(kgo.RequiredAcks) != kgo.AllISRAcks() {
 		return nil, errors.New("the client does not wait for all in-sync replicas, so Kafka could lose what it acknowledged; leave kgo.RequiredAcks at its default")
 	}
-	r := &remote{client: client, topic: topic, logger: logger}
+	r := &remote{client: client, topic: topic, logger: logger, fetchMu: newSemaphore(), best: fenced, worst: fenced}
+	if disabled, _ := client.OptValue(kgo.DisableIdempotentWrite).(bool); disabled {
+		r.best = unprotected
+	}
 	r.compressor, _ = client.OptValue(kgo.WithCompressor).(kgo.Compressor)
 	r.autoCreate, _ = client.OptValue(kgo.AllowAutoTopicCreation).(bool)
 	backoff, ok1 := client.OptValue(kgo.RetryBackoffFn).(func(int) time.Duration)
@@ -103,76 +107,84 @@ func (r *remote) partitions(ctx context.Context) (int, error) {
 	return int(r.count.Load()), err
 }
 
-// produce sends b to partition to, and retries until Kafka acknowledges it, the error is
-// permanent, or ctx ends. It returns errBatchTimeout if b timed out and should be split.
-func (r *remote) produce(ctx context.Context, to int, b *batch) error {
-	wire := b.wire
-	if len(wire) > r.maxRequest {
-		return fmt.Errorf("%d bytes exceed the client's kgo.BrokerMaxWriteBytes: %w", len(wire), kerr.MessageTooLarge)
-	}
-	requestCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	defer context.AfterFunc(ctx, func() {
-		sleep(requestCtx, stopGrace)
-		cancel()
-	})()
-	return r.retry(ctx, func(route *route) error {
-		if to >= len(route.leaders) {
-			return kerr.UnknownTopicOrPartition
-		} else if route.leaders[to] < 0 {
-			return kerr.LeaderNotAvailable
-		}
-		request := kmsg.NewPtrProduceRequest()
-		request.Acks, request.TimeoutMillis = -1, int32(r.timeout.Milliseconds())
-		request.Topics = []kmsg.ProduceRequestTopic{{
-			Topic: r.topic, TopicID: route.topicID,
-			Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: int32(to), Records: wire}},
-		}}
-		response, err := request.RequestWith(requestCtx, r.client.Broker(int(route.leaders[to])))
-		canSplit := len(b.offsets) > 1 && len(wire) > minSplitBytes
-		if errors.Is(err, os.ErrDeadlineExceeded) && canSplit {
-			r.slowLinkLimit.Store(&temporaryLimit{min(r.batchLimit(), len(b.uncompressed)/2), time.Now().Add(slowLinkPeriod)})
-			r.route.CompareAndSwap(route, nil) // the timeout may instead mean that the leader has changed
-			return errBatchTimeout
-		} else if err != nil {
-			return err
-		}
-		if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-			return errors.New("the broker's response does not match the request")
-		}
-		result := &response.Topics[0].Partitions[0]
-		err = kerr.ErrorForCode(result.ErrorCode)
-		if err != nil && result.ErrorMessage != nil {
-			err = fmt.Errorf("%w (%s)", err, *result.ErrorMessage)
-		}
+// produce makes one produce request.
+func (r *remote) produce(ctx context.Context, route *route, to int, wire []byte) error {
+	request := kmsg.NewPtrProduceRequest()
+	request.Acks, request.TimeoutMillis = -1, int32(r.timeout.Milliseconds())
+	request.Topics = []kmsg.ProduceRequestTopic{{
+		Topic: r.topic, TopicID: route.topicID,
+		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: int32(to), Records: wire}},
+	}}
+	response, err := request.RequestWith(ctx, r.client.Broker(int(route.leaders[to])))
+	if err != nil {
 		return err
-	})
+	}
+	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return errors.New("the broker's response does not match the request")
+	}
+	result := &response.Topics[0].Partitions[0]
+	err = kerr.ErrorForCode(result.ErrorCode)
+	if err != nil && result.ErrorMessage != nil {
+		err = fmt.Errorf("%w (%s)", err, *result.ErrorMessage)
+	}
+	return err
 }
 
 // retry calls try until it succeeds, returns a permanent error or errBatchTimeout, or ctx
-// ends. After any other failure retry backs off, and fetches the topic's metadata again.
-func (r *remote) retry(ctx context.Context, try func(*route) error) error {
-	const warnEvery = time.Minute
-	var warned time.Time
+// ends. After any other failure retry backs off, and uses newer metadata.
+func (r *remote) retry(ctx context.Context, try func(*route) error) (err error) {
+	var failed *route
 	for failures := 1; ctx.Err() == nil; failures++ {
-		route, err := r.findRoute(ctx)
+		var route *route
+		route, err = r.findRoute(ctx, failed)
 		if err == nil {
-			err = try(route)
-		}
-		if err == nil && failures > 1 {
-			r.logger.Info("Kafka answers again", "topic", r.topic)
+			err, failed = try(route), route
 		}
 		if err == nil || isPermanent(err) || errors.Is(err, errBatchTimeout) {
 			return err
 		}
-		r.route.CompareAndSwap(route, nil)
-		if ctx.Err() == nil && time.Since(warned) > warnEvery {
-			warned = time.Now()
-			r.logger.Warn("Kafka takes no records; they wait in the log", "topic", r.topic, "error", err)
+		if failures == 1 {
+			r.beginRetrying()
+			defer func() { r.endRetrying(err == nil) }()
+		}
+		if ctx.Err() == nil {
+			r.warnOfOutage(err)
 		}
 		sleep(ctx, r.backoff(failures))
 	}
 	return ctx.Err()
+}
+
+func (r *remote) beginRetrying() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.retrying++
+}
+
+// warnOfOutage logs err, at most once a minute for all partitions together.
+func (r *remote) warnOfOutage(err error) {
+	r.mu.Lock()
+	isDue := time.Since(r.warned) > time.Minute
+	if isDue {
+		r.warned = time.Now()
+	}
+	r.mu.Unlock()
+	if isDue {
+		r.logger.Warn("Kafka takes no records; they wait in the log", "topic", r.topic, "error", err)
+	}
+}
+
+func (r *remote) endRetrying(succeeded bool) {
+	r.mu.Lock()
+	r.retrying--
+	isOver := succeeded && r.retrying == 0
+	if isOver {
+		r.warned = time.Time{}
+	}
+	r.mu.Unlock()
+	if isOver {
+		r.logger.Info("Kafka answers again", "topic", r.topic)
+	}
 }
 
 // sleep returns after d, or when ctx ends.
@@ -183,26 +195,50 @@ func sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-func (r *remote) findRoute(ctx context.Context) (*route, error) {
-	if known := r.route.Load(); known != nil {
+// metadataInterval is the least time between two requests for metadata. Each answer lists
+// every partition, so a request for each partition that fails would cost their square.
+const metadataInterval = 100 * time.Millisecond
+
+// findRoute returns the latest route, and first fetches one if the latest is failed, which
+// may be nil. Callers that wait for the same fetch share its result.
+func (r *remote) findRoute(ctx context.Context, failed *route) (*route, error) {
+	if known := r.route.Load(); known != failed {
 		return known, nil
 	}
+	fetches := r.fetches.Load()
+	if err := r.fetchMu.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer r.fetchMu.unlock()
+	if known := r.route.Load(); known != failed {
+		return known, nil
+	}
+	if r.fetches.Load() == fetches {
+		sleep(ctx, metadataInterval-time.Since(r.fetched))
+		r.fetchErr = r.fetchRoute(ctx)
+		r.fetched = time.Now()
+		r.fetches.Add(1)
+	}
+	return r.route.Load(), r.fetchErr
+}
+
+func (r *remote) fetchRoute(ctx context.Context) error {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics, request.AllowAutoTopicCreation = []kmsg.MetadataRequestTopic{{Topic: &r.topic}}, r.autoCreate
 	response, err := request.RequestWith(ctx, r.client)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if len(response.Topics) != 1 {
-		return nil, errors.New("the broker's response does not match the request")
+		return errors.New("the broker's response does not match the request")
 	}
 	topic := &response.Topics[0]
 	if err := kerr.ErrorForCode(topic.ErrorCode); errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return nil, fmt.Errorf("the cluster has no such topic; create it: %w", err)
+		return fmt.Errorf("the cluster has no such topic; create it: %w", err)
 	} else if err != nil {
-		return nil, err
+		return err
 	} else if len(topic.Partitions) == 0 {
-		return nil, kerr.LeaderNotAvailable
+		return kerr.LeaderNotAvailable
 	}
 	found := &route{topicID: topic.TopicID, leaders: make([]int32, len(topic.Partitions))}
 	for _, p := range topic.Partitions {
@@ -211,7 +247,7 @@ func (r *remote) findRoute(ctx context.Context) (*route, error) {
 		}
 	}
 	r.route.Store(found)
-	return found, nil
+	return nil
 }
 
 // refusedTLS matches the TLS alerts that a broker sends when the client's certificate is
@@ -231,11 +267,15 @@ func isPermanent(err error) bool {
 	return untrusted || errors.Is(err, kgo.ErrClientClosed)
 }
 
+func isAny(err error, codes ...*kerr.Error) bool {
+	return slices.ContainsFunc(codes, func(code *kerr.Error) bool { return errors.Is(err, code) })
+}
+
 func isTooLarge(err error) bool {
-	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
+	return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge)
 }
 
 // isRecordError reports whether Kafka rejected a batch because of its records.
 func isRecordError(err error) bool {
-	return isTooLarge(err) || errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.InvalidTimestamp)
+	return isTooLarge(err) || isAny(err, kerr.InvalidRecord, kerr.InvalidTimestamp)
 }

@@ -11,6 +11,7 @@ import (
 
 // send delivers the windows in order, and advances s.acked after each.
 func (s *stream) send(ctx context.Context, windows <-chan window) error {
+	lanes := map[int]*lane{}
 	for w := range windows {
 		var (
 			senders sync.WaitGroup
@@ -21,16 +22,19 @@ func (s *stream) send(ctx context.Context, windows <-chan window) error {
 		// If one queue fails, the others still finish. Every record below the lowest failed
 		// offset is then delivered, so the cursor can stop exactly there.
 		for to, queue := range w.queues {
-			if len(queue) == 0 {
-				continue
+			if lanes[to] == nil {
+				lanes[to] = &lane{producer: s.producer, to: to}
 			}
+			l := lanes[to]
+			l.reached = (*queue)[0].offsets[0]
 			senders.Go(func() {
-				at, err := s.deliver(ctx, to, queue)
-				mu.Lock()
-				defer mu.Unlock()
-				if err != nil && at < acked {
-					acked, failure = at, err
-				}
+				guard(func() error { return s.deliver(ctx, l, *queue) }, func(err error) {
+					mu.Lock()
+					defer mu.Unlock()
+					if l.reached < acked {
+						acked, failure = l.reached, err
+					}
+				})
 			})
 		}
 		senders.Wait()
@@ -42,33 +46,34 @@ func (s *stream) send(ctx context.Context, windows <-chan window) error {
 	return nil
 }
 
-// deliver sends batches, in order, to Kafka's partition to. On failure, at is the local
-// offset of the first record that was not delivered.
-func (s *stream) deliver(ctx context.Context, to int, queue []*batch) (at int64, err error) {
+// deliver sends batches in order. On failure, l.reached is the local offset of the first
+// record that was not delivered.
+func (s *stream) deliver(ctx context.Context, l *lane, queue []*batch) error {
 	for _, b := range queue {
-		at = b.offsets[0]
-		err = s.remote.produce(ctx, to, b)
+		l.reached = b.offsets[0]
+		err := l.produce(ctx, b)
 		if isRecordError(err) || errors.Is(err, errBatchTimeout) {
-			at, err = s.splitAndDeliver(ctx, to, b, err)
+			err = s.splitAndDeliver(ctx, l, b, err)
 		}
 		if err != nil {
-			return at, err
+			return err
 		}
 		b.release()
 	}
-	return 0, nil
+	return nil
 }
 
 // splitAndDeliver halves a batch that was rejected or timed out, and delivers each half.
 // It recurses through deliver, down to the single records that Kafka rejects. produce never
 // returns errBatchTimeout for a single record, so a slow link causes no RejectedError.
-func (s *stream) splitAndDeliver(ctx context.Context, to int, b *batch, refusal error) (at int64, err error) {
+func (s *stream) splitAndDeliver(ctx context.Context, l *lane, b *batch, refusal error) error {
 	e := s.newEncoder()
 	records, err := e.decode(b)
 	if err != nil {
-		return b.offsets[0], err
+		return err
 	} else if len(records) == 1 {
-		return b.offsets[0], s.reject(&RejectedError{Partition: s.number, Record: records[0], Err: refusal})
+		l.skip()
+		return s.reject(ctx, &RejectedError{Partition: s.number, Record: records[0], Err: refusal})
 	}
 	if smaller := int64(len(b.uncompressed) / 2); isTooLarge(refusal) && smaller < s.remote.maxBatch.Load() {
 		s.remote.maxBatch.Store(smaller)
@@ -79,17 +84,19 @@ func (s *stream) splitAndDeliver(ctx context.Context, to int, b *batch, refusal 
 	}
 	queue := slices.Concat(halves[:]...)
 	e.finish(queue)
-	return s.deliver(ctx, to, queue)
+	return s.deliver(ctx, l, queue)
 }
 
 // reject passes a rejected record to SetAside. It returns nil if forwarding can continue.
-func (s *stream) reject(rejected *RejectedError) (err error) {
+func (s *stream) reject(ctx context.Context, rejected *RejectedError) error {
 	if s.SetAside == nil {
 		return rejected
 	}
-	s.callback(func() { err = s.SetAside(rejected) })
-	if err != nil {
-		return fmt.Errorf("%w; it could not be set aside: %w", rejected, err)
+	var failure error
+	if err := s.callback(ctx, func() { failure = s.SetAside(rejected) }); err != nil {
+		return err
+	} else if failure != nil {
+		return fmt.Errorf("%w; it could not be set aside: %w", rejected, failure)
 	}
 	s.Logger.Warn("a record was set aside", "topic", s.Topic, "error", rejected)
 	return nil

@@ -17,35 +17,55 @@ import (
 // after a crash.
 const commitInterval = 500 * time.Millisecond
 
+// A stream that has had nothing to read for idleAfter is idle, and commits only once in each
+// idleCommitInterval.
+const idleAfter, idleCommitInterval = time.Second, time.Minute
+
 // stream forwards one partition until its next truncation. Three goroutines form a
 // pipeline: read encodes the next window, send waits for Kafka to acknowledge the current
 // one, and commitUntil moves the cursor up to what Kafka has acknowledged.
 type stream struct {
 	*forwarder
-	log    *partition.Partition
-	number int
-	id     string // log.ID() when the stream began; a truncation changes the log's ID
+	log      *partition.Partition
+	producer *producer
+	number   int
+	id       string // log.ID() when the stream began; a truncation changes the log's ID
 	// truncationProbe is a reader past the end of the log. Any truncation makes its Read
 	// fail with a TruncatedError, which gives the truncation point.
 	truncationProbe *partition.Reader
 
 	acked atomic.Int64 // every record below this offset is in Kafka, or went to SetAside or OnMissed
+
+	idleAt atomic.Int64  // the end of the log while read is idle there, and otherwise -1
+	woke   chan struct{} // gets a value when read stops being idle
 }
 
 // window is a range of consecutive records of the log, encoded and ready to send.
 type window struct {
-	queues [][]*batch // for each Kafka partition, the batches to send in order
-	next   int64      // the local offset after the range
+	queues map[int]*[]*batch // for each Kafka partition that gets any, the batches to send in order
+	next   int64             // the local offset after the range
+}
+
+func (w *window) queue(to int) *[]*batch {
+	queue := w.queues[to]
+	if queue == nil {
+		queue = new([]*batch)
+		w.queues[to] = queue
+	}
+	return queue
 }
 
 // forward runs a stream, and another after each truncation.
 func (f *forwarder) forward(ctx context.Context, number int, p *partition.Partition) error {
+	producer := newProducer(f.remote, p.ID(), f.Cursor)
 	for previous := (*stream)(nil); ; {
-		s := &stream{forwarder: f, log: p, number: number, id: p.ID()}
+		s := &stream{forwarder: f, log: p, producer: producer, number: number, id: p.ID(), woke: make(chan struct{}, 1)}
+		s.idleAt.Store(-1)
 		if err := s.run(ctx, previous); !errors.Is(err, partition.ErrTruncated) {
 			return err
 		}
 		previous = s
+		producer.retire() // the next stream numbers other records, again from 0
 	}
 }
 
@@ -88,8 +108,8 @@ func (s *stream) run(ctx context.Context, previous *stream) error {
 	windows, sent := make(chan window), make(chan struct{})
 	g := newGroup(ctx)
 	g.run(func() error {
+		defer close(windows)
 		readErr = s.read(g.ctx, from, windows)
-		close(windows)
 		return nil
 	})
 	g.run(func() error {
@@ -103,17 +123,31 @@ func (s *stream) run(ctx context.Context, previous *stream) error {
 	return g.wait()
 }
 
+// commitUntil commits even if s.acked has not moved. That is how a stream that waits for
+// Kafka finds that the log was closed or truncated.
 func (s *stream) commitUntil(done <-chan struct{}) error {
-	ticker := time.NewTicker(commitInterval)
-	defer ticker.Stop()
-	for {
+	timer := time.NewTimer(commitInterval)
+	defer timer.Stop()
+	for isIdle := false; ; {
 		select {
 		case <-done:
 			return s.commit()
-		case <-ticker.C:
-			if err := s.commit(); err != nil {
-				return err
+		case <-s.woke:
+			if isIdle {
+				isIdle = false
+				timer.Reset(commitInterval)
 			}
+			continue
+		case <-timer.C:
+		}
+		isIdle = s.acked.Load() == s.idleAt.Load()
+		if isIdle {
+			timer.Reset(idleCommitInterval)
+		} else {
+			timer.Reset(commitInterval)
+		}
+		if err := s.commit(); err != nil {
+			return err
 		}
 	}
 }
@@ -145,17 +179,13 @@ func (s *stream) read(ctx context.Context, from int64, windows chan<- window) er
 	if err != nil {
 		return err
 	}
-	opts := partition.ReaderOptions{MaxBytes: int(s.remote.maxBatch.Load()) / 8, ReuseBuffers: true}
-	if s.OnMissed != nil {
-		opts.AutoOffsetReset = partition.ResetEarliest
-	}
-	reader, err := s.log.NewReader(from, opts)
+	reader, err := s.newReader(from)
 	if err != nil {
 		return err
 	}
 	e, place := s.newEncoder(), s.partitioner(destinations)
 	for from < end {
-		w := window{queues: make([][]*batch, destinations)}
+		w := window{queues: map[int]*[]*batch{}}
 		err := s.fill(ctx, &w, reader, e, place)
 		switch {
 		case err != nil:
@@ -163,8 +193,9 @@ func (s *stream) read(ctx context.Context, from int64, windows chan<- window) er
 		case w.next == from && s.StopAtEnd:
 			return nil
 		case w.next == from:
-			// Wait for a record or an error, which the next read then returns.
-			s.log.Follow(ctx, from)(func(partition.Record, error) bool { return false })
+			if reader, err = s.await(ctx, reader); err != nil {
+				return err
+			}
 			continue
 		}
 		from = w.next
@@ -179,7 +210,7 @@ func (s *stream) read(ctx context.Context, from int64, windows chan<- window) er
 			return partition.ErrTruncated
 		}
 		for _, queue := range w.queues {
-			e.finish(queue)
+			e.finish(*queue)
 		}
 		select {
 		case windows <- w:
@@ -190,12 +221,50 @@ func (s *stream) read(ctx context.Context, from int64, windows chan<- window) er
 	return nil
 }
 
+func (s *stream) newReader(from int64) (*partition.Reader, error) {
+	opts := partition.ReaderOptions{MaxBytes: int(s.remote.maxBatch.Load()) / 8, ReuseBuffers: true}
+	if s.OnMissed != nil {
+		opts.AutoOffsetReset = partition.ResetEarliest
+	}
+	return s.log.NewReader(from, opts)
+}
+
+// await waits until the next Read has a record or an error, and returns the reader for
+// that. After idleAfter it replaces reader, to free the buffers that a burst made it grow.
+func (s *stream) await(ctx context.Context, reader *partition.Reader) (*partition.Reader, error) {
+	end := reader.Offset()
+	follow := func(ctx context.Context) { s.log.Follow(ctx, end)(func(partition.Record, error) bool { return false }) }
+	briefly, cancel := context.WithTimeout(ctx, idleAfter)
+	defer cancel()
+	follow(briefly)
+	if briefly.Err() == nil {
+		return reader, nil
+	}
+
+	reader, err := s.newReader(end)
+	if err != nil {
+		return nil, err
+	} else if s.log.ID() != s.id { // the new reader does not know of earlier truncations
+		return nil, partition.ErrTruncated
+	}
+	s.idleAt.Store(end)
+	follow(ctx)
+	s.idleAt.Store(-1)
+	select {
+	case s.woke <- struct{}{}:
+	default:
+	}
+	return reader, nil
+}
+
 // fill encodes into w the records that the log has now, up to about one batch's size.
 func (s *stream) fill(ctx context.Context, w *window, reader *partition.Reader, e *encoder, place func(key []byte) int) error {
 	for size, limit := 0, s.remote.batchLimit(); size <= limit*3/4; {
 		records, err := reader.Read(ctx)
 		for _, missed := range reader.Missed() {
-			s.callback(func() { s.OnMissed(s.number, missed) })
+			if err := s.callback(ctx, func() { s.OnMissed(s.number, missed) }); err != nil {
+				return err
+			}
 		}
 		w.next = reader.Offset()
 		switch {
@@ -209,7 +278,7 @@ func (s *stream) fill(ctx context.Context, w *window, reader *partition.Reader, 
 			return err
 		}
 		for i := range records {
-			size += e.add(&w.queues[place(records[i].Key)], &records[i], limit)
+			size += e.add(w.queue(place(records[i].Key)), &records[i], limit)
 		}
 	}
 	return nil

@@ -99,7 +99,7 @@ func TestOrderHoldsThroughRetries(t *testing.T) {
 
 		require.NoError(t, drain(t, f.client, p, kafka.Options{Origin: true}))
 		got := f.records(0)
-		require.Greater(t, len(got), 600)
+		require.Len(t, got, 600)
 		kafkatest.RequireSame(t, kafkatest.ReadAll(t, p), firstDeliveries(t, got))
 	})
 }
