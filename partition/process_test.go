@@ -124,7 +124,9 @@ func surviveShortenedFiles(dir string, opts Options) error {
 			}
 		}
 	}
-	if _, err := p.Append(Record{}); err != nil && !errors.Is(err, partition.ErrUnknownOutcome) {
+	// If the periodic check of the active file is due, it refuses the append before it writes.
+	_, err = p.Append(Record{})
+	if err != nil && !errors.Is(err, partition.ErrUnknownOutcome) && !errors.Is(err, partition.ErrFailed) {
 		return err
 	}
 	_ = p.Close() // which may well fail, but must return
