@@ -50,10 +50,11 @@ func (p *Partition) Cursor(name string) (int64, error) {
 func (p *Partition) Cursors() ([]Cursor, error) {
 	offsets, err := p.source.Cursors()
 	s := p.source.Current().Load()
+	end := s.End()
 	var list []Cursor
 	for _, name := range slices.Sorted(maps.Keys(offsets)) {
-		next := max(offsets[name], s.Start)
-		list = append(list, Cursor{Name: name, Offset: offsets[name], Lag: max(0, s.End()-next)})
+		offset := min(offsets[name], end) // in case of a truncation since the cursors were read
+		list = append(list, Cursor{Name: name, Offset: offset, Lag: end - max(offset, s.Start)})
 	}
 	return list, p.opError("list the cursors of", err)
 }

@@ -147,10 +147,11 @@ func (p *Partition) StartOffset() int64 { return p.latest().Start }
 // EndOffset is one past the last record that readers can see.
 func (p *Partition) EndOffset() int64 { return p.latest().End() }
 
-// SyncedOffset is one past the last record that survives power loss.
+// SyncedOffset is one past the last record that survives power loss. It is never above
+// EndOffset.
 func (p *Partition) SyncedOffset() int64 {
 	p.refresh()
-	return p.source.Current().Synced.Load()
+	return p.source.Current().Synced()
 }
 
 // ID names the log and its history: synced records with the same ID and offset are
@@ -173,6 +174,11 @@ func (p *Partition) refresh() {
 func (p *Partition) latest() *snapshot.Snapshot {
 	p.refresh()
 	return p.source.Current().Load()
+}
+
+func (p *Partition) status() snapshot.Status {
+	p.refresh()
+	return p.source.Current().Status()
 }
 
 // write runs an operation that needs the engine, and gives its error the public form.

@@ -2,7 +2,6 @@ package partition
 
 import (
 	"github.com/seglog/seglog/log"
-	"github.com/seglog/seglog/partition/internal/engine"
 	"github.com/seglog/seglog/partition/internal/expiry"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 	"github.com/seglog/seglog/retention"
@@ -36,20 +35,22 @@ func tierOf(s *snapshot.Snapshot, base int64) Tier {
 	return TierLocal
 }
 
-// Segments lists the segments of both tiers, oldest first.
+// Segments lists the segments of both tiers, oldest first, as they were at one instant.
 func (p *Partition) Segments() []Segment {
-	s := p.latest()
+	s := p.status()
 	list := make([]Segment, 0, len(s.Evicted())+len(s.Segments))
 	for info := range s.Infos {
 		if info.Size == 0 {
 			info.WrittenAt = log.NoTime
 		}
-		list = append(list, Segment{Segment: expiry.Describe(info), Active: info.Base == s.Active().Base(), Tier: tierOf(s, info.Base)})
+		list = append(list, Segment{Segment: expiry.Describe(info), Active: info.Base == s.Active().Base(), Tier: tierOf(s.Snapshot, info.Base)})
 	}
 	return list
 }
 
-// Stats is the partition in numbers. The counters start at zero with each Open.
+// Stats is the partition in numbers, all from one instant. They cover the records that readers
+// can see, and so no append that still waits for its sync. The counters start at zero with
+// each Open.
 type Stats struct {
 	StartOffset, EndOffset, SyncedOffset int64
 	// Segments counts the active one too, and Bytes is all their .log data.
@@ -59,6 +60,11 @@ type Stats struct {
 	// Backlog are the sealed ones of a tiered partition that wait to be uploaded.
 	LocalSegments, ColdSegments, BacklogSegments int
 	LocalBytes, ColdBytes, BacklogBytes          int64
+	// LocalOnlyRecords and LocalOnlyBytes are what a lost disk would take with it, because
+	// Restore could not bring it back: the active segment, the backlog, and the uploaded
+	// segments that the store's manifest does not list yet. Without a store that is the whole
+	// log. LocalOnlyRecords counts offsets, and so includes any gaps.
+	LocalOnlyRecords, LocalOnlyBytes int64
 
 	// Appends counts batches.
 	Appends, AppendedRecords, AppendedBytes int64
@@ -83,27 +89,20 @@ type Histogram struct {
 	Sum    int64
 }
 
-func loadHistogram(h *engine.Histogram) Histogram {
-	loaded := Histogram{Counts: make([]int64, len(h.Counts)), Sum: h.Sum.Load()}
-	for i := range h.Counts {
-		loaded.Counts[i] = h.Counts[i].Load()
-	}
-	return loaded
+func publicHistogram(h snapshot.Histogram) Histogram {
+	return Histogram{Counts: h.Counts[:], Sum: h.Sum}
 }
 
 // Stats returns the partition's numbers. It waits for no write.
 func (p *Partition) Stats() Stats {
-	s, c, failed := p.latest(), new(engine.Counters), false
-	if p.engine != nil {
-		c, failed = p.engine.Counters(), p.engine.Failed()
-	}
+	s := p.status()
+	restorableEnd := max(s.Start, s.Published)
 	stats := Stats{
-		StartOffset: s.Start, SyncedOffset: p.source.Current().Synced.Load(), EndOffset: s.End(),
-		Appends: c.Appends.Load(), AppendedRecords: c.Records.Load(), AppendedBytes: c.Bytes.Load(),
-		Syncs: c.Syncs.Load(), Rolls: c.Rolls.Load(),
-		SyncMicros: loadHistogram(&c.SyncMicros), GroupSizes: loadHistogram(&c.GroupSizes),
-		DroppedSegments: c.DroppedSegments.Load(), DroppedBytes: c.DroppedBytes.Load(),
-		Failed: failed,
+		StartOffset: s.Start, SyncedOffset: s.Synced, EndOffset: s.End(), LocalOnlyRecords: s.End() - restorableEnd,
+		Appends: s.Appended.Batches, AppendedRecords: s.Appended.Records, AppendedBytes: s.Appended.Bytes,
+		Syncs: s.Syncs, SyncMicros: publicHistogram(s.SyncMicros), GroupSizes: publicHistogram(s.GroupSizes),
+		Rolls: s.Rolls, DroppedSegments: s.DroppedSegments, DroppedBytes: s.DroppedBytes,
+		Failed: p.engine != nil && p.engine.Failed(),
 	}
 	for info := range s.Infos {
 		count := func(segments *int, bytes *int64) {
@@ -111,13 +110,16 @@ func (p *Partition) Stats() Stats {
 			*bytes += info.Size
 		}
 		count(&stats.Segments, &stats.Bytes)
-		where := tierOf(s, info.Base)
+		if info.Next > restorableEnd {
+			stats.LocalOnlyBytes += info.Size
+		}
+		where := tierOf(s.Snapshot, info.Base)
 		if where != TierCold {
 			count(&stats.LocalSegments, &stats.LocalBytes)
 		}
 		if where != TierLocal {
 			count(&stats.ColdSegments, &stats.ColdBytes)
-		} else if p.rules.Tiered(s) && info.Base < s.Active().Base() {
+		} else if p.rules.Tiered(s.Snapshot) && info.Base < s.Active().Base() {
 			count(&stats.BacklogSegments, &stats.BacklogBytes)
 		}
 	}

@@ -98,12 +98,16 @@ func (s scrape) partition(p *partition.Partition, topic, number string) {
 	s.gauge(s.bytes, stats.ColdBytes, topic, number, "cold")
 	s.gauge(s.backlogSegments, int64(stats.BacklogSegments), topic, number)
 	s.gauge(s.backlogBytes, stats.BacklogBytes, topic, number)
+	s.gauge(s.localOnlyRecords, stats.LocalOnlyRecords, topic, number)
+	s.gauge(s.localOnlyBytes, stats.LocalOnlyBytes, topic, number)
 	s.counter(s.rolls, stats.Rolls, topic, number)
 	s.counter(s.droppedSegments, stats.DroppedSegments, topic, number)
 	s.counter(s.droppedBytes, stats.DroppedBytes, topic, number)
 
 	for _, c := range cursors {
-		s.gauge(s.lag, c.Lag, topic, number, c.Name)
+		// c.Lag is from an earlier instant than stats, and would not agree with the offsets above.
+		lag := stats.EndOffset - max(c.Offset, stats.StartOffset)
+		s.gauge(s.lag, max(0, lag), topic, number, c.Name)
 		s.gauge(s.missed, max(0, stats.StartOffset-c.Offset), topic, number, c.Name)
 	}
 }

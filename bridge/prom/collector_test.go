@@ -108,6 +108,7 @@ func TestTiers(t *testing.T) {
 	require.NoError(t, err)
 	fill(t, p, 2)
 	require.Subset(t, scrape(t, prom.Partition("a", p)), map[string]float64{
+		"local_only_records a": 3, "local_only_bytes a": 300,
 		"segments a local": 3, "size_bytes a local": 500, "segments a cold": 4, "size_bytes a cold": 800,
 		"upload_backlog_segments a": 1, "upload_backlog_bytes a": 200,
 	})

@@ -11,6 +11,7 @@ type metrics struct {
 	syncTime, groupSize                     *prometheus.Desc
 	segments, bytes                         *prometheus.Desc
 	backlogSegments, backlogBytes           *prometheus.Desc
+	localOnlyRecords, localOnlyBytes        *prometheus.Desc
 	rolls, droppedSegments, droppedBytes    *prometheus.Desc
 	lag, missed                             *prometheus.Desc
 }
@@ -38,6 +39,8 @@ func newMetrics(log string) *metrics {
 	m.bytes = define("size_bytes", "Record data held in a tier.", "tier")
 	m.backlogSegments = define("upload_backlog_segments", "Sealed segments that wait to be uploaded.")
 	m.backlogBytes = define("upload_backlog_bytes", "Record data that waits to be uploaded.")
+	m.localOnlyRecords = define("local_only_records", "Offsets that a lost disk would take, as no restore has them.")
+	m.localOnlyBytes = define("local_only_bytes", "Record data that a lost disk would take, as no restore has it.")
 	m.rolls = define("rolls_total", "Segments started.")
 	m.droppedSegments = define("dropped_segments_total", "Segments removed by retention or DeleteBefore.")
 	m.droppedBytes = define("dropped_bytes_total", "Record data removed by retention or DeleteBefore.")

@@ -46,8 +46,15 @@ func (e *Engine) CommitCursor(cursor meta.Cursor, check func(*snapshot.Snapshot)
 
 // Cursors implements snapshot.Source.
 func (c *cursorStore) Cursors() (map[string]int64, error) {
-	_, err := c.current.LoadOpen(context.Background())
-	return maps.Clone(c.all()), err
+	offsets := maps.Clone(c.all())
+	s, err := c.current.LoadOpen(context.Background())
+	if err != nil {
+		return offsets, err
+	}
+	for name, offset := range offsets {
+		offsets[name] = min(offset, s.End()) // a truncation moves the end back first, and then the cursors
+	}
+	return offsets, nil
 }
 
 // DeleteCursor durably removes a cursor.
@@ -108,7 +115,7 @@ func (c *cursorStore) commit(cursor meta.Cursor, check func(*snapshot.Snapshot) 
 	if cursor.Offset < 0 || cursor.Offset > s.End() {
 		return s.OutOfRange(cursor.Offset)
 	}
-	if cursor.Offset > c.current.Synced.Load() {
+	if cursor.Offset > c.current.Synced() {
 		if err := c.syncer.flush(syncData); err != nil {
 			return err
 		}

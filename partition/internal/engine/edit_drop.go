@@ -39,13 +39,17 @@ func (tx *Tx) moveStart(start int64) error {
 	if start == old.Start && len(gone) == 0 {
 		return nil
 	}
+	goneEvicted := old.Evicted().Below(start)
+	var goneBytes int64
 	for _, seg := range gone {
-		tx.counters.dropped(seg.Info().Size)
+		goneBytes += seg.Info().Size
 	}
-	for _, e := range old.Evicted().Below(start) {
-		tx.counters.dropped(e.Size)
+	for _, e := range goneEvicted {
+		goneBytes += e.Size
 	}
 	tx.tail.publish(func(s *snapshot.Snapshot, u *budget.Usage) {
+		s.DroppedSegments += int64(len(gone) + len(goneEvicted))
+		s.DroppedBytes += goneBytes
 		s.Start, s.Uploaded = start, s.Uploaded.From(start)
 		tx.removeOldest(len(gone), s, u)
 	})

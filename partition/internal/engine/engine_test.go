@@ -130,7 +130,7 @@ func TestAFailedSyncStopsEveryWriteAndIsNotRetried(t *testing.T) {
 func TestNothingDurableIsAheadOfTheSyncedData(t *testing.T) {
 	for name, write := range map[string]func(*engine.Engine, int64) error{"a cursor": commit, "the start": deleteBefore} {
 		withLog(t, name, time.Hour, func(t *testing.T, disk *sim.Disk, e *engine.Engine) {
-			require.EqualValues(t, 2, e.Current().Synced.Load())
+			require.EqualValues(t, 2, e.Current().Synced())
 			synced := false
 			disk.SetHook(func(op sim.Op) error {
 				if op.Kind == sim.Write && strings.HasPrefix(op.Path, "seglog.") {

@@ -42,12 +42,11 @@ func (o *Options) NowMillis() int64 { return o.Now().UnixMilli() }
 
 // env is what all parts of an engine share. Nothing in it needs a lock.
 type env struct {
-	opts     Options
-	dir      *segment.Dir
-	lock     *meta.LockedDir
-	current  *snapshot.Current
-	counters Counters
-	failure  atomic.Pointer[error]
+	opts    Options
+	dir     *segment.Dir
+	lock    *meta.LockedDir
+	current *snapshot.Current
+	failure atomic.Pointer[error]
 }
 
 // Current implements snapshot.Source.
@@ -58,9 +57,6 @@ func (e *env) Config() *meta.Config { return e.opts.Settings.Current() }
 
 // Now reads the partition's clock.
 func (e *env) Now() time.Time { return e.opts.Now() }
-
-// Counters returns what the engine has counted since Open.
-func (e *env) Counters() *Counters { return &e.counters }
 
 // Failed reports whether writes get ErrFailed.
 func (e *env) Failed() bool { return e.failure.Load() != nil }

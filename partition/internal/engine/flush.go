@@ -5,6 +5,7 @@ import (
 
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/partition/internal/snapshot"
 	"github.com/seglog/seglog/segment"
 )
 
@@ -31,6 +32,8 @@ type work struct {
 	rolled                 []*segment.Segment
 	active                 *segment.Segment
 	end                    log.Position
+	last                   segment.Info // of active
+	appended               snapshot.Appended
 	firstAppend, lastWrite int64
 }
 
@@ -59,12 +62,14 @@ func (s *syncer) flushLocked(w work) error {
 		c.IndexDigests, s.indexedAt = segment.Vouch{}, 0
 	}
 	hasNewData := w.depth >= syncData && c.Synced != end
-	if hasNewData || w.depth == syncIndexes {
+	needsSync := hasNewData || w.depth == syncIndexes
+	var took time.Duration
+	if needsSync {
 		began := time.Now()
 		if err := w.active.Sync(); err != nil {
 			return err
 		}
-		s.counters.synced(time.Since(began))
+		took = time.Since(began)
 	}
 	if w.depth == syncIndexes || end.Byte-s.indexedAt >= indexFlushInterval {
 		s.indexedAt = end.Byte
@@ -76,16 +81,28 @@ func (s *syncer) flushLocked(w work) error {
 	}
 
 	c.Synced = end
-	c.FirstAppend, c.LastWrite, c.ClockBehind = w.firstAppend, w.lastWrite, w.active.Info().ClockBehind
+	c.FirstAppend, c.LastWrite, c.ClockBehind = w.firstAppend, w.lastWrite, w.last.ClockBehind
 	c.SyncsEveryAppend = s.opts.SyncInterval == 0
 	if err := s.checkpoint.Write(c); err != nil {
 		return err
 	}
-	s.current.Synced.Store(end.Offset)
 	if w.depth >= syncCheckpoint || len(w.rolled) > 0 {
-		return s.checkpoint.Sync()
+		if err := s.checkpoint.Sync(); err != nil {
+			return err
+		}
+	} else {
+		s.checkpointSync.schedule(checkpointDelay)
 	}
-	s.checkpointSync.schedule(checkpointDelay)
+
+	s.current.Advance(func(p *snapshot.Progress) {
+		p.Synced = end.Offset
+		if s.opts.SyncInterval == 0 { // otherwise the tail has moved the end already
+			p.Last, p.Appended = w.last, w.appended
+		}
+		if needsSync {
+			p.CountSync(took, w.appended)
+		}
+	})
 	return nil
 }
 

@@ -17,13 +17,13 @@ const (
 // preallocationWatch is guarded by tail.mu.
 type preallocationWatch struct {
 	check    delayedCall
-	appended int64 // Counters.Bytes when the check was scheduled
+	appended int64 // tail.appended.Bytes when the check was scheduled
 }
 
 func (t *tail) watchPreallocationLocked() {
 	w := &t.preallocation
 	if !w.check.pending.Load() && t.active.Preallocated() > keptPreallocation {
-		w.appended = t.counters.Bytes.Load()
+		w.appended = t.appended.Bytes
 		w.check.schedule(preallocationCheckInterval)
 	}
 }
@@ -39,7 +39,7 @@ func (t *tail) shrinkIfQuiet() error {
 	if t.writable() != nil || rescheduled {
 		return nil
 	}
-	recent := t.counters.Bytes.Load() - t.preallocation.appended
+	recent := t.appended.Bytes - t.preallocation.appended
 	if t.active.Preallocated() <= max(keptPreallocation, maxIntervalsAhead*recent) {
 		t.watchPreallocationLocked()
 		return nil

@@ -159,7 +159,7 @@ func (r *retainer) expire(ctx context.Context, now time.Time, need int64) (resul
 // makeRoom runs retention for an append of size bytes that was over the disk budget when the
 // local log started at localStart. It returns nil if the append should try again.
 func (r *retainer) makeRoom(size, localStart int64) error {
-	activity := func() int64 { return r.counters.Appends.Load() + r.conflicts.Load() }
+	activity := func() int64 { return r.tail.appendedBatches() + r.conflicts.Load() }
 	before := activity()
 	_, runErr := r.run(context.Background(), size)
 	state := r.tail.state(time.Time{}, size)

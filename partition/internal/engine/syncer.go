@@ -85,7 +85,6 @@ func (s *syncer) commitGroup(group []*request) {
 		err = s.flushLocked(w)
 	}
 	if err == nil {
-		s.current.AdvanceEnd(w.end.Offset)
 		return
 	}
 	if !errors.Is(err, errs.ErrClosed) {
@@ -155,7 +154,7 @@ func (s *syncer) commitCold(state meta.ColdState, change func(*snapshot.Snapshot
 		return s.fail(err)
 	}
 	s.tail.publish(func(next *snapshot.Snapshot, u *budget.Usage) {
-		next.HasManifest = true
+		next.HasManifest, next.Published = true, state.Published
 		if change != nil {
 			change(next, u)
 		}

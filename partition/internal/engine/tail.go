@@ -28,6 +28,7 @@ type tail struct {
 	rolled        []*segment.Segment // not yet handed to a flush
 	firstAppend   int64              // the time of the active segment's first append, or log.NoTime
 	lastWrite     int64              // the latest time that the clock has shown at an append
+	appended      snapshot.Appended
 	presence      presence
 	preallocation preallocationWatch
 
@@ -56,7 +57,7 @@ func (t *tail) writeUnsynced(r *request) {
 	t.mu.Lock()
 	t.writeLocked([]*request{r})
 	if r.err == nil {
-		t.current.AdvanceEnd(r.batch.NextOffset())
+		t.current.Advance(func(p *snapshot.Progress) { p.Last, p.Appended = t.active.Info(), t.appended })
 		t.intervalSync.schedule(t.opts.SyncInterval)
 	}
 	t.mu.Unlock()
@@ -82,7 +83,10 @@ func (t *tail) takeWork(d depth) work {
 // takeWorkLocked hands the rolled segments to a flush. The caller must hold the syncer's
 // lock until that flush is done.
 func (t *tail) takeWorkLocked(d depth) work {
-	w := work{depth: d, rolled: t.rolled, active: t.active, end: t.active.End(), firstAppend: t.firstAppend, lastWrite: t.lastWrite}
+	w := work{
+		depth: d, rolled: t.rolled, active: t.active, end: t.active.End(), last: t.active.Info(),
+		appended: t.appended, firstAppend: t.firstAppend, lastWrite: t.lastWrite,
+	}
 	t.rolled = nil
 	if d == sealRolled {
 		w.end = log.Position{Offset: t.active.Base()}
@@ -120,6 +124,12 @@ func (t *tail) stateLocked(now time.Time, need int64) expiry.State {
 		Snapshot: t.current.Load(), Config: c, Now: now, FirstAppend: t.firstAppend,
 		Need: need, Shortfall: t.usageLocked(c).Shortfall(need),
 	}
+}
+
+func (t *tail) appendedBatches() int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.appended.Batches
 }
 
 func (t *tail) lastWriteTime() int64 {
@@ -185,6 +195,7 @@ func (t *tail) resumeLocked(r *scan.Result) {
 			seg.Touch(t.lastWrite, false)
 		}
 	}
+	t.current.Advance(func(p *snapshot.Progress) { p.Last = t.active.Info() })
 	if t.firstAppend == log.NoTime && !isEmpty {
 		t.firstAppend = max(t.opts.NowMillis(), 0)
 	}

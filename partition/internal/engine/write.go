@@ -63,7 +63,9 @@ func (t *tail) writeLocked(requests []*request) int {
 	}
 	if err == nil {
 		t.noteWriteLocked(first.now, latest)
-		t.counters.appended(n, next-base, len(data))
+		t.appended.Batches += int64(n)
+		t.appended.Records += next - base
+		t.appended.Bytes += int64(len(data))
 		t.watchPreallocationLocked()
 	} else if errors.Is(err, log.ErrUnknownOutcome) {
 		_ = t.fail(err) // err already says that the outcome is unknown
@@ -159,9 +161,8 @@ func (t *tail) rollLocked(preallocation int64) error {
 	t.rolled = append(t.rolled, t.active)
 	t.active, t.firstAppend, t.roomConfig = next, log.NoTime, nil
 	t.notePresenceLocked()
-	t.counters.Rolls.Add(1)
 	t.unsealed.Add(1)
-	t.current.Update(func(s *snapshot.Snapshot) { s.Segments = append(s.Segments, next) })
+	t.current.Update(func(s *snapshot.Snapshot) { s.Segments, s.Rolls = append(s.Segments, next), s.Rolls+1 })
 	if t.opts.SyncInterval > 0 {
 		t.sealing.Go(func() { t.flush(sealRolled) })
 	}

@@ -107,11 +107,11 @@ func (r *Result) RefuseDamage() error {
 // Publish makes the result the latest snapshot, which then owns its segments.
 func (r *Result) Publish(current *snapshot.Current) {
 	c := &r.Checkpoint
-	current.Synced.Store(c.Synced.Offset)
-	current.Update(func(s *snapshot.Snapshot) {
+	current.Replace(r.Active().Info(), c.Synced.Offset, func(s *snapshot.Snapshot) {
 		s.ID, s.Segments, s.Start = r.Dir.ID, r.Segments(), c.Start
 		s.TruncationPending = r.TruncationPending && r.Dir.ReadOnly
 		s.Uploaded, s.Prefix, s.HasManifest = r.Uploaded, r.Manifest.Prefix, c.Cold.HasManifest()
+		s.Published = c.Cold.Published
 		switch {
 		case s.Epoch == nil:
 			s.Epoch = s.Epoch.Next(c.Epoch, 0, r.End())
@@ -120,8 +120,6 @@ func (r *Result) Publish(current *snapshot.Current) {
 		case r.End() < s.End():
 			// Readers saw unsynced records that the writer's recovery has since removed.
 			s.Epoch = s.Epoch.Next(c.Epoch, r.End(), r.End())
-		default:
-			s.Epoch.SetEnd(r.End())
 		}
 	})
 }

@@ -170,6 +170,7 @@ func (r *Result) findTail(published *snapshot.Snapshot) error {
 		if seg, err = r.Dir.Scan(next, segment.Known{Synced: log.Position{Offset: next}}); err != nil {
 			return err
 		}
+		seg.Touch(c.LastWrite, false)
 		r.Tail = append(r.Tail, seg)
 	}
 }

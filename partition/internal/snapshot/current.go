@@ -2,19 +2,21 @@ package snapshot
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/segment"
 )
 
 // Current holds the latest snapshot of a log.
 type Current struct {
-	// Synced is one past the last offset that survives power loss.
-	Synced atomic.Int64
-
 	snapshot atomic.Pointer[Snapshot]
 	changed  atomic.Pointer[chan struct{}] // closed at the next change; nil while no reader waits
+
+	mu       sync.Mutex // held to change or copy progress, and with it the end; never for I/O
+	progress Progress
 }
 
 // NewCurrent returns a Current whose snapshot has no segments and no epoch yet.
@@ -38,7 +40,7 @@ func (c *Current) LoadOpen(ctx context.Context) (*Snapshot, error) {
 	return nil, errs.ErrClosed
 }
 
-// Update publishes a changed copy of the latest snapshot.
+// Update publishes a changed copy of the latest snapshot, which has the same end.
 func (c *Current) Update(change func(*Snapshot)) {
 	s := *c.Load()
 	change(&s)
@@ -46,10 +48,44 @@ func (c *Current) Update(change func(*Snapshot)) {
 	c.wake()
 }
 
-// AdvanceEnd lets readers see the records below end.
-func (c *Current) AdvanceEnd(end int64) {
-	c.Load().Epoch.SetEnd(end)
+// Replace is Update for the result of a scan, which may also begin an epoch. last is the
+// segment that the log ends in.
+func (c *Current) Replace(last segment.Info, synced int64, change func(*Snapshot)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	old := c.Load()
+	s := *old
+	change(&s)
+	if s.Epoch == old.Epoch {
+		synced = max(synced, c.progress.Synced)
+	}
+	c.progress.Last, c.progress.Synced = last, synced
+	c.snapshot.Store(&s)
+	s.Epoch.end.Store(last.Next) // only now, so that the latest snapshot has every offset below the end
 	c.wake()
+}
+
+// Advance changes the log's progress in one step. If change moves Last, readers see the
+// records up to its end. change must not wait for anything.
+func (c *Current) Advance(change func(*Progress)) {
+	c.mu.Lock()
+	change(&c.progress)
+	end := &c.Load().Epoch.end
+	moved := end.Load() != c.progress.Last.Next
+	if moved {
+		end.Store(c.progress.Last.Next)
+	}
+	c.mu.Unlock()
+	if moved {
+		c.wake()
+	}
+}
+
+// Synced is one past the last offset that survives power loss. It is never above the end.
+func (c *Current) Synced() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.progress.Synced
 }
 
 // wake costs one atomic load while no reader waits.

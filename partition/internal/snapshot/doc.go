@@ -10,6 +10,9 @@
 //     a new Epoch.
 //  3. A segment is closed only after a snapshot without it is published. So when a read
 //     fails, ShouldRetry can tell a change of the log from damage.
+//  4. The numbers of a Status are those of one instant: Start <= Synced <= End, and the
+//     segments and the counters cover just the records below End.
 //
-// The package has no locks. The publisher serializes its own calls to Current.Update.
+// Locks: Current.mu is held only to change or copy a few numbers, and no other lock is taken
+// under it. The publisher serializes its own calls to Update and Replace.
 package snapshot

@@ -26,9 +26,6 @@ func (e *Epoch) Next(number uint64, truncatedAt, end int64) *Epoch {
 	return next
 }
 
-// SetEnd moves the end of the log, without waking the readers that wait.
-func (e *Epoch) SetEnd(end int64) { e.end.Store(end) }
-
 // UnchangedBelow returns the offset below which e and a later epoch have the same records.
 func (e *Epoch) UnchangedBelow(later *Epoch) int64 {
 	lowest := int64(math.MaxInt64)

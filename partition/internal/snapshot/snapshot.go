@@ -23,8 +23,12 @@ type Snapshot struct {
 	// Uploaded is the segments in the store. They run from Start at least up to the first
 	// local segment.
 	Uploaded    cold.Entries
+	Published   int64 // a remote manifest lists the segments below this offset
 	Prefix      cold.Prefix
 	HasManifest bool // the partition has used a store, whether or not it has one now
+
+	// These count from Open.
+	Rolls, DroppedSegments, DroppedBytes int64
 }
 
 // Range is the offsets from From up to, but not including, To.

@@ -22,6 +22,10 @@ func newCurrent() *snapshot.Current {
 	return c
 }
 
+func advance(c *snapshot.Current, end int64) {
+	c.Advance(func(p *snapshot.Progress) { p.Last.Next = end })
+}
+
 // These are changes to pass to Current.Update.
 func republish(*snapshot.Snapshot)   {}
 func moveStart(s *snapshot.Snapshot) { s.Start = 5 }
@@ -33,9 +37,9 @@ func TestAPublishedSnapshotSharesOnlyTheEndOfItsEpoch(t *testing.T) {
 	c := newCurrent()
 	old := c.Load()
 	c.Update(moveStart)
-	c.AdvanceEnd(31)
+	advance(c, 31)
 	c.Update(truncate)
-	c.AdvanceEnd(40)
+	advance(c, 40)
 	require.Equal(t, []int64{0, 31}, []int64{old.Start, old.End()})
 	require.Equal(t, []int64{5, 40}, []int64{c.Load().Start, c.Load().End()})
 }
@@ -96,7 +100,7 @@ func TestShouldRetryTellsAChangeFromDamage(t *testing.T) {
 
 func TestWaitMissesNoChange(t *testing.T) {
 	for name, change := range map[string]func(*snapshot.Current){
-		"an append":      func(c *snapshot.Current) { c.AdvanceEnd(31) },
+		"an append":      func(c *snapshot.Current) { advance(c, 31) },
 		"a new snapshot": func(c *snapshot.Current) { c.Update(closeLog) },
 	} {
 		t.Run(name, func(t *testing.T) {

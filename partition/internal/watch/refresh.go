@@ -41,14 +41,12 @@ func (w *Watcher) catchUpLocked() (upToDate bool, err error) {
 	if !onlyAppended {
 		return false, err
 	}
+	synced := w.current.Synced()
 	if !w.last.NotAdopted && c.Synced.Segment == active.Base() {
-		w.current.Synced.Store(c.Synced.Offset)
-		w.firstAppend = c.FirstAppend
+		synced, w.firstAppend = max(synced, c.Synced.Offset), c.FirstAppend
 		active.Touch(c.LastWrite, c.ClockBehind)
 	}
-	if end := active.End().Offset; end > w.current.Load().End() {
-		w.current.AdvanceEnd(end)
-	}
+	w.current.Advance(func(p *snapshot.Progress) { p.Last, p.Synced = active.Info(), synced })
 	return true, nil
 }
 
