@@ -16,8 +16,9 @@
 //
 // # Locks
 //
-// A directory store takes no file lock. Its one mutex keeps Delete from removing an empty
-// directory that a Put on the same Store is about to use.
+// A directory store takes no file lock. One mutex keeps Delete from removing an empty
+// directory that a Put on the same Store is about to use. Another guards what the store
+// remembers of its directory, and is not held for any I/O.
 package tier
 
 import (

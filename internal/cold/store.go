@@ -12,6 +12,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/segment"
 	"github.com/seglog/seglog/tier"
@@ -48,6 +49,8 @@ func (s Store) call(ctx context.Context, request func(ctx context.Context, progr
 		return ctx.Err()
 	case watched.Err() != nil:
 		err = errStalled
+	case errors.Is(err, vfs.ErrReplaced): // which pauses eviction
+		return fmt.Errorf("%w: the cold store: %w", errs.ErrUnavailable, err)
 	}
 	// Not wrapped: the store's EOF, or its full disk, must not be mistaken for the log's.
 	return fmt.Errorf("%w: the cold store: %s", errs.ErrUnavailable, err.Error())

@@ -96,6 +96,7 @@ func (t *Tierer) Retain(caller context.Context) (retention.Result, error) {
 		try(t.Publish)
 	}
 	try(t.validateForEviction)
+	t.pauseEvictionIfReplaced(storeErr)
 	if ctx.Err() != nil {
 		caller = context.WithoutCancel(caller) // a store that hangs must not keep the disk from being freed
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/seglog/seglog/internal/cold"
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/engine"
 	"github.com/seglog/seglog/partition/internal/meta"
@@ -48,6 +49,17 @@ func (t *Tierer) validateForEviction(ctx context.Context) error {
 		return nil
 	}
 	return t.Validate(ctx)
+}
+
+// pauseEvictionIfReplaced keeps the local copies if another directory has taken the place of
+// the store, whose objects may be gone. The next validation that succeeds ends the pause.
+func (t *Tierer) pauseEvictionIfReplaced(storeErr error) {
+	if errors.Is(storeErr, vfs.ErrReplaced) {
+		_ = t.engine.Edit(func(tx *engine.Tx) error { // a log that cannot be edited evicts nothing
+			tx.PauseEviction(true)
+			return nil
+		})
+	}
 }
 
 // loadTopicMetadataLocked serves a topic's partition that is opened by itself. Its remote

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package vfs
+
+func birthOf(DirFS) birth { return birth{} }
