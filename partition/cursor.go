@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/partition/internal/engine"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/snapshot"
@@ -38,11 +37,7 @@ func (p *Partition) commitCursor(name string, offset int64, check func(*snapshot
 
 // Cursor returns the offset last committed under name, or ErrNotFound.
 func (p *Partition) Cursor(name string) (int64, error) {
-	offsets, err := p.source.Cursors()
-	offset, ok := offsets[name]
-	if err == nil && !ok {
-		err = errs.NoCursor(name)
-	}
+	offset, err := p.source.Cursor(name)
 	return offset, p.opError("read a cursor of", err)
 }
 

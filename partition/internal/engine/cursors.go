@@ -23,10 +23,14 @@ type cursorStore struct {
 	syncer *syncer
 	tail   *tail
 
-	mu        sync.Mutex                       // held to change a cursor, including the syncs
-	offsets   atomic.Pointer[map[string]int64] // the map is replaced, never changed
-	rewinds   atomic.Int64                     // counts the commits that created a cursor or moved one back
-	unsettled []string                         // the cursors whose two slots differed at Open
+	mu        sync.Mutex        // held to change a cursor, including the syncs
+	names     map[string]string // of the cursors, by the name of the file
+	rewinds   atomic.Int64      // counts the commits that created a cursor or moved one back
+	unsettled []string          // the cursors whose two slots differed at Open, sorted
+
+	// A change to offsets needs both locks, so a look-up takes either and waits for no sync.
+	offsetsMu sync.RWMutex
+	offsets   map[string]int64
 }
 
 var errNoRoomForCursor = fmt.Errorf("%w: a new cursor would pass disk.budget.bytes; delete records or a cursor, or raise the budget", errs.ErrFull)
@@ -44,9 +48,26 @@ func (e *Engine) CommitCursor(cursor meta.Cursor, check func(*snapshot.Snapshot)
 	return e.cursorStore.commit(cursor, check)
 }
 
+// Cursor implements snapshot.Source.
+func (c *cursorStore) Cursor(name string) (int64, error) {
+	c.offsetsMu.RLock()
+	offset, exists := c.offsets[name]
+	c.offsetsMu.RUnlock()
+	s, err := c.current.LoadOpen(context.Background())
+	switch {
+	case err != nil:
+		return 0, err
+	case !exists:
+		return 0, errs.NoCursor(name)
+	}
+	return min(offset, s.End()), nil // as in Cursors
+}
+
 // Cursors implements snapshot.Source.
 func (c *cursorStore) Cursors() (map[string]int64, error) {
-	offsets := maps.Clone(c.all())
+	c.offsetsMu.RLock()
+	offsets := maps.Clone(c.offsets)
+	c.offsetsMu.RUnlock()
 	s, err := c.current.LoadOpen(context.Background())
 	if err != nil {
 		return offsets, err
@@ -64,13 +85,14 @@ func (c *cursorStore) DeleteCursor(name string) error {
 	if err := c.writable(); err != nil {
 		return err
 	}
-	if _, exists := c.all()[name]; !exists {
+	if _, exists := c.offsets[name]; !exists {
 		return errs.NoCursor(name)
 	}
 	if err := c.file(name).Path.Remove(); err != nil {
 		return err
 	}
 	c.updateLocked(func(offsets map[string]int64) { delete(offsets, name) })
+	delete(c.names, c.file(name).Path.Base())
 	c.tail.account(c.count)
 	return c.syncer.syncDir()
 }
@@ -80,22 +102,23 @@ func (c *cursorStore) pause() (resume func()) {
 	return c.mu.Unlock
 }
 
-func (c *cursorStore) all() map[string]int64 { return *c.offsets.Load() }
-
 func (c *cursorStore) file(name string) meta.File { return meta.CursorFile(c.dir, name) }
 
-func (c *cursorStore) count(u *budget.Usage) { u.Cursors = len(c.all()) }
+func (c *cursorStore) count(u *budget.Usage) { u.Cursors = len(c.offsets) }
 
 func (c *cursorStore) updateLocked(change func(map[string]int64)) {
-	offsets := maps.Clone(c.all())
-	change(offsets)
-	c.offsets.Store(&offsets)
+	c.offsetsMu.Lock()
+	defer c.offsetsMu.Unlock()
+	change(c.offsets)
 }
 
-func (c *cursorStore) load(l meta.Listing) error {
-	offsets, unsettled, err := meta.ReadCursors(l)
-	c.offsets.Store(&offsets)
-	c.unsettled = unsettled
+func (c *cursorStore) load(l meta.Listing) (err error) {
+	c.offsets, c.unsettled, err = meta.ReadCursors(l)
+	slices.Sort(c.unsettled)
+	c.names = make(map[string]string, len(c.offsets))
+	for name := range c.offsets {
+		c.names[c.file(name).Path.Base()] = name
+	}
 	c.tail.account(c.count)
 	return err
 }
@@ -121,7 +144,7 @@ func (c *cursorStore) commit(cursor meta.Cursor, check func(*snapshot.Snapshot) 
 		}
 	}
 	var err error
-	old, exists := c.all()[cursor.Name]
+	old, exists := c.offsets[cursor.Name]
 	if !exists {
 		err = c.createLocked(cursor)
 	} else if old != cursor.Offset {
@@ -132,6 +155,7 @@ func (c *cursorStore) commit(cursor meta.Cursor, check func(*snapshot.Snapshot) 
 	}
 	c.updateLocked(func(offsets map[string]int64) { offsets[cursor.Name] = cursor.Offset })
 	if !exists {
+		c.names[c.file(cursor.Name).Path.Base()] = cursor.Name
 		c.tail.account(c.count)
 	}
 	if !exists || cursor.Offset < old {
@@ -142,10 +166,8 @@ func (c *cursorStore) commit(cursor meta.Cursor, check func(*snapshot.Snapshot) 
 
 func (c *cursorStore) createLocked(cursor meta.Cursor) error {
 	file := c.file(cursor.Name)
-	for other := range c.all() {
-		if c.file(other) == file {
-			return fmt.Errorf("the cursor names %q and %q have the same hash; choose another", cursor.Name, other)
-		}
+	if other, taken := c.names[file.Path.Base()]; taken {
+		return fmt.Errorf("the cursor names %q and %q have the same hash; choose another", cursor.Name, other)
 	}
 	if !c.tail.hasRoom(sidefile.SlotsSize) {
 		return errNoRoomForCursor
@@ -169,9 +191,10 @@ func (c *cursorStore) unlessRewound(rewinds int64, f func() error) error {
 
 // clampLocked moves back each cursor that is past end, and makes every cursor durable.
 func (c *cursorStore) clampLocked(end int64) error {
-	for _, name := range slices.Sorted(maps.Keys(c.all())) {
-		offset := c.all()[name]
-		if offset <= end && !slices.Contains(c.unsettled, name) {
+	for _, name := range slices.Sorted(maps.Keys(c.offsets)) {
+		offset := c.offsets[name]
+		_, unsettled := slices.BinarySearch(c.unsettled, name)
+		if offset <= end && !unsettled {
 			continue
 		}
 		cursor := meta.Cursor{Name: name, Offset: min(offset, end)}

@@ -24,7 +24,8 @@
 //	syncer.mu           for a whole flush, and to write the checkpoint
 //	tail.mu             to write to the active segment, and to publish a snapshot
 //
-// groupCommit.mu guards only the queue of appends, and is never held with another lock.
+// groupCommit.mu guards only the queue of appends, and is never held with another lock. No
+// lock is taken under cursorStore.offsetsMu.
 // Truncation and Close take the last five through pauseAll. A method whose name ends in
 // Locked needs its receiver's lock, or for an Engine those five.
 package engine

@@ -46,7 +46,7 @@ func (e *Engine) Refresh(bool) error { return nil }
 
 // Wait implements snapshot.Source.
 func (e *Engine) Wait(ctx context.Context, s *snapshot.Snapshot, offset int64) {
-	e.current.Wait(ctx, s, offset, nil)
+	e.current.Wait(ctx, s, offset)
 }
 
 // LastWrite returns the latest time that the clock has shown at an append, in milliseconds.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/segment"
@@ -45,7 +44,7 @@ func (c *Current) Update(change func(*Snapshot)) {
 	s := *c.Load()
 	change(&s)
 	c.snapshot.Store(&s)
-	c.wake()
+	c.Wake()
 }
 
 // Replace is Update for the result of a scan, which may also begin an epoch. last is the
@@ -62,7 +61,7 @@ func (c *Current) Replace(last segment.Info, synced int64, change func(*Snapshot
 	c.progress.Last, c.progress.Synced = last, synced
 	c.snapshot.Store(&s)
 	s.Epoch.end.Store(last.Next) // only now, so that the latest snapshot has every offset below the end
-	c.wake()
+	c.Wake()
 }
 
 // Advance changes the log's progress in one step. If change moves Last, readers see the
@@ -77,7 +76,7 @@ func (c *Current) Advance(change func(*Progress)) {
 	}
 	c.mu.Unlock()
 	if moved {
-		c.wake()
+		c.Wake()
 	}
 }
 
@@ -88,8 +87,8 @@ func (c *Current) Synced() int64 {
 	return c.progress.Synced
 }
 
-// wake costs one atomic load while no reader waits.
-func (c *Current) wake() {
+// Wake ends every Wait. It costs one atomic load while no reader waits.
+func (c *Current) Wake() {
 	if c.changed.Load() != nil {
 		if changed := c.changed.Swap(nil); changed != nil {
 			close(*changed)
@@ -98,8 +97,8 @@ func (c *Current) wake() {
 }
 
 // Wait returns when the log may have grown past offset, s is no longer the latest snapshot,
-// ctx ends or timeout fires. timeout may be nil.
-func (c *Current) Wait(ctx context.Context, s *Snapshot, offset int64, timeout <-chan time.Time) {
+// ctx ends or Wake is called.
+func (c *Current) Wait(ctx context.Context, s *Snapshot, offset int64) {
 	changed := c.changed.Load()
 	for changed == nil {
 		c.changed.CompareAndSwap(nil, new(make(chan struct{})))
@@ -111,7 +110,6 @@ func (c *Current) Wait(ctx context.Context, s *Snapshot, offset int64, timeout <
 	}
 	select {
 	case <-*changed:
-	case <-timeout:
 	case <-ctx.Done():
 	}
 }

@@ -108,7 +108,7 @@ func TestWaitMissesNoChange(t *testing.T) {
 				c, woken := newCurrent(), make(chan bool, 3)
 				s := c.Load()
 				wait := func() {
-					c.Wait(t.Context(), s, 30, nil)
+					c.Wait(t.Context(), s, 30)
 					woken <- true
 				}
 				go wait()

@@ -21,6 +21,8 @@ type Source interface {
 	Wait(ctx context.Context, s *Snapshot, offset int64)
 	// Config returns the settings in force.
 	Config() *meta.Config
+	// Cursor returns the offset of one cursor, or ErrNotFound.
+	Cursor(name string) (int64, error)
 	// Cursors returns the offset of each cursor, in a map that the caller owns.
 	Cursors() (map[string]int64, error)
 	// Durable returns a snapshot, and a checkpoint whose synced position lies in that

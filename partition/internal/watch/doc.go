@@ -11,5 +11,6 @@
 //  3. The end of the log never moves back within an epoch.
 //
 // Locks: Watcher.policyMu is held while a dry run calls the retention policy. Watcher.mu
-// comes after it, and is held to look at the directory and to publish.
+// comes after it, and is held to look at the directory and to publish. poller.mu is last, and
+// is never held for I/O.
 package watch

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/seglog/seglog/internal/errs"
@@ -19,14 +20,6 @@ import (
 	"github.com/seglog/seglog/partition/internal/snapshot"
 	"github.com/seglog/seglog/retention"
 	"github.com/seglog/seglog/segment"
-)
-
-const (
-	// pollInterval is how often a waiting reader looks for new records.
-	pollInterval = 20 * time.Millisecond
-	// idleInterval is how often an idle watcher refreshes. Otherwise it would hold open
-	// the files that the writer has dropped, and their space would not be freed.
-	idleInterval = time.Second
 )
 
 // Options configure Open.
@@ -43,11 +36,13 @@ type Watcher struct {
 	handle   *vfs.Dir
 	current  *snapshot.Current
 	policyMu ctxmutex.Mutex
+	poller   poller
+	looks    atomic.Int64 // how many have begun
 
 	mu          sync.Mutex
 	last        *scan.Result // the scan that was published last
 	firstAppend int64        // the time of the active segment's first append
-	idle        *time.Timer
+	lastLook    int64        // the number of the last look that succeeded
 }
 
 // Open scans the directory and publishes the first snapshot.
@@ -62,17 +57,8 @@ func Open(opts Options) (*Watcher, error) {
 	if err := w.rescanLocked(); err != nil {
 		return nil, errors.Join(err, w.handle.Close())
 	}
-	w.idle = time.AfterFunc(idleInterval, w.refreshIdle)
+	w.startPolling()
 	return w, nil
-}
-
-func (w *Watcher) refreshIdle() {
-	_ = w.Refresh(false) // a lasting failure is reported to the next caller
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !w.current.Load().Closed {
-		w.idle.Reset(idleInterval)
-	}
 }
 
 // Close releases the files. Later calls get ErrClosed.
@@ -83,7 +69,7 @@ func (w *Watcher) Close() error {
 		return errs.ErrClosed
 	}
 	w.current.Update(func(s *snapshot.Snapshot) { s.Closed = true })
-	w.idle.Stop()
+	w.stopPolling()
 	return errors.Join(snapshot.CloseSegments(w.current.Load().Segments, nil), w.handle.Close())
 }
 
@@ -93,25 +79,32 @@ func (w *Watcher) Current() *snapshot.Current { return w.current }
 // Config implements snapshot.Source.
 func (w *Watcher) Config() *meta.Config { return w.opts.Settings.Current() }
 
-// Wait implements snapshot.Source.
-func (w *Watcher) Wait(ctx context.Context, s *snapshot.Snapshot, offset int64) {
-	w.current.Wait(ctx, s, offset, time.After(pollInterval))
-}
-
-// Refresh implements snapshot.Source.
+// Refresh implements snapshot.Source. Calls that wait for the lock together share one look
+// at the directory.
 func (w *Watcher) Refresh(afterFailure bool) error {
+	begunBeforeCall := w.looks.Load()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.current.Load().Closed {
+	shared := !afterFailure && w.lastLook > begunBeforeCall
+	if shared || w.current.Load().Closed {
 		return nil
 	}
-	if !afterFailure {
+	look := w.looks.Add(1)
+	if err := w.lookLocked(afterFailure); err != nil {
+		return w.explainRemoval(err)
+	}
+	w.lastLook = look
+	return nil
+}
+
+func (w *Watcher) lookLocked(mustRescan bool) error {
+	if !mustRescan {
 		upToDate, err := w.catchUpLocked()
 		if upToDate || err != nil {
-			return w.explainRemoval(err)
+			return err
 		}
 	}
-	return w.explainRemoval(w.rescanLocked())
+	return w.rescanLocked()
 }
 
 // explainRemoval replaces err if the cause is that someone has deleted the log, whose
@@ -148,6 +141,21 @@ func (w *Watcher) Cursors() (map[string]int64, error) {
 		offsets[name] = min(offset, s.End()) // a pending truncation may not have moved the cursor back yet
 	}
 	return offsets, nil
+}
+
+// Cursor implements snapshot.Source.
+func (w *Watcher) Cursor(name string) (int64, error) {
+	cursor, _, readErr := meta.ReadCursor(meta.CursorFile(w.opts.Dir, name))
+	s, err := snapshot.Latest(context.Background(), w)
+	switch {
+	case err != nil:
+		return 0, err
+	case errors.Is(readErr, fs.ErrNotExist), readErr == nil && cursor.Name != name:
+		return 0, errs.NoCursor(name)
+	case readErr != nil:
+		return 0, readErr
+	}
+	return min(cursor.Offset, s.End()), nil
 }
 
 // Durable implements snapshot.Source.
