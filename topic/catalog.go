@@ -58,6 +58,8 @@ type metadata struct {
 
 	stored  bool // read from a .topic file, and not inferred from the partition directories
 	durable bool // the file is known to be synced
+
+	sequence uint64 // of the file's current slot
 }
 
 func (md *metadata) needsSync() bool { return md.stored && !md.durable }
@@ -91,11 +93,8 @@ func (c catalog) names() ([]string, error) {
 	return slices.Sorted(maps.Keys(names)), err
 }
 
-// read returns a topic's metadata. If there is no such topic, Partitions is 0.
-func (c catalog) read(name string) (metadata, error) {
-	if err := checkName(name); err != nil {
-		return metadata{}, err
-	}
+// readOrInfer is read without the check against the copies.
+func (c catalog) readOrInfer(name string) (metadata, error) {
 	md, err := c.readStored(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		found, findErr := c.inferMetadata(name)
@@ -124,12 +123,12 @@ func (c catalog) readStored(name string) (metadata, error) {
 	path := c.join(name + metadataSuffix)
 	state, err := metadataKind.ReadSlots(vfs.At(path))
 	if errors.Is(err, partition.ErrCorrupt) {
-		return metadata{}, fmt.Errorf("%w; restore the file, or remove it to have the partitions adopted", err)
+		return metadata{}, fmt.Errorf("%w; %s", err, repairAdvice)
 	} else if err != nil {
 		return metadata{}, err
 	}
 	md, err := decodeMetadata(path, state.Payload)
-	md.stored, md.durable = err == nil, state.Settled
+	md.stored, md.durable, md.sequence = err == nil, state.Settled, state.Sequence
 	return md, err
 }
 
@@ -147,19 +146,24 @@ func decodeMetadata(path string, payload []byte) (md metadata, err error) {
 
 // inferMetadata derives metadata from partition directories that have no .topic file,
 // because Kafka or package partition wrote them. A directory counts if it holds a
-// segment file, or if permission to list it is denied.
+// file of a log, or if permission to list it is denied.
 func (c catalog) inferMetadata(name string) (metadata, error) {
-	isSegment := func(file string) bool { _, _, ok := segment.ParseName(file); return ok }
 	md := metadata{Keyed: true}
 	dirs, err := vfs.At(string(c)).List()
 	for _, dir := range dirs {
 		if topic, n, ok := parsePartitionName(dir); ok && topic == name && n >= md.Partitions {
-			if files, err := vfs.At(c.join(dir)).List(); errors.Is(err, fs.ErrPermission) || slices.ContainsFunc(files, isSegment) {
+			if files, err := vfs.At(c.join(dir)).List(); errors.Is(err, fs.ErrPermission) || slices.ContainsFunc(files, isLogFile) {
 				md.Partitions, md.Extent = n+1, n+1
 			}
 		}
 	}
 	return md, err
+}
+
+// isLogFile reports whether a file shows that its directory is, or was, a partition.
+func isLogFile(name string) bool {
+	_, _, isSegment := segment.ParseName(name)
+	return isSegment || name == sidefile.CheckpointName || name == sidefile.SettingsName || name == copyName
 }
 
 // edit changes a topic's metadata durably. Any process may call it, even while the
@@ -173,7 +177,11 @@ func (c catalog) edit(name string, change func(*metadata) error) (md metadata, e
 		if err := change(&md); err != nil {
 			return err
 		}
-		return c.write(name, &md)
+		if err := c.write(name, &md); err != nil {
+			return err
+		}
+		_ = c.saveCopies(name, &md) // the change is committed, and opening the topic tries this again
+		return nil
 	})
 	return md, err
 }
@@ -193,7 +201,8 @@ func (c catalog) write(name string, md *metadata) error {
 	if md.ID == "" {
 		md.ID = adoptedPrefix + rand.Text()
 	}
-	payload, _ := json.Marshal(md) // cannot fail
+	payload, after := md.encode(), md.sequence
+	md.sequence += 2 // one for each slot
 	if existed {
 		slots, err := metadataKind.OpenSlots(vfs.At(path))
 		if err != nil {
@@ -202,7 +211,7 @@ func (c catalog) write(name string, md *metadata) error {
 		return errors.Join(slots.Commit(payload), slots.Close())
 	}
 	temp := c.join("seglog.topic.new") // a fixed name, as the longest topic name leaves no room for another suffix
-	if err := metadataKind.CreateSlots(vfs.At(temp), payload); err != nil {
+	if err := metadataKind.CreateSlotsAfter(vfs.At(temp), after, payload); err != nil {
 		return err
 	}
 	if err := vfs.At(temp).Rename(vfs.At(path)); err != nil {

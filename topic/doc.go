@@ -5,6 +5,7 @@
 //	data/
 //	  orders-0/ orders-1/ ...   one directory for each partition
 //	  orders.topic              topic metadata: partition count, partitioner, overrides
+//	                            (the first three partitions each hold a copy)
 //	  seglog.writer.lock        held by the one Dir that writes here
 //	  seglog.edit.lock          held briefly, by any process, to change a .topic file
 //

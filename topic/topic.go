@@ -146,6 +146,9 @@ func (t *Topic) refreshLocked() error {
 		return errors.Join(err, closeAll(added))
 	}
 	t.state.Store(s)
+	if writer && len(old.partitions) == 0 {
+		t.dir.warn("the copies of a topic's metadata could not be written", t.name, c.renewCopies(t.name))
+	}
 	if len(added) > 0 {
 		t.nextKeyless.Store(s.shortestPartition())
 		for _, g := range t.groups {

@@ -42,6 +42,8 @@ type Slots struct {
 // State is what a two-slot file holds.
 type State struct {
 	Payload []byte
+	// Sequence is the number of Payload's slot. Every write has a higher one.
+	Sequence uint64
 	// Settled means that both slots hold Payload, so at least one copy is durable.
 	Settled bool
 	// Damage is why one of the slots could not be read, or nil.
@@ -50,7 +52,12 @@ type State struct {
 
 // CreateSlots makes the file atomically. The caller syncs the directory.
 func (k Kind) CreateSlots(path vfs.Path, payload []byte) error {
-	s := Slots{kind: k, path: path}
+	return k.CreateSlotsAfter(path, 0, payload)
+}
+
+// CreateSlotsAfter is CreateSlots for a file that replaces one whose Sequence was given.
+func (k Kind) CreateSlotsAfter(path vfs.Path, sequence uint64, payload []byte) error {
+	s := Slots{kind: k, path: path, sequence: sequence}
 	data := make([]byte, SlotsSize)
 	for slot := range 2 {
 		if err := s.wrap(payload); err != nil {
@@ -134,7 +141,7 @@ func (s *Slots) read() (State, error) {
 		}
 		state.Settled = state.Payload != nil && bytes.Equal(state.Payload, payload)
 		if state.Payload == nil || sequence > s.sequence {
-			state.Payload = bytes.Clone(payload)
+			state.Payload, state.Sequence = bytes.Clone(payload), sequence
 			s.sequence, s.spare, s.envelope = sequence, slot, bytes.Clone(envelope) // for OpenSlots to rewrite
 		}
 	}
