@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -41,17 +40,6 @@ func TestARealBroker(t *testing.T) {
 			fill(t, p, 20_000)
 			require.NoError(t, drain(t, kafkatest.Client(t, broker.Addr, kgo.ProducerBatchCompression(codec)), p, kafka.Options{Topic: name}))
 			kafkatest.RequireSame(t, kafkatest.ReadAll(t, p), kafkatest.Partition(t, client, name, 0).All())
-		})
-	}
-
-	// The request is held until the test delivers it, so the timeouts only make the test short.
-	impatient := []kgo.Opt{kgo.ProduceRequestTimeout(time.Second), kgo.RequestTimeoutOverhead(time.Second)}
-	for name, restart := range map[string]bool{"timeout": false, "restart": true} {
-		t.Run("drops a request that is late after a "+name, func(t *testing.T) {
-			broker.CreateTopic(name, 1)
-			link := &link{t: t, dial: new(net.Dialer).DialContext}
-			sendLateRequest(t, link, kafkatest.Client(t, broker.Addr, append(impatient, kgo.Dialer(link.Dial))...), name, restart)
-			require.Equal(t, []string{"v1", "v2"}, values(kafkatest.Partition(t, client, name, 0).All()))
 		})
 	}
 

@@ -103,22 +103,19 @@ func (e *RejectedError) Unwrap() error { return e.Err }
 func Forward(ctx context.Context, client *kgo.Client, t *topic.Topic, opts Options) error {
 	opts.Cursor = opts.CursorFor(t.Name())
 	opts.Topic = cmp.Or(opts.Topic, t.Name())
-	return forwardAll(ctx, client, t.Partition, opts)
+	return forwardAll(ctx, client, opts, func(f *forwarder) error { return f.forwardTopic(ctx, t) })
 }
 
 // ForwardPartition is Forward for a single partition, which counts as partition 0.
 // Options.Topic is required.
 func ForwardPartition(ctx context.Context, client *kgo.Client, p *partition.Partition, opts Options) error {
-	return forwardAll(ctx, client, func(n int) (*partition.Partition, error) {
-		if n > 0 {
-			return nil, topic.ErrNotFound
-		}
-		return p, nil
-	}, opts)
+	return forwardAll(ctx, client, opts, func(f *forwarder) error {
+		g := newGroup(ctx)
+		release := f.startPartition(g, 0, p)
+		defer release()
+		return g.wait()
+	})
 }
-
-// partitionFunc returns local partition n, or topic.ErrNotFound if there are not that many.
-type partitionFunc func(n int) (*partition.Partition, error)
 
 // forwarder is the state that the streams of one Forward call share.
 type forwarder struct {
@@ -130,7 +127,7 @@ type forwarder struct {
 // growthInterval is how often a topic is checked for new partitions.
 const growthInterval = 500 * time.Millisecond
 
-func forwardAll(ctx context.Context, client *kgo.Client, partitions partitionFunc, opts Options) (err error) {
+func forwardAll(ctx context.Context, client *kgo.Client, opts Options, run func(*forwarder) error) (err error) {
 	if opts.Topic == "" {
 		return errors.New("forward: Options.Topic is empty; name the topic in Kafka")
 	}
@@ -139,7 +136,7 @@ func forwardAll(ctx context.Context, client *kgo.Client, partitions partitionFun
 	f := &forwarder{Options: opts, callbackMu: newSemaphore()}
 	f.remote, err = newRemote(client, opts.Topic, opts.Logger)
 	if err == nil {
-		err = f.run(ctx, partitions)
+		err = run(f)
 	}
 	if err == nil || err == ctx.Err() { //nolint:errorlint // an error that only wraps ctx.Err() has more to say
 		return err
@@ -156,30 +153,38 @@ type cursorKey struct {
 	cursor string
 }
 
-func (f *forwarder) run(ctx context.Context, partitions partitionFunc) error {
+// forwardTopic starts each partition of t, as it appears.
+func (f *forwarder) forwardTopic(ctx context.Context, t *topic.Topic) error {
 	g := newGroup(ctx)
-	for started := 0; ; {
-		number := started // the goroutine's own copy
-		p, err := partitions(number)
-		if errors.Is(err, topic.ErrNotFound) {
-			if f.StopAtEnd || g.ctx.Err() != nil {
-				return g.wait()
-			}
-			sleep(g.ctx, growthInterval)
-			continue
-		} else if err != nil {
+	for next := 0; ; {
+		p, err := t.Partition(next)
+		isPastLast := next > 0 && errors.Is(err, topic.ErrNotFound)
+		switch {
+		case err == nil:
+			release := f.startPartition(g, next, p)
+			defer release()
+			next++
+		case !isPastLast:
 			g.fail(err)
 			return g.wait()
-		}
-		key := cursorKey{p, f.Cursor}
-		if _, inUse := cursorsInUse.LoadOrStore(key, nil); inUse {
-			g.fail(fmt.Errorf("another forwarder is using the cursor %q; give each its own Options.Cursor", f.Cursor))
+		case f.StopAtEnd || g.ctx.Err() != nil:
 			return g.wait()
+		default:
+			sleep(g.ctx, growthInterval)
 		}
-		defer cursorsInUse.Delete(key)
-		g.run(func() error { return f.forward(g.ctx, number, p) })
-		started++
 	}
+}
+
+// startPartition forwards p in g, or fails g if the cursor is in use. Once g has ended,
+// release frees the cursor.
+func (f *forwarder) startPartition(g *group, number int, p *partition.Partition) (release func()) {
+	key := cursorKey{p, f.Cursor}
+	if _, inUse := cursorsInUse.LoadOrStore(key, nil); inUse {
+		g.fail(fmt.Errorf("another forwarder is using the cursor %q; give each its own Options.Cursor", f.Cursor))
+		return func() {}
+	}
+	g.run(func() error { return f.forward(g.ctx, number, p) })
+	return func() { cursorsInUse.Delete(key) }
 }
 
 // callback runs call, which calls SetAside or OnMissed, under callbackMu. It fails if ctx

@@ -101,7 +101,7 @@ func fill(t testing.TB, p *partition.Partition, n int) {
 func start(t *testing.T, client *kgo.Client, p *partition.Partition, opts kafka.Options) (stop func() error) {
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error, 1)
-	opts.Topic = "orders"
+	opts.Topic = cmp.Or(opts.Topic, "orders")
 	go func() { done <- kafka.ForwardPartition(ctx, client, p, opts) }()
 	return func() error {
 		cancel()

@@ -39,6 +39,7 @@ type lane struct {
 	inDoubt     []*batch
 	unconfirmed int   // the calls of confirmLarger for them that got no answer
 	storedBelow int64 // Kafka has this lane's records below this local offset
+	refusals    int   // of its identities, since a batch was last acknowledged or protection was lowered
 }
 
 // produce sends b, and retries until Kafka acknowledges it, the error is permanent, or ctx
@@ -108,7 +109,7 @@ func (l *lane) attempt(ctx context.Context, route *route, b *batch) error {
 	if err == nil || mayBeStored && errors.Is(err, kerr.DuplicateSequenceNumber) {
 		l.sequence += int32(len(b.offsets))
 		l.storedBelow = b.offsets[len(b.offsets)-1] + 1
-		l.inDoubt, l.unconfirmed = nil, 0
+		l.inDoubt, l.unconfirmed, l.refusals = nil, 0, 0
 		return nil
 	}
 	// Even an error from the broker, such as NOT_LEADER_OR_FOLLOWER, can come after it stored the batch.
@@ -141,6 +142,10 @@ func (l *lane) confirmLarger(ctx context.Context, route *route) (err error) {
 	return l.handleRefusedIdentity(err)
 }
 
+// maxRefusals is how many identities of one kind Kafka may refuse in a row. A server that
+// gives such identities and never accepts them then gets the next weaker kind.
+const maxRefusals = 8
+
 // handleRefusedIdentity returns err, unless that is about the batch's identity or sequence
 // number. It then arranges for the batch to be sent under a new identity, and returns an
 // error that is retried. That can duplicate the batch, where assuming that Kafka has it
@@ -155,6 +160,11 @@ func (l *lane) handleRefusedIdentity(err error) error {
 		l.producer.remote.limitProtection(idempotent, err)
 	case isAny(err, kerr.OutOfOrderSequenceNumber, kerr.DuplicateSequenceNumber, kerr.UnknownProducerID,
 		kerr.InvalidProducerEpoch, kerr.InvalidProducerIDMapping, kerr.ProducerFenced):
+		l.refusals++
+		if l.refusals == maxRefusals {
+			l.refusals = 0
+			l.producer.remote.limitProtection(l.as.protection-1, err)
+		}
 	default:
 		return err
 	}

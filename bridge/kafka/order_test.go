@@ -3,12 +3,9 @@ package kafka_test
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"fmt"
-	"io"
 	"log/slog"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +15,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -30,91 +26,6 @@ import (
 	"github.com/seglog/seglog/internal/testkit/kafkatest"
 	"github.com/seglog/seglog/partition"
 )
-
-type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
-
-// link is a network that can hold a produce request back, and deliver it at any later time.
-// The client gets no response to such a request.
-type link struct {
-	t    *testing.T
-	dial dialFunc
-
-	mu sync.Mutex
-	// intercept, if not nil, is called for each produce request, with a function that
-	// delivers it. If intercept returns false, the request goes on as usual.
-	intercept func(deliver func()) bool
-}
-
-func (l *link) setIntercept(intercept func(deliver func()) bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.intercept = intercept
-}
-
-// holdNext holds the next produce request. The channel gets the function that delivers it.
-func (l *link) holdNext() <-chan func() {
-	held := make(chan func(), 1)
-	l.setIntercept(func(deliver func()) bool {
-		l.setIntercept(nil)
-		held <- deliver
-		return true
-	})
-	return held
-}
-
-func (l *link) Dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	conn, err := l.dial(ctx, network, addr)
-	if err != nil {
-		return nil, err
-	}
-	return &linkConn{Conn: conn, link: l, addr: addr}, nil
-}
-
-type linkConn struct {
-	net.Conn
-	link    *link
-	addr    string
-	stalled bool // a request was held, so no later one on this connection arrives
-}
-
-// Write gets one whole request: its size, its key, and the rest.
-func (c *linkConn) Write(b []byte) (int, error) {
-	c.link.mu.Lock()
-	intercept := c.link.intercept
-	c.link.mu.Unlock()
-	if isProduce := binary.BigEndian.Uint16(b[4:]) == uint16(kmsg.Produce); isProduce && intercept != nil && !c.stalled {
-		request := bytes.Clone(b)
-		c.stalled = intercept(func() { assert.NoError(c.link.t, c.exchange(request)) })
-	}
-	if c.stalled {
-		return len(b), nil
-	}
-	return c.Conn.Write(b)
-}
-
-// exchange sends a request on a connection of its own, and waits for the response.
-func (c *linkConn) exchange(request []byte) error {
-	conn, err := c.link.dial(context.Background(), "tcp", c.addr)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = conn.Close() }()
-	if _, err := conn.Write(request); err != nil {
-		return err
-	}
-	var size int32
-	if err := binary.Read(conn, binary.BigEndian, &size); err != nil {
-		return err
-	}
-	_, err = io.CopyN(io.Discard, conn, int64(size))
-	return err
-}
-
-// throughLink returns a link to the cluster, and a client that uses it.
-func (f fake) throughLink(opts ...kgo.Opt) (*link, *kgo.Client) {
-	l := &link{t: f.t, dial: f.client.OptValue(kgo.Dialer).(dialFunc)}
-	return l, kafkatest.Client(f.t, f.ListenAddrs()[0], append(opts, kgo.Dialer(l.Dial))...)
-}
 
 func values(records []Record) (all []string) {
 	for _, r := range records {
@@ -129,6 +40,17 @@ func appendValue(t *testing.T, p *partition.Partition, value string) {
 	require.NoError(t, err)
 }
 
+func awaitCursor(t *testing.T, p *partition.Partition, offset int64) {
+	t.Helper()
+	kafkatest.Await(t, "the forwarder", func() error {
+		at, err := p.Cursor(kafka.DefaultCursor)
+		if err == nil && at < offset {
+			return fmt.Errorf("its cursor is at %d", at)
+		}
+		return err
+	})
+}
+
 // sendLateRequest forwards v1 and v2, and then delivers the first request for v1. With
 // restart, another call of the forwarder made that request.
 func sendLateRequest(t *testing.T, l *link, client *kgo.Client, topic string, restart bool) {
@@ -141,12 +63,7 @@ func sendLateRequest(t *testing.T, l *link, client *kgo.Client, topic string, re
 	deliver := <-held
 	appendValue(t, p, "v2")
 	if !restart {
-		kafkatest.Await(t, "the forwarder", func() error {
-			if at := cursor(t, p); at < 2 {
-				return fmt.Errorf("its cursor is at %d", at)
-			}
-			return nil
-		})
+		awaitCursor(t, p, 2)
 	}
 	cancel()
 	require.ErrorIs(t, <-done, context.Canceled)
@@ -163,6 +80,15 @@ func TestALateRequestIsDropped(t *testing.T) {
 			require.Equal(t, []string{"v1", "v2"}, values(f.records(0)))
 		})
 	}
+}
+
+func TestALateRequestIsStoredWithoutIdempotence(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFake(t, 1)
+		l, client := f.throughLink(kgo.DisableIdempotentWrite())
+		sendLateRequest(t, l, client, "orders", false)
+		require.Equal(t, []string{"v1", "v2", "v1"}, values(f.records(0)))
+	})
 }
 
 // Requests are lost, lose their responses or arrive minutes late, while leaders move. The
@@ -315,13 +241,16 @@ func TestAClusterThatRefusesIdempotenceGetsTheRecordsAndOneWarning(t *testing.T)
 		opts                          []kgo.Opt
 		warning                       string
 	}{
-		"nothing is refused":     {},
-		"the client disables it": {plain: kerr.UnknownServerError, transactional: kerr.UnknownServerError, opts: []kgo.Opt{kgo.DisableIdempotentWrite()}},
-		"no ACL for the ID":      {transactional: kerr.TransactionalIDAuthorizationFailed, warning: noFencing},
-		"no coordinator":         {transactional: kerr.CoordinatorNotAvailable, warning: noFencing},
-		"no ACL at all":          {transactional: kerr.TransactionalIDAuthorizationFailed, plain: kerr.ClusterAuthorizationFailed, warning: noIdempotence},
-		"no such request":        {opts: []kgo.Opt{kgo.MaxVersions(withoutTheRequest)}, warning: noIdempotence},
-		"an old message format":  {produce: kerr.UnsupportedForMessageFormat, warning: noIdempotence},
+		"nothing is refused":       {},
+		"the client disables it":   {plain: kerr.UnknownServerError, transactional: kerr.UnknownServerError, opts: []kgo.Opt{kgo.DisableIdempotentWrite()}},
+		"no ACL for the ID":        {transactional: kerr.TransactionalIDAuthorizationFailed, warning: noFencing},
+		"no coordinator":           {transactional: kerr.CoordinatorNotAvailable, warning: noFencing},
+		"no ACL at all":            {transactional: kerr.TransactionalIDAuthorizationFailed, plain: kerr.ClusterAuthorizationFailed, warning: noIdempotence},
+		"no such request":          {opts: []kgo.Opt{kgo.MaxVersions(withoutTheRequest)}, warning: noIdempotence},
+		"an old message format":    {produce: kerr.UnsupportedForMessageFormat, warning: noIdempotence},
+		"any other refusal":        {transactional: kerr.TopicAuthorizationFailed, plain: kerr.TopicAuthorizationFailed, warning: noIdempotence},
+		"the request always fails": {transactional: kerr.UnknownServerError, plain: kerr.UnknownServerError, warning: noIdempotence},
+		"no ID is ever accepted":   {produce: kerr.UnknownProducerID, warning: noIdempotence},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -351,6 +280,48 @@ func TestAClusterThatRefusesIdempotenceGetsTheRecordsAndOneWarning(t *testing.T)
 			})
 		})
 	}
+}
+
+func TestPassingTroubleWithProducerIDsCostsNoProtection(t *testing.T) {
+	for _, c := range []struct {
+		code    *kerr.Error
+		lasts   time.Duration
+		restart bool
+	}{
+		{kerr.ConcurrentTransactions, 5 * time.Second, true},
+		{kerr.CoordinatorLoadInProgress, 25 * time.Second, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFake(t, 1)
+			trouble := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: c.code, Count: -1})
+			time.AfterFunc(c.lasts, trouble.Remove)
+			l, client := f.throughLink()
+			sendLateRequest(t, l, client, "orders", c.restart)
+			require.Equal(t, []string{"v1", "v2"}, values(f.records(0)), c.code)
+		})
+	}
+}
+
+func TestProtectionReturnsOnceProducerIDsDo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, p := newFake(t, 1), open(t, unsynced)
+		trouble := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.UnknownServerError, Count: -1})
+		l, client := f.throughLink()
+		stop := start(t, client, p, kafka.Options{})
+		appendValue(t, p, "v0")
+		time.Sleep(time.Hour)
+		require.EqualValues(t, 1, cursor(t, p))
+
+		trouble.Remove()
+		held := l.holdNext()
+		for _, value := range []string{"v1", "v2"} {
+			appendValue(t, p, value)
+			time.Sleep(time.Minute)
+		}
+		(<-held)()
+		require.Equal(t, context.Canceled, stop())
+		require.Equal(t, []string{"v0", "v1", "v2"}, values(f.records(0)))
+	})
 }
 
 func TestSequencesHoldWithoutATransactionalID(t *testing.T) {

@@ -48,6 +48,12 @@ const (
 	renewInterval = 24 * time.Hour
 )
 
+// A cluster can serve metadata and take records, yet fail every request for a producer ID
+// without ever refusing it. After maxFailures in a row, over at least failurePeriod, batches
+// go unprotected, and the cluster is asked again in each askAgainInterval. An outage does not
+// reach maxFailures, because a retry first waits for new metadata.
+const maxFailures, failurePeriod, askAgainInterval = 3, 30 * time.Second, 10 * time.Minute
+
 // producer holds the identity under which one local partition is sent.
 type producer struct {
 	remote          *remote
@@ -57,6 +63,9 @@ type producer struct {
 	current identity
 	expires time.Time // zero before the first identity
 	retired bool      // current must not be given out again
+
+	failures     int // of the latest requests for a producer ID, in a row
+	failingSince time.Time
 }
 
 func newProducer(r *remote, logID, cursor string) *producer {
@@ -87,6 +96,9 @@ func (p *producer) identity(ctx context.Context, spent *identity) (identity, err
 			return anonymous, err
 		}
 		p.current, p.expires = fresh, time.Now().Add(renewInterval)
+		if fresh.protection == unprotected {
+			p.expires = time.Now().Add(askAgainInterval)
+		}
 	}
 	p.retired = false
 	return p.current, nil
@@ -109,12 +121,21 @@ func (p *producer) requestBest(ctx context.Context) (identity, error) {
 		return anonymous, nil
 	}
 	fresh, err := p.request(ctx, idempotent)
-	if isRefusal(err) {
+	switch {
+	case err == nil && notFenced != nil: // the cluster is up, and only its coordinator failed
+		r.noteLostProtection(idempotent, notFenced)
+	case isRefusal(err):
 		r.limitProtection(unprotected, err)
 		return anonymous, nil
-	}
-	if err == nil && notFenced != nil { // the cluster is up, and only its coordinator failed
-		r.noteLostProtection(idempotent, notFenced)
+	case err != nil && ctx.Err() == nil:
+		if p.failures == 0 {
+			p.failingSince = time.Now()
+		}
+		p.failures++
+		if p.failures >= maxFailures && time.Since(p.failingSince) >= failurePeriod {
+			r.noteLostProtection(unprotected, err)
+			return anonymous, nil
+		}
 	}
 	return fresh, err
 }
@@ -124,8 +145,7 @@ func (p *producer) requestFenced(ctx context.Context) (identity, error) {
 	defer cancel()
 	for {
 		fresh, err := p.request(ctx, fenced)
-		isFinal := isRefusal(err) || isPermanent(err) && !errors.Is(err, kerr.ConcurrentTransactions)
-		if err == nil || isFinal || ctx.Err() != nil {
+		if err == nil || isRefusal(err) || isPermanent(err) || ctx.Err() != nil {
 			return fresh, err
 		}
 		sleep(ctx, 250*time.Millisecond)
@@ -147,6 +167,7 @@ func (p *producer) request(ctx context.Context, wanted protection) (identity, er
 	if err != nil {
 		return anonymous, fmt.Errorf("getting a producer ID: %w", err)
 	}
+	p.failures = 0
 	return identity{wanted, response.ProducerID, response.ProducerEpoch}, nil
 }
 
@@ -157,8 +178,9 @@ func isRefusal(err error) bool {
 	}
 	// Package kgo exports no error for a request that the broker, or kgo.MaxVersions, lacks.
 	isUnknownRequest := strings.Contains(err.Error(), "broker is too old") || strings.Contains(err.Error(), "request key is unknown")
-	return isUnknownRequest || isAny(err, kerr.ClusterAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed, kerr.UnsupportedVersion,
-		kerr.UnsupportedForMessageFormat, kerr.InvalidRequest, kerr.InvalidTransactionTimeout, kerr.InvalidTxnState, kerr.PolicyViolation)
+	_, isFromKafka := errors.AsType[*kerr.Error](err)
+	isFailedLogin := isAny(err, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState)
+	return isUnknownRequest || isFromKafka && isPermanent(err) && !isFailedLogin
 }
 
 // lostProtection is why batches go with less protection than fenced.

@@ -258,7 +258,7 @@ var refusedTLS = regexp.MustCompile(`certificate|handshake failure|access denied
 // isPermanent reports whether retrying cannot fix err. Any other error is treated as an outage.
 func isPermanent(err error) bool {
 	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
-		return !refusal.Retriable && refusal != kerr.UnknownServerError && refusal != kerr.RebootstrapRequired
+		return !refusal.Retriable && !isAny(refusal, kerr.UnknownServerError, kerr.RebootstrapRequired, kerr.ConcurrentTransactions)
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" && refusedTLS.MatchString(op.Err.Error()) {

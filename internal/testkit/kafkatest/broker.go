@@ -73,8 +73,8 @@ type Broker struct {
 	exited         chan struct{}
 }
 
-// StartBroker returns a new broker that serves requests.
-func StartBroker(t testing.TB) *Broker {
+// StartBroker returns a new broker that serves requests. It takes settings as "name=value".
+func StartBroker(t testing.TB, settings ...string) *Broker {
 	t.Helper()
 	Require(t)
 	dir := t.TempDir()
@@ -83,6 +83,7 @@ func StartBroker(t testing.TB) *Broker {
 		t: t, config: filepath.Join(dir, "server.properties"), output: filepath.Join(dir, "output"),
 	}
 	config := fmt.Appendf(nil, properties, b.Addr, loopback.Reserve(t), filepath.ToSlash(b.LogDir), b.SecureAddr, filepath.ToSlash(b.PEM), User, Password)
+	config = append(config, strings.Join(settings, "\n")...)
 	require.NoError(t, os.WriteFile(b.config, config, 0o600))
 	t.Cleanup(func() {
 		b.Kill()
