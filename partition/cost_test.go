@@ -147,3 +147,17 @@ func TestOneCursorCostsTheSameAmongMany(t *testing.T) {
 	require.Less(t, manyAllocated, 2*fewAllocated)
 	require.Less(t, manyOperations, 2*fewOperations)
 }
+
+func TestRetainCostsTheSameAmongManySegments(t *testing.T) {
+	allocated := func(segments int) int64 {
+		p := open(t, sim.New().Use(t).Path("log"), Options{SegmentBytes: batchSize, SyncInterval: time.Hour})
+		retain := func() {
+			_, err := p.Retain(t.Context())
+			require.NoError(t, err)
+		}
+		fill(t, p, segments)
+		retain()
+		return allocatedBy(retain)
+	}
+	require.Less(t, allocated(300), 2*allocated(30))
+}

@@ -2,7 +2,6 @@ package partition
 
 import (
 	"github.com/seglog/seglog/log"
-	"github.com/seglog/seglog/partition/internal/expiry"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 	"github.com/seglog/seglog/retention"
 )
@@ -43,7 +42,7 @@ func (p *Partition) Segments() []Segment {
 		if info.Size == 0 {
 			info.WrittenAt = log.NoTime
 		}
-		list = append(list, Segment{Segment: expiry.Describe(info), Active: info.Base == s.Active().Base(), Tier: tierOf(s.Snapshot, info.Base)})
+		list = append(list, Segment{Segment: snapshot.Describe(info), Active: info.Base == s.Active().Base(), Tier: tierOf(s.Snapshot, info.Base)})
 	}
 	return list
 }
@@ -104,24 +103,27 @@ func (p *Partition) Stats() Stats {
 		Rolls: s.Rolls, DroppedSegments: s.DroppedSegments, DroppedBytes: s.DroppedBytes,
 		Failed: p.engine != nil && p.engine.Failed(),
 	}
-	for info := range s.Infos {
-		count := func(segments *int, bytes *int64) {
-			*segments++
-			*bytes += info.Size
-		}
-		count(&stats.Segments, &stats.Bytes)
-		if info.Next > restorableEnd {
-			stats.LocalOnlyBytes += info.Size
-		}
-		where := tierOf(s.Snapshot, info.Base)
-		if where != TierCold {
-			count(&stats.LocalSegments, &stats.LocalBytes)
-		}
-		if where != TierLocal {
-			count(&stats.ColdSegments, &stats.ColdBytes)
-		} else if p.rules.Tiered(s.Snapshot) && info.Base < s.Active().Base() {
-			count(&stats.BacklogSegments, &stats.BacklogBytes)
-		}
-	}
+	stats.countSegments(&s, restorableEnd, p.rules.Tiered(s.Snapshot))
 	return stats
+}
+
+func (stats *Stats) countSegments(s *snapshot.Status, restorableEnd int64, tiered bool) {
+	sealed := s.Summary()
+	var activeBytes int64
+	if s.Last.Base == s.Active().Base() { // otherwise readers see nothing of it yet
+		activeBytes = s.Last.Size
+	}
+	evicted, uploaded := len(s.Evicted()), 0
+	if len(s.Uploaded) > 0 {
+		uploaded = sealed.Below(s.UploadedEnd())
+	}
+	stats.Segments, stats.Bytes = sealed.Len()+1, sealed.BytesFrom(0)+activeBytes
+	stats.LocalSegments, stats.LocalBytes = len(s.Segments), sealed.BytesFrom(evicted)+activeBytes
+	stats.ColdSegments, stats.ColdBytes = uploaded, sealed.BytesFrom(0)-sealed.BytesFrom(uploaded)
+	if tiered {
+		stats.BacklogSegments, stats.BacklogBytes = sealed.Len()-uploaded, sealed.BytesFrom(uploaded)
+	}
+	if s.End() > restorableEnd {
+		stats.LocalOnlyBytes = sealed.BytesFrom(sealed.Below(restorableEnd)) + activeBytes
+	}
 }

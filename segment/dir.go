@@ -3,6 +3,7 @@ package segment
 import (
 	"errors"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/seglog/seglog/internal/segfile"
 	"github.com/seglog/seglog/internal/vfs"
@@ -19,7 +20,13 @@ type Dir struct {
 	Mode     log.Mode
 	// IndexInterval is index.interval.bytes for the indexes that a scan builds.
 	IndexInterval int64
+
+	indexRebuilds uint32 // not an atomic.Uint32, so that a Dir can be copied before use
 }
+
+// IndexRebuilds counts the times that a finished segment's indexes were rebuilt in memory.
+// Each may change the segment's Space, and leave it something to Save.
+func (d *Dir) IndexRebuilds() uint32 { return atomic.LoadUint32(&d.indexRebuilds) }
 
 // FileKind is the suffix of one of a segment's files.
 type FileKind string

@@ -2,6 +2,7 @@ package segment
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"github.com/seglog/seglog/log"
 )
@@ -111,5 +112,6 @@ func (s *Segment) reindex(f *files) error {
 	x.addTimeEntry()
 	s.damage = damage
 	s.seal.Store(unsaved(f))
+	atomic.AddUint32(&s.dir.indexRebuilds, 1)
 	return nil
 }

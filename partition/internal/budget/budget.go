@@ -3,6 +3,7 @@ package budget
 import (
 	"fmt"
 	"math"
+	"sort"
 
 	"github.com/seglog/seglog/index"
 	"github.com/seglog/seglog/internal/errs"
@@ -40,10 +41,38 @@ func Footprint(seg *segment.Segment) int64 {
 	return Blocks(logBytes) + Blocks(offsetBytes) + Blocks(timeBytes+index.TimeEntrySize) + sealSpace
 }
 
+// Tally is the space of a log's oldest segments, kept so that a long log is not added up
+// again for each decision. The zero value counts none.
+type Tally struct {
+	below, space int64 // it counts the segments below this offset
+	rebuilds     uint32
+}
+
+// Update counts the finished segments at the front of segments, and returns the others.
+// rebuilds is segment.Dir.IndexRebuilds, as only a rebuild changes a finished segment's size.
+func (t *Tally) Update(segments []*segment.Segment, rebuilds uint32) []*segment.Segment {
+	if rebuilds != t.rebuilds {
+		*t = Tally{rebuilds: rebuilds}
+	}
+	segments = segments[sort.Search(len(segments)-1, func(i int) bool { return segments[i].Base() >= t.below }):]
+	for ; len(segments) > 1 && segments[0].Finished(); segments = segments[1:] {
+		t.below, t.space = segments[1].Base(), t.space+Footprint(segments[0])
+	}
+	return segments
+}
+
+// Forget must be called when the oldest segment leaves the log.
+func (t *Tally) Forget(seg *segment.Segment) {
+	if seg.Base() < t.below {
+		t.space -= Footprint(seg)
+	}
+}
+
 // Usage is everything that counts against a partition's budget.
 type Usage struct {
 	Config   *meta.Config
-	Segments []*segment.Segment // the last is active
+	Segments []*segment.Segment // those that Finished does not count; the last is active
+	Finished Tally
 	Cursors  int
 	// These are in bytes. Dropped is for segments that have left the log but not the disk.
 	Manifest, Quarantined, Dropped int64
@@ -59,7 +88,7 @@ func (u Usage) sideFiles() int64 {
 }
 
 func (u Usage) used() int64 {
-	used := u.sideFiles() + u.Dropped
+	used := u.sideFiles() + u.Dropped + u.Finished.space
 	for _, seg := range u.Segments {
 		used += Footprint(seg)
 	}

@@ -91,3 +91,29 @@ func TestWithoutABudgetEverythingFits(t *testing.T) {
 	require.NoError(t, u.CheckBatch(huge))
 	require.Zero(t, u.Shortfall(huge))
 }
+
+func TestATallyGivesTheSameSpaceAsTheSegments(t *testing.T) {
+	disk := sim.New().Use(t)
+	plain := emptyLog(t, disk, settings.Level{settings.DiskBudgetBytes: limit})
+	var tally budget.Tally
+	requireSame := func(rebuilds uint32, uncounted int) {
+		t.Helper()
+		tallied := plain
+		tallied.Segments = tally.Update(plain.Segments, rebuilds)
+		tallied.Finished = tally
+		require.Len(t, tallied.Segments, uncounted)
+		require.Equal(t, plain.Room(), tallied.Room())
+	}
+	for base := range int64(4) {
+		rolled := plain.Segments[base]
+		plain.Segments = append(plain.Segments, newSegment(t, disk, base+1))
+		requireSame(0, 2)
+		require.NoError(t, rolled.Finish())
+		requireSame(0, 1)
+	}
+	tally.Forget(plain.Segments[0])
+	plain.Segments = plain.Segments[1:]
+	requireSame(0, 1)
+	plain.Segments = plain.Segments[1:] // a change that only counting again can find
+	requireSame(1, 1)
+}

@@ -50,7 +50,7 @@ func (tx *Tx) moveStart(start int64) error {
 	tx.tail.publish(func(s *snapshot.Snapshot, u *budget.Usage) {
 		s.DroppedSegments += int64(len(gone) + len(goneEvicted))
 		s.DroppedBytes += goneBytes
-		s.Start, s.Uploaded = start, s.Uploaded.From(start)
+		s.Start, s.Uploaded = start, withoutFirst(s.Uploaded, len(s.Uploaded.Below(start)))
 		tx.removeOldest(len(gone), s, u)
 	})
 	tx.Warn("a dropped segment did not close", snapshot.CloseSegments(gone, nil))
@@ -82,9 +82,19 @@ func (tx *Tx) PauseEviction(paused bool) { tx.evictionPaused = paused }
 func (tx *Tx) removeOldest(n int, s *snapshot.Snapshot, u *budget.Usage) {
 	for _, seg := range s.Segments[:n] {
 		tx.dropped = append(tx.dropped, droppedSegment{base: seg.Base(), space: budget.Footprint(seg)})
+		u.Finished.Forget(seg)
 	}
-	s.Segments = slices.Clone(s.Segments[n:])
+	s.Segments = withoutFirst(s.Segments, n)
 	tx.countFiles(u)
+}
+
+// withoutFirst returns list[n:]. It copies that to free the rest only if the rest is a good
+// part of the list, so that the cost follows n.
+func withoutFirst[List ~[]T, T any](list List, n int) List {
+	if n > len(list)/8 {
+		return append(List(nil), list[n:]...)
+	}
+	return list[n:]
 }
 
 // unlinkDropped removes the files of the dropped segments. Those that it cannot remove wait

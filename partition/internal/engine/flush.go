@@ -129,6 +129,20 @@ func (s *syncer) sealLocked(rolled []*segment.Segment) error {
 // disk yet. It needs no lock.
 func (s *syncer) saveIndexes(finished []*segment.Segment) {
 	for _, seg := range finished {
-		s.Warn("a segment's indexes and seal will be written later", seg.Save())
+		if err := seg.Save(); err != nil {
+			s.saveFailed.Store(true)
+			s.Warn("a segment's indexes and seal will be written later", err)
+		}
+	}
+}
+
+// retrySaves is saveIndexes for every sealed segment, if a save has failed or an index has
+// been rebuilt since the last call. The caller holds a Tx, so that none of them is closed.
+func (s *syncer) retrySaves() {
+	rebuilds := s.dir.IndexRebuilds()
+	failed, rebuildsBefore := s.saveFailed.Swap(false), s.savedRebuilds.Swap(rebuilds)
+	if failed || rebuilds != rebuildsBefore {
+		unsealed, now := s.Checkpoint().Synced.Segment, s.current.Load()
+		s.saveIndexes(now.Segments[:now.Find(unsealed)])
 	}
 }

@@ -145,7 +145,7 @@ func (r *retainer) expire(ctx context.Context, now time.Time, need int64) (resul
 			result.Dropped = result.Dropped[1:]
 		}
 		err := tx.unlinkDropped()
-		r.syncer.saveIndexes(judged.Segments[judged.Find(start) : len(judged.Segments)-1]) // for any that had no room before
+		r.syncer.retrySaves()
 		return err
 	})
 	// The policy judged records that were since truncated, or that a consumer now wants.

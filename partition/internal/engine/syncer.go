@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/seglog/seglog/internal/errs"
@@ -20,6 +21,8 @@ type syncer struct {
 	*env
 	tail           *tail
 	checkpointSync delayedCall // for a checkpoint that was written but not synced
+	saveFailed     atomic.Bool // these two are for retrySaves
+	savedRebuilds  atomic.Uint32
 
 	mu         sync.Mutex // held for a whole flush
 	checkpoint *meta.CheckpointWriter

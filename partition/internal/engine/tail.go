@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/budget"
 	"github.com/seglog/seglog/partition/internal/expiry"
@@ -166,8 +167,12 @@ func (t *tail) hasRoom(size int64) bool {
 }
 
 func (t *tail) usageLocked(c *meta.Config) budget.Usage {
+	segments := t.current.Load().Segments
+	if c.Values[settings.DiskBudgetBytes] != settings.Off {
+		segments = t.usage.Finished.Update(segments, t.dir.IndexRebuilds())
+	}
 	u := t.usage
-	u.Config, u.Segments = c, t.current.Load().Segments
+	u.Config, u.Segments = c, segments
 	return u
 }
 
@@ -176,7 +181,7 @@ func (t *tail) resumeLocked(r *scan.Result) {
 	c, last := &r.Checkpoint, len(r.Tail)-1
 	t.active, t.rolled = r.Tail[last], r.Tail[:last:last]
 	t.unsealed.Store(int32(last))
-	t.roomConfig = nil
+	t.usage.Finished, t.roomConfig = budget.Tally{}, nil
 	t.notePresenceLocked()
 	t.firstAppend, t.lastWrite = c.FirstAppend, c.LastWrite
 	isEmpty := t.active.End().Byte == 0

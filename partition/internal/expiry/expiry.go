@@ -1,16 +1,15 @@
 package expiry
 
 import (
+	"slices"
 	"time"
 
 	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/internal/settings"
-	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/budget"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 	"github.com/seglog/seglog/retention"
-	"github.com/seglog/seglog/segment"
 )
 
 // State is a log as a retention run finds it.
@@ -37,8 +36,8 @@ func (s State) RollIsDue() bool {
 // disk budget. Only segments below the offset published count.
 func (s State) Evictable(published int64) int {
 	n := s.Snapshot.Find(published)
-	l := retention.Log{Now: s.Now, OverBudget: s.overBudget(n)}
-	s.addLocal(&l, n)
+	l := s.log(len(s.Snapshot.Evicted()))
+	l.Sealed, l.OverBudget = l.Sealed[:n], s.overBudget(n)
 	age, bytes := s.Config.Local()
 	return retention.Any(retention.MaxAge(age), retention.MaxBytes(bytes), retention.MakeRoom()).Expired(l)
 }
@@ -59,32 +58,12 @@ func (s State) overBudget(n int) int {
 	return n
 }
 
-// addLocal adds the local segments to l, and offers the first n of them to the policy.
-func (s State) addLocal(l *retention.Log, n int) {
-	for i, seg := range s.Snapshot.Segments {
-		s.add(l, seg.Info(), i < n)
-	}
-}
-
-func (s State) add(l *retention.Log, info segment.Info, mayGo bool) {
-	l.Bytes += info.Size
-	if !mayGo {
-		return
-	}
-	// If the clock stepped back during the appends, the records are newer than their times
-	// say, so the segment ages from its last write. If that is still in the future, the
-	// clock was wrong before the step, and the records' times are right.
-	if info.ClockBehind && info.WrittenAt <= s.Now.UnixMilli() {
-		info.MaxTime = max(info.MaxTime, info.WrittenAt)
-	}
-	l.Sealed = append(l.Sealed, Describe(info))
-}
-
-// Describe converts a segment's description to the public form.
-func Describe(info segment.Info) retention.Segment {
-	return retention.Segment{
-		BaseOffset: info.Base, NextOffset: info.Next, Bytes: info.Size,
-		MaxTime: log.Time(info.MaxTime), WrittenAt: log.Time(info.WrittenAt),
+// log returns the log as a policy sees it, without the given number of oldest segments.
+func (s State) log(skip int) retention.Log {
+	return retention.Log{
+		Now: s.Now, Sealed: s.Snapshot.ForPolicy(s.Now.UnixMilli())[skip:],
+		Bytes:  s.Snapshot.Summary().BytesFrom(skip) + s.Snapshot.Active().Info().Size,
+		MaxAge: s.Config.Duration(settings.RetentionMs), MaxBytes: s.Config.Values[settings.RetentionBytes],
 	}
 }
 
@@ -112,32 +91,26 @@ func (r Rules) Decide(s State, readCursors func() (map[string]int64, error), wit
 	if err := r.Check(s.Config); err != nil {
 		return retention.Result{}, err
 	}
-	cursors, err := readCursors()
-	if err != nil {
-		return retention.Result{}, err
+	l, policy := s.log(0), retention.Configured()
+	if r.Policy != nil { // the settings alone never depend on a cursor
+		cursors, err := readCursors()
+		if err != nil {
+			return retention.Result{}, err
+		}
+		l.Cursors, policy = cursors, r.Policy
 	}
 	sealed := len(s.Snapshot.Segments) - 1
 	if withActive {
 		sealed++
-	}
-	l := retention.Log{
-		Now: s.Now, Cursors: cursors,
-		MaxAge: s.Config.Duration(settings.RetentionMs), MaxBytes: s.Config.Values[settings.RetentionBytes],
+		l.Sealed = append(slices.Clip(l.Sealed), snapshot.ForPolicy(s.Snapshot.Active().Info(), s.Now.UnixMilli()))
 	}
 	// A tiered log makes room by eviction. To drop one local segment, it would have to drop
 	// every evicted segment first.
 	if !r.Tiered(s.Snapshot) {
 		l.OverBudget = s.overBudget(sealed)
 	}
-	for _, e := range s.Snapshot.Evicted() {
-		s.add(&l, e.Info, true)
-	}
-	s.addLocal(&l, sealed)
-	policy := r.Policy
-	if policy == nil {
-		policy = retention.Configured()
-	}
 	// DeleteBefore leaves the active segment in place, even if it deletes all its records.
 	deleted := retention.Below(func() int64 { return s.Snapshot.Start })
+	// Any gives a policy of the user's its own copy of l.Sealed, which other calls share.
 	return retention.Decide(retention.Any(deleted, policy), l), nil
 }

@@ -26,7 +26,9 @@ func (l *Log) OffsetAt(ctx context.Context, t time.Time) (int64, error) {
 
 func (l *Log) search(ctx context.Context, s *snapshot.Snapshot, t time.Time) (int64, error) {
 	ms, end := ceilMillis(t), s.End()
-	for info := range s.Infos {
+	summary := s.Summary()
+	for i := summary.Before(ms); i <= summary.Len(); i++ {
+		info := s.Info(i)
 		if info.MaxTime < ms {
 			continue
 		}

@@ -41,8 +41,10 @@ func (c *Current) LoadOpen(ctx context.Context) (*Snapshot, error) {
 
 // Update publishes a changed copy of the latest snapshot, which has the same end.
 func (c *Current) Update(change func(*Snapshot)) {
-	s := *c.Load()
+	old := c.Load()
+	s := *old
 	change(&s)
+	s.inheritSummary(old)
 	c.snapshot.Store(&s)
 	c.Wake()
 }
@@ -55,6 +57,7 @@ func (c *Current) Replace(last segment.Info, synced int64, change func(*Snapshot
 	old := c.Load()
 	s := *old
 	change(&s)
+	s.summary = new(summaryCache)
 	if s.Epoch == old.Epoch {
 		synced = max(synced, c.progress.Synced)
 	}

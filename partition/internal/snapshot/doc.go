@@ -14,5 +14,5 @@
 //     segments and the counters cover just the records below End.
 //
 // Locks: Current.mu is held only to change or copy a few numbers, and no other lock is taken
-// under it. The publisher serializes its own calls to Update and Replace.
+// under it. Nor is one under summaryCache.mu. The publisher serializes its own calls to Update and Replace.
 package snapshot

@@ -29,6 +29,8 @@ type Snapshot struct {
 
 	// These count from Open.
 	Rolls, DroppedSegments, DroppedBytes int64
+
+	summary *summaryCache
 }
 
 // Range is the offsets from From up to, but not including, To.
@@ -83,6 +85,15 @@ func (s *Snapshot) FirstBase() int64 {
 // Contains reports whether a local segment of an earlier snapshot is still part of the log.
 func (s *Snapshot) Contains(seg *segment.Segment) bool {
 	return s.Segments[s.Find(seg.Base())] == seg && seg.End().Offset > s.Start
+}
+
+// Info describes a segment of either tier. The oldest is number 0.
+func (s *Snapshot) Info(i int) segment.Info {
+	evicted := s.Evicted()
+	if i < len(evicted) {
+		return evicted[i].Info
+	}
+	return s.Segments[i-len(evicted)].Info()
 }
 
 // Infos yields the segments of both tiers, oldest first.
