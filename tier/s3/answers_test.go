@@ -93,7 +93,7 @@ func TestAForeignAnswerToAnyRequestIsAnError(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for what, foreign := range foreignAnswers {
 				synctest.Test(t, func(t *testing.T) {
-					b := (&standIn{pageSize: 1}).init()
+					b := (&standIn{directory: true, pageSize: 1}).init()
 					b.objects["prefix/a"], b.objects["prefix/b"], b.uploads["prefix/a"] = nil, nil, map[int][]byte{}
 					var hit atomic.Bool
 					err := c.call(t, storeOn(t, directoryBucket, "here", func(w http.ResponseWriter, r *http.Request) {

@@ -242,6 +242,22 @@ func TestAConfiguredSourceWorksOrIsAnError(t *testing.T) {
 	}
 }
 
+func TestTheProfileIsFoundInTheHomeDirectory(t *testing.T) {
+	m := newMachine(t)
+	t.Setenv("AWS_CONFIG_FILE", "")
+	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", "")
+	t.Setenv("AWS_PROFILE", "p")
+	_, err := m.get(m.store())
+	require.ErrorContains(t, err, `the profile "p"`)
+
+	require.NoError(t, os.Mkdir(filepath.Join(m.home, ".aws"), 0o700))
+	m.write(".aws/config", "[profile p]\nsource_profile=b\nrole_arn=arn:aws:iam::123456789012:role/r")
+	m.write(".aws/credentials", keysOf("b", "B"))
+	key, err := m.get(m.store())
+	require.NoError(t, err)
+	require.Equal(t, "r-for-B", key)
+}
+
 func TestChangedFilesTakeEffectWithoutARestart(t *testing.T) {
 	m := newMachine(t)
 	t.Setenv("AWS_PROFILE", "p")

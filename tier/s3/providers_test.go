@@ -2,6 +2,7 @@ package s3_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -16,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/tier"
 	"github.com/seglog/seglog/tier/tiertest"
 )
@@ -52,6 +54,29 @@ func TestStandInsConform(t *testing.T) {
 			return storeOn(t, directoryBucket, "here", (&standIn{directory: true}).init().ServeHTTP)
 		})
 	})
+}
+
+func TestRetentionEmptiesEachKindOfBucket(t *testing.T) {
+	for name, b := range map[string]*standIn{"google": {google: true}, directoryBucket: {directory: true, pageSize: 2}} {
+		t.Run(name, func(t *testing.T) {
+			store := storeOn(t, name, "here", b.init().ServeHTTP)
+			p, err := partition.Open(t.TempDir(), partition.Options{Tier: store, Properties: map[string]string{"local.retention.bytes": "0"}})
+			require.NoError(t, err)
+			defer func() { require.NoError(t, p.Close()) }()
+			holdsRecords := func() bool {
+				_, err := p.Retain(t.Context())
+				require.NoError(t, err)
+				return bytes.Contains(bytes.Join(slices.Collect(maps.Values(b.objects)), nil), []byte("a cold record"))
+			}
+			for range 3 {
+				_, err = p.Append(partition.Record{Value: []byte("a cold record")})
+				require.NoError(t, errors.Join(err, p.Roll()))
+			}
+			require.True(t, holdsRecords())
+			require.NoError(t, p.DeleteBefore(3))
+			require.False(t, holdsRecords())
+		})
+	}
 }
 
 func TestDeleteFindsUploadsHoweverTheyAreListed(t *testing.T) {

@@ -92,6 +92,8 @@ func (b *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodPut:
 		b.objects[key] = body
 		w.Header().Set("ETag", `"object"`)
+	case query.Has("uploads") && b.directory != (r.Header.Get("X-Amz-Checksum-Algorithm") == "CRC32"):
+		refuse(w, http.StatusBadRequest, "InvalidRequest", "the upload does not declare the checksum that its parts have")
 	case r.Method == http.MethodPost && parts == nil:
 		b.uploads[key] = map[int][]byte{}
 		_, _ = fmt.Fprintf(w, "<InitiateMultipartUploadResult><UploadId>%s</UploadId></InitiateMultipartUploadResult>", key)
