@@ -145,19 +145,22 @@ func decodeMetadata(path string, payload []byte) (md metadata, err error) {
 }
 
 // inferMetadata derives metadata from partition directories that have no .topic file,
-// because Kafka or package partition wrote them. A directory counts if it holds a
-// file of a log, or if permission to list it is denied.
+// because Kafka or package partition wrote them.
 func (c catalog) inferMetadata(name string) (metadata, error) {
 	md := metadata{Keyed: true}
 	dirs, err := vfs.At(string(c)).List()
 	for _, dir := range dirs {
-		if topic, n, ok := parsePartitionName(dir); ok && topic == name && n >= md.Partitions {
-			if files, err := vfs.At(c.join(dir)).List(); errors.Is(err, fs.ErrPermission) || slices.ContainsFunc(files, isLogFile) {
-				md.Partitions, md.Extent = n+1, n+1
-			}
+		if topic, n, ok := parsePartitionName(dir); ok && topic == name && n >= md.Partitions && holdsLog(c.partitionDir(name, n)) {
+			md.Partitions, md.Extent = n+1, n+1
 		}
 	}
 	return md, err
+}
+
+// holdsLog reports whether dir holds a file of a log, or permission to list it is denied.
+func holdsLog(dir vfs.Path) bool {
+	files, err := dir.List()
+	return errors.Is(err, fs.ErrPermission) || slices.ContainsFunc(files, isLogFile)
 }
 
 // isLogFile reports whether a file shows that its directory is, or was, a partition.

@@ -98,7 +98,9 @@ func (d *Dir) purge(ctx context.Context, only string) error {
 // and leaves the file to the caller.
 func (d *Dir) purgeOne(ctx context.Context, path, only string) (empty bool, err error) {
 	m, err := cold.OpenManifest(vfs.At(path))
-	if exists, _ := vfs.At(path).Exists(); err != nil && exists {
+	if exists, _ := vfs.At(path).Exists(); errors.Is(err, partition.ErrCorrupt) && exists {
+		return false, fmt.Errorf("%w; remove the file, and delete the objects with partition.Purge (seglog purge)", err)
+	} else if err != nil && exists {
 		return false, err
 	}
 	topic, n, _ := parsePartitionName(m.Prefix.Label)

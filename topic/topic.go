@@ -165,6 +165,9 @@ func (t *Topic) openPartitions(have []*partition.Partition, md *metadata) ([]*pa
 	copy(all, have)
 	err := inParallel(len(have), len(all), func(i int) (err error) {
 		all[i], err = partition.Open(t.dir.catalog.partitionPath(t.name, i), t.partitionOptions(i, md.Owned))
+		if md.stored {
+			return explainMissing(err)
+		}
 		return err
 	})
 	if err != nil {

@@ -27,6 +27,23 @@ type target struct {
 
 func (t target) empty() bool { return len(t.partitions)+len(t.topics) == 0 }
 
+// topicNames returns the topics that have a metadata file or a partition, sorted.
+func (t target) topicNames() []string {
+	if t.dataDir == "" {
+		return nil
+	}
+	names := slices.Clone(t.topics)
+	for _, path := range t.partitions {
+		names = append(names, topicOf(path))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func topicOf(partitionPath string) string {
+	return partitionDir.ReplaceAllString(filepath.Base(partitionPath), "$1")
+}
+
 // partitionDir matches a partition's name in a data directory.
 var partitionDir = regexp.MustCompile(`^(.+)-\d+$`)
 

@@ -1,0 +1,183 @@
+package topic
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/partition"
+)
+
+// Report is what Verify or Repair found in a topic.
+type Report struct {
+	// Damage is that to the .topic file and its copies.
+	Damage []partition.Damage
+	// Inferred means that no file describes the topic, as in a directory of Kafka's. Its partition
+	// count and its partitioner are then unknown, and Partitions has the directories that exist.
+	Inferred   bool
+	Partitions []PartitionReport
+}
+
+// PartitionReport is what was found in one partition.
+type PartitionReport struct {
+	partition.Report
+	Partition int
+	Path      string
+	// Err is the partition's part of the error that Verify or Repair returned.
+	Err error
+}
+
+func (r *Report) partitionErrors() (err error) {
+	for _, p := range r.Partitions {
+		err = errors.Join(err, p.Err)
+	}
+	return err
+}
+
+// Verify checks a topic in the data directory at path: its metadata, and each partition as
+// partition.Verify does. It writes nothing, and works beside a live writer. If it finds
+// damage, the report lists it all and the error is partition.ErrCorrupt.
+func Verify(ctx context.Context, path, name string, opts partition.VerifyOptions) (Report, error) {
+	s, err := surveyTopic(path, name)
+	if err != nil {
+		return Report{}, opError("verify topic", name, err)
+	}
+	report := s.report(s.known.Partitions)
+	for i := range report.Partitions {
+		p := &report.Partitions[i]
+		if ctx.Err() != nil {
+			report.Partitions = report.Partitions[:i]
+			return report, ctx.Err()
+		}
+		p.Report, p.Err = partition.Verify(ctx, p.Path, opts)
+		if errors.Is(p.Err, fs.ErrNotExist) && !report.Inferred {
+			p.Damage = append(p.Damage, partition.Damage{Path: p.Path, Reason: "the partition is missing"})
+			p.Err = fmt.Errorf("%w: %w", partition.ErrCorrupt, explainMissing(p.Err))
+		}
+	}
+	if len(report.Damage) > 0 {
+		err = opError("verify topic", name, fmt.Errorf("%w: %v; %s", partition.ErrCorrupt, report.Damage[0], repairAdvice))
+	}
+	return report, errors.Join(err, report.partitionErrors())
+}
+
+// explainMissing adds the ways out to the error for a partition that is not there.
+func explainMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w; if the partition is lost, put back a backup of it, or %s", err, repairAdvice)
+	}
+	return err
+}
+
+// survey is what the files of a data directory say about one topic.
+type survey struct {
+	catalog catalog
+	name    string
+	// known is the latest metadata in any file. It is zero if no file has any, or if the files
+	// describe different topics.
+	known  metadata
+	sound  bool  // the .topic file holds known, so the topic does not need a new one
+	onDisk []int // unless sound, the partitions whose directories hold a log
+	damage []partition.Damage
+}
+
+func surveyTopic(path, name string) (*survey, error) {
+	c, err := locate(path, true)
+	if err != nil {
+		return nil, err
+	}
+	s := &survey{catalog: c, name: name}
+	return s, s.run()
+}
+
+func (s *survey) run() error {
+	c := s.catalog
+	md, cause := c.read(s.name)
+	switch {
+	case cause != nil && !errors.Is(cause, partition.ErrCorrupt):
+		return cause
+	case cause == nil && md.Partitions == 0:
+		return c.errNoTopic()
+	}
+	s.note(cause)
+	copies := s.decodeCopies()
+	if cause == nil && md.stored {
+		s.known, s.sound = md, true
+		return s.checkSlots()
+	}
+	if old, err := c.readStored(s.name); err == nil {
+		copies = append(copies, old)
+	}
+	s.known = latestOf(copies)
+	return s.findPartitions()
+}
+
+// note adds err to the damage, if it describes any.
+func (s *survey) note(err error) {
+	if e, ok := errors.AsType[*partition.CorruptError](err); ok {
+		s.damage = append(s.damage, partition.Damage{Path: e.Path, Reason: e.Reason})
+	}
+}
+
+func (s *survey) decodeCopies() (valid []metadata) {
+	for _, m := range s.catalog.readCopies(s.name) {
+		md, err := m.decode()
+		s.note(err)
+		if err == nil {
+			valid = append(valid, md)
+		}
+	}
+	return valid
+}
+
+// checkSlots finds damage to one slot of the .topic file. It takes two reads to tell that from a
+// write that is under way.
+func (s *survey) checkSlots() error {
+	path := s.catalog.metadataPath(s.name)
+	state, err := metadataKind.ReadSlots(path)
+	if err == nil && state.Damage != nil {
+		state, err = metadataKind.ReadSlots(path)
+	}
+	s.note(state.Damage)
+	return err
+}
+
+// latestOf returns the latest of the versions, or zero unless they are all of one topic.
+func latestOf(versions []metadata) (latest metadata) {
+	for _, md := range versions {
+		if md.ID != versions[0].ID {
+			return metadata{}
+		} else if md.sequence > latest.sequence {
+			latest = md
+		}
+	}
+	return latest
+}
+
+func (s *survey) findPartitions() error {
+	dirs, err := vfs.At(string(s.catalog)).List()
+	for _, dir := range dirs {
+		if topic, n, ok := parsePartitionName(dir); ok && topic == s.name && holdsLog(s.catalog.partitionDir(topic, n)) {
+			s.onDisk = append(s.onDisk, n)
+		}
+	}
+	slices.Sort(s.onDisk)
+	return err
+}
+
+// report begins a Report with the first count partitions, and any others that hold a log.
+func (s *survey) report(count int) Report {
+	r := Report{Damage: s.damage, Inferred: count == 0 && len(s.damage) == 0}
+	numbers := slices.Clone(s.onDisk)
+	for n := range count {
+		numbers = append(numbers, n)
+	}
+	slices.Sort(numbers)
+	for _, n := range slices.Compact(numbers) {
+		r.Partitions = append(r.Partitions, PartitionReport{Partition: n, Path: s.catalog.partitionDir(s.name, n).String()})
+	}
+	return r
+}
