@@ -8,12 +8,15 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/retention"
+	"github.com/seglog/seglog/tier"
 )
 
 // Each benchmark here runs at one size and at ten times that.
@@ -140,4 +143,118 @@ func liveHeap() int64 {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
+}
+
+// operation is one call whose cost should not depend on the size of the log.
+type operation struct {
+	name string
+	call func() error
+}
+
+func runOperations(b *testing.B, operations []operation) {
+	for _, op := range operations {
+		b.Run(op.name, func(b *testing.B) {
+			b.ReportAllocs()
+			check(b, op.call())
+			for b.Loop() {
+				check(b, op.call())
+			}
+		})
+	}
+}
+
+func second[T any](_ T, err error) error { return err }
+
+// ofSegments returns a log with one record in each segment, which retention keeps at that size.
+func ofSegments(b *testing.B, dir string, segments int, opts partition.Options) *partition.Partition {
+	opts.SegmentBytes, opts.SyncInterval = batchSize, time.Second
+	opts.Retention = retention.MaxBytes(int64(segments) * batchSize)
+	p := open(b, dir, opts)
+	fill(b, p, segments, 1)
+	require.NoError(b, second(p.Retain(b.Context())))
+	return p
+}
+
+func operationsOnSegments(b *testing.B, p *partition.Partition) []operation {
+	ctx, record := b.Context(), records(1)
+	return []operation{
+		{"Stats", func() error { p.Stats(); return nil }},
+		{"Get", func() error { return second(p.Get(ctx, p.EndOffset()-2)) }},
+		{"OffsetAt", func() error { return second(p.OffsetAt(ctx, time.Now())) }},
+		{"idle Retain", func() error { return second(p.Retain(ctx)) }},
+		{"roll and Retain", func() error { return errors.Join(second(p.Append(record...)), second(p.Retain(ctx))) }},
+	}
+}
+
+// BenchmarkScaleLocalSegments makes single calls on a long log that has a disk budget.
+func BenchmarkScaleLocalSegments(b *testing.B) {
+	atTwoSizes(b, "segments", 10_000, func(b *testing.B, segments int) {
+		dir := b.TempDir()
+		p := ofSegments(b, dir, segments, partition.Options{Properties: map[string]string{"disk.budget.bytes": "10000000000"}})
+		operations := operationsOnSegments(b, p)
+		runOperations(b, operations)
+
+		readOnly, rollAndRetain := open(b, dir, partition.Options{ReadOnly: true}), operations[len(operations)-1].call
+		runOperations(b, []operation{{"the same and a read-only Get", func() error {
+			return errors.Join(rollAndRetain(), second(readOnly.Get(b.Context(), p.EndOffset()-1)))
+		}}})
+	})
+}
+
+// BenchmarkScaleColdSegments makes single calls on a log whose sealed segments are all evicted.
+// Each "roll and Retain" uploads, publishes, evicts and deletes one segment.
+func BenchmarkScaleColdSegments(b *testing.B) {
+	atTwoSizes(b, "segments", 10_000, func(b *testing.B, segments int) {
+		store, err := tier.Dir(b.TempDir())
+		require.NoError(b, err)
+		p := ofSegments(b, b.TempDir(), segments, partition.Options{Tier: store, Properties: map[string]string{"local.retention.bytes": "0"}})
+		require.Equal(b, segments-1, p.Stats().ColdSegments)
+		runOperations(b, operationsOnSegments(b, p))
+	})
+}
+
+// BenchmarkScaleCursors works on one cursor among many.
+func BenchmarkScaleCursors(b *testing.B) {
+	atTwoSizes(b, "cursors", 10_000, func(b *testing.B, cursors int) {
+		dir := b.TempDir()
+		p := open(b, dir, partition.Options{})
+		fill(b, p, 1, 1)
+		for i := range cursors {
+			check(b, p.CommitCursor(fmt.Sprint(i), 0))
+		}
+		readOnly := open(b, dir, partition.Options{ReadOnly: true})
+		var offset int64
+		runOperations(b, []operation{
+			{"Cursor", func() error { return second(p.Cursor("0")) }},
+			{"read-only Cursor", func() error { return second(readOnly.Cursor("0")) }},
+			{"commit", func() error { offset = 1 - offset; return p.CommitCursor("0", offset) }},
+			{"create and delete", func() error { return errors.Join(p.CommitCursor("new", 0), p.DeleteCursor("new")) }},
+			{"idle Retain", func() error { return second(p.Retain(b.Context())) }},
+		})
+	})
+}
+
+// BenchmarkScaleFollowers reports the time to hand one record to one of many followers.
+func BenchmarkScaleFollowers(b *testing.B) {
+	atTwoSizes(b, "followers", 1000, func(b *testing.B, followers int) {
+		p, record := open(b, b.TempDir(), unsynced), records(1)
+		var running, delivered sync.WaitGroup
+		for range followers {
+			running.Go(func() {
+				for _, err := range p.Follow(b.Context(), 0) {
+					if err == nil {
+						delivered.Done()
+					}
+				}
+			})
+		}
+		for b.Loop() {
+			delivered.Add(followers)
+			check(b, second(p.Append(record...)))
+			delivered.Wait()
+		}
+		b.ReportMetric(float64(b.Elapsed())/float64(b.N*followers), "ns/delivery")
+		require.NoError(b, p.Close())
+		running.Wait()
+	})
 }

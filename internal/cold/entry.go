@@ -1,6 +1,7 @@
 package cold
 
 import (
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"math"
@@ -39,6 +40,27 @@ type Entry struct {
 	// of its own.
 	Owner        [16]byte
 	Epoch, Nonce uint64
+}
+
+// encode appends what sidefile.Encode would. It avoids reflection, because each remote
+// manifest holds every entry.
+func (e *Entry) encode(dst []byte) []byte {
+	be := binary.BigEndian
+	for _, n := range [...]int64{e.Base, e.Next, e.Size, e.MaxTime, e.WrittenAt} {
+		dst = be.AppendUint64(dst, uint64(n))
+	}
+	for _, isSet := range [...]bool{e.Gaps, e.ClockBehind} {
+		var flag byte
+		if isSet {
+			flag = 1
+		}
+		dst = append(dst, flag)
+	}
+	for _, n := range [...]uint64{uint64(e.OffsetBytes), uint64(e.TimeBytes), e.Sum, e.IndexSum} {
+		dst = be.AppendUint64(dst, n)
+	}
+	dst = append(dst, e.Owner[:]...)
+	return be.AppendUint64(be.AppendUint64(dst, e.Epoch), e.Nonce)
 }
 
 const segmentSuffix, manifestSuffix = ".segment", ".manifest"

@@ -30,6 +30,7 @@ func TestFormat1Layout(t *testing.T) {
 		Owner: [16]byte{7: 9, 15: 10}, Epoch: 11, Nonce: 12,
 	}
 	require.Equal(t, fixture.Numbered(5, fixture.True, fixture.False, 8), sidefile.Encode(nil, &e))
+	require.Equal(t, sidefile.Encode(nil, &e), e.encode(nil))
 	require.Equal(t, "a/0000000000000009000000000000000a/00000000000000000000-11-0000000000000007-000000000000000c.segment", e.Name("a"))
 	require.Equal(t, fixture.Numbered(3), sidefile.Encode(nil, &header{ID: [16]byte{15: 1}, Before: 2}))
 	require.Equal(t, fixture.Numbered(6), sidefile.Encode(nil, &RemoteHeader{Version: 0, Start: 1, Epoch: 2, Time: 3, LastWrite: 4, NoTransactionsFrom: 5}))

@@ -134,7 +134,7 @@ func WriteManifest(path vfs.Path, prefix Prefix, serial int64, entries Entries) 
 	data := headerKind.Wrap(nil, append(sidefile.Encode(nil, &header{prefix.ID, m.before}), prefix.Label...))
 	m.entriesAt = int64(len(data))
 	for i := range entries {
-		data = entryKind.Wrap(data, sidefile.Encode(nil, &entries[i]))
+		data = entryKind.Wrap(data, entries[i].encode(nil))
 	}
 	m.Size = (m.after(serial+2*lowRoom+int64(len(entries))/4) + block - 1) / block * block
 	return m, path.ReplaceFile(bytes.NewReader(append(data, make([]byte, m.Size-int64(len(data)))...)))
@@ -159,7 +159,7 @@ func (m *Manifest) Add(serial int64, e *Entry) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteAt(entryKind.Wrap(nil, sidefile.Encode(nil, e)), m.after(serial)); err == nil {
+	if _, err = file.WriteAt(entryKind.Wrap(nil, e.encode(nil)), m.after(serial)); err == nil {
 		err = file.Sync()
 	}
 	return errors.Join(err, file.Close())

@@ -62,8 +62,9 @@ func RemoteManifestBytes(entries int) int64 { return int64(entries) * entrySize 
 // Publish stores and verifies a remote manifest.
 func (s Store) Publish(ctx context.Context, m *RemoteManifest) error {
 	payload := binary.BigEndian.AppendUint32(sidefile.Encode(nil, &m.RemoteHeader), uint32(len(m.Entries)))
+	payload = slices.Grow(payload, int(RemoteManifestBytes(len(m.Entries))))
 	for i := range m.Entries {
-		payload = sidefile.Encode(payload, &m.Entries[i])
+		payload = m.Entries[i].encode(payload)
 	}
 	extras, err := json.Marshal(m.Extras)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -32,6 +33,7 @@ type Kind string
 // Wrap appends payload to dst in an envelope.
 func (k Kind) Wrap(dst, payload []byte) []byte {
 	start := len(dst)
+	dst = slices.Grow(dst, headerSize+len(payload)+digestSize)
 	dst = append(dst, k...)
 	dst = binary.BigEndian.AppendUint32(dst, Version)
 	dst = binary.BigEndian.AppendUint32(dst, uint32(len(payload)))

@@ -46,11 +46,13 @@ func (t *Tierer) publishLocked(ctx context.Context) error {
 	if m == nil {
 		return err
 	}
+	previous := t.published
 	t.published = nil
 	t.needsGC.Store(true)
 	if err := t.opts.Store.Publish(ctx, m); err != nil {
 		return err
 	}
+	t.notePublishedLocked(m, previous, inputs.serial-t.publishedFrom.serial)
 	t.published, t.publishedFrom = m, inputs
 
 	return t.engine.Edit(func(tx *engine.Tx) error {
@@ -67,8 +69,7 @@ func (t *Tierer) publishLocked(ctx context.Context) error {
 // nextManifestLocked returns nil if the last remote manifest is up to date.
 func (t *Tierer) nextManifestLocked(tx *engine.Tx) (*cold.RemoteManifest, manifestInputs, error) {
 	s := tx.Snapshot()
-	cursors, _ := t.engine.Cursors() // it fails only after Close, which waits for tx
-	extras := cold.Extras{Settings: t.engine.Config().Stored.Encode(), Cursors: cursors, TopicMetadata: t.topicMetadata}
+	extras := cold.Extras{Settings: t.engine.Config().Stored.Encode(), TopicMetadata: t.topicMetadata}
 	extras.Naming = cold.NewNaming(s.Prefix, meta.Root(t.opts.Dir).String())
 	if t.opts.TopicMetadata != nil {
 		extras.TopicMetadata = t.opts.TopicMetadata()
@@ -77,6 +78,7 @@ func (t *Tierer) nextManifestLocked(tx *engine.Tx) (*cold.RemoteManifest, manife
 	if t.published != nil && inputs == t.publishedFrom {
 		return nil, inputs, nil
 	}
+	extras.Cursors, _ = t.engine.Cursors() // it fails only after Close, which waits for tx
 	version, err := tx.NextVersion()
 	if err != nil {
 		return nil, inputs, err

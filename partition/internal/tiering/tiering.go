@@ -44,13 +44,15 @@ type Tierer struct {
 
 	runMu ctxmutex.Mutex
 
-	storeMu       ctxmutex.Mutex       // guards the next four
+	storeMu       ctxmutex.Mutex       // guards the next five
 	validated     bool                 // the store was found to be this partition's
 	published     *cold.RemoteManifest // the last one, if it is known to be in the store
 	publishedFrom manifestInputs
 	topicMetadata json.RawMessage // of the remote manifest that validation found
+	unlisted      sinceListing
 
 	needsGC       atomic.Bool // the store may hold objects that no remote manifest needs
+	mustList      atomic.Bool // only a listing can tell which those are
 	publishFailed atomic.Bool
 }
 
@@ -58,6 +60,7 @@ type Tierer struct {
 func New(e *engine.Engine, reads *coldread.Source, opts Options) *Tierer {
 	t := &Tierer{opts: opts, engine: e, reads: reads, runMu: ctxmutex.New(), storeMu: ctxmutex.New()}
 	t.needsGC.Store(true)
+	t.mustList.Store(true)
 	return t
 }
 
@@ -111,34 +114,6 @@ func (t *Tierer) Retain(caller context.Context) (retention.Result, error) {
 func (t *Tierer) unlessClosed(err error) error {
 	if err != nil && t.snapshot().Closed {
 		return errs.ErrClosed
-	}
-	return err
-}
-
-// collectGarbage publishes, and then deletes the objects that the remote manifest does not
-// need. It also reports evicted segments whose objects are missing. It needs runMu.
-func (t *Tierer) collectGarbage(ctx context.Context) error {
-	if err := t.Publish(ctx); err != nil {
-		return err
-	}
-	if needed := t.needsGC.Swap(false); !needed {
-		return nil
-	}
-	var garbage []string
-	var damage error
-	err := t.withStore(ctx, func() error {
-		listing, lost, err := t.compareLocked(ctx)
-		damage = lost
-		if err == nil && t.published != nil { // if it is nil, the next run publishes and collects
-			garbage = t.published.Garbage(listing)
-		}
-		return err
-	})
-	for i := 0; err == nil && i < len(garbage); i++ {
-		err = t.opts.Store.Delete(ctx, garbage[i])
-	}
-	if err = errors.Join(err, damage); err != nil {
-		t.needsGC.Store(true)
 	}
 	return err
 }

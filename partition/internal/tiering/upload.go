@@ -67,8 +67,11 @@ func (t *Tierer) upload(ctx context.Context, s *snapshot.Snapshot, seg *segment.
 	}
 	t.needsGC.Store(true)
 	entry, err := t.opts.Store.Upload(ctx, s.Prefix, s.Epoch.Number, image)
-	if err != nil {
-		return err
+	if err == nil {
+		err = t.engine.Edit(func(tx *engine.Tx) error { return tx.AddUpload(seg, entry) })
 	}
-	return t.engine.Edit(func(tx *engine.Tx) error { return tx.AddUpload(seg, entry) })
+	if err != nil {
+		t.mustList.Store(true)
+	}
+	return err
 }

@@ -45,16 +45,29 @@ func (t *Tierer) Validate(ctx context.Context) error {
 // validateForEviction validates the store if an eviction is due, so that no local copy is
 // evicted after its object has gone missing.
 func (t *Tierer) validateForEviction(ctx context.Context) error {
-	if t.engine.Evictable() == 0 {
+	n := t.engine.Evictable()
+	if n == 0 {
 		return nil
 	}
-	return t.Validate(ctx)
+	return t.withStore(ctx, func() error {
+		s := t.snapshot()
+		local := s.Uploaded.From(s.LocalBase())
+		skip, err := t.canSkipListingLocked(ctx, local[:min(n, len(local))])
+		if !skip && err == nil {
+			_, _, err = t.compareLocked(ctx)
+		}
+		if err != nil {
+			t.mustList.Store(true)
+		}
+		return err
+	})
 }
 
 // pauseEvictionIfReplaced keeps the local copies if another directory has taken the place of
 // the store, whose objects may be gone. The next validation that succeeds ends the pause.
 func (t *Tierer) pauseEvictionIfReplaced(storeErr error) {
 	if errors.Is(storeErr, vfs.ErrReplaced) {
+		t.mustList.Store(true)
 		_ = t.engine.Edit(func(tx *engine.Tx) error { // a log that cannot be edited evicts nothing
 			tx.PauseEviction(true)
 			return nil
