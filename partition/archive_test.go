@@ -96,8 +96,7 @@ func TestALabelWithoutADigestStillWorks(t *testing.T) {
 	labels, _ := filepath.Glob(filepath.Join(root, "store", "*"))
 	m, err := cold.OpenManifest(vfs.At(manifests[0]))
 	require.NoError(t, err)
-	const uploads = 4 // a truncation made the partition upload one segment twice
-	entries := cold.Recorded(vfs.At(manifests[0]))
+	entries, uploads := cold.Recorded(vfs.At(manifests[0]), m.Prefix.ID)
 	_, err = cold.WriteManifest(vfs.At(manifests[0]), cold.Prefix{Label: "__", ID: m.Prefix.ID}, uploads, entries)
 	require.NoError(t, err)
 	dir := filepath.Join(root, "日本")

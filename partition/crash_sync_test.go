@@ -19,6 +19,10 @@ func TestEverySyncIsNeeded(t *testing.T) {
 	for _, site := range slices.Sorted(maps.Keys(sites)) {
 		t.Run("site", func(t *testing.T) {
 			t.Parallel()
+			if err := crashRepairAfterAKill(t, site); err != nil {
+				t.Logf("without %s: %.150v", site, err)
+				return
+			}
 			for _, c := range runsWithout(site, sites[site]) {
 				err := c.runWithFakeTime(t)
 				if err == nil {
@@ -46,7 +50,7 @@ type catch struct {
 // prints an entry to add here. They name no site, so moving or renaming code leaves them valid.
 // The catches of the sites that are hardest to expose come first.
 var knownCatches = []catch{
-	{5, 8, 5}, {19, 21, 16}, {13, 18, 8}, {2, 21, 1}, {12, 4, 6}, {5, 16, 2}, {1, 27, 1}, {0, 30, 0},
+	{5, 8, 5}, {19, 21, 16}, {13, 18, 8}, {2, 21, 1}, {12, 4, 6}, {5, 16, 2}, {1, 27, 1}, {0, 30, 0}, {3, 11, 2},
 	{tieredSeed, 10, 0}, {tieredSeed + 3, 1, 3}, {tieredSeed + 3, 23, 0}, {tieredSeed, 8, 0},
 	{0, 1, 0}, {0, 7, 0}, {0, 8, 0}, {0, 10, 0}, {0, 12, 0}, {0, 21, 0}, {1, 10, 0},
 	{2, 1, 2}, {2, 2, 2}, {2, 27, 2}, {2, 28, 0}, {13, 12, 0}, {15, 1, 0},

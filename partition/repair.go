@@ -1,9 +1,11 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/partition/internal/repair"
@@ -23,11 +25,16 @@ type Damage struct {
 	Reason  string
 	// SavedAs is where Repair put the bytes.
 	SavedAs string
+	// Unknown means that no file shows whether Offsets has lost records. If the end of the log
+	// is unknown, Offsets.To is Latest.
+	Unknown bool
 }
 
 func (d Damage) String() string {
-	if d.Offsets.From == d.Offsets.To {
+	if d.Offsets.From == d.Offsets.To || d.Unknown && d.Offsets.To == Latest {
 		return fmt.Sprintf("%s: %s", d.Path, d.Reason)
+	} else if d.Unknown {
+		return fmt.Sprintf("%s: offsets %d to %d: %s", d.Path, d.Offsets.From, d.Offsets.To-1, d.Reason)
 	}
 	return fmt.Sprintf("%s: offsets %d to %d, %d bytes at byte %d: %s", d.Path, d.Offsets.From, d.Offsets.To-1, d.Bytes, d.Position, d.Reason)
 }
@@ -44,22 +51,33 @@ func publicReport(found *repair.Report) Report {
 	r := Report{Segments: found.Segments, Batches: found.Batches, Records: found.Records}
 	for _, d := range found.Damage {
 		r.Damage = append(r.Damage, Damage{
-			Path: d.Path, Position: d.Position, Bytes: d.Bytes, Offsets: Range(d.Offsets), Reason: d.Reason, SavedAs: d.SavedAs,
+			Path: d.Path, Position: d.Position, Bytes: d.Bytes, Offsets: Range(d.Offsets), Reason: d.Reason, SavedAs: d.SavedAs, Unknown: d.Unknown,
 		})
 	}
 	return r
 }
 
-// Lost returns the offsets that the damage covers, in order.
-func (r *Report) Lost() (lost []Range) {
-	for _, d := range r.Damage {
-		if last := len(lost) - 1; last >= 0 && lost[last].To == d.Offsets.From {
-			lost[last].To = d.Offsets.To
-		} else if d.Offsets.From < d.Offsets.To {
-			lost = append(lost, d.Offsets)
+// Lost returns the offsets whose records are known to be unreadable, in order.
+func (r *Report) Lost() []Range { return r.ranges(false) }
+
+// Unknown returns the offsets that may have lost records, in order. Those that can still be
+// read are kept, but may be records that a truncation had replaced. If the end of the log is
+// unknown, the last range ends at Latest.
+func (r *Report) Unknown() []Range { return r.ranges(true) }
+
+func (r *Report) ranges(unknown bool) (merged []Range) {
+	byOffset := func(a, b Damage) int { return cmp.Compare(a.Offsets.From, b.Offsets.From) }
+	for _, d := range slices.SortedFunc(slices.Values(r.Damage), byOffset) {
+		if d.Unknown != unknown || d.Offsets.From >= d.Offsets.To {
+			continue
+		}
+		if last := len(merged) - 1; last >= 0 && merged[last].To >= d.Offsets.From {
+			merged[last].To = max(merged[last].To, d.Offsets.To)
+		} else {
+			merged = append(merged, d.Offsets)
 		}
 	}
-	return lost
+	return merged
 }
 
 // VerifyOptions configure Verify.
@@ -120,14 +138,14 @@ type RepairOptions struct {
 	TrustTier bool
 }
 
-// Repair removes what is damaged in dir, so that the rest can be used. Every
-// readable record stays at its own offset, and lost offsets become a gap and are
-// not given out again. The damaged bytes move to files that end in ".damaged",
-// and the report says exactly what was lost. Repair needs the writer's lock, and
-// room for a copy of one segment. If it is interrupted, run it again.
+// Repair removes what is damaged in dir, so that the rest can be used. Afterwards every
+// acknowledged record is at its own offset with its own bytes, or lies in the report's Lost
+// or Unknown. Lost offsets become a gap. If records were discarded or anything is unknown, the
+// partition gets a new ID. The damaged bytes move to files that end in ".damaged".
 //
-// A side file that cannot be read is replaced. docs/recovery.md says what is lost
-// with each one.
+// Repair needs the writer's lock, and room for a copy of one segment. If it is interrupted,
+// run it again: the report then covers both runs. docs/recovery.md says what is done about
+// each kind of file.
 func Repair(ctx context.Context, dir string, opts RepairOptions) (Report, error) {
 	guest := Options{MustExist: true, Guest: true, Tier: opts.Tier}
 	checked, err := guest.check(dir)
@@ -142,10 +160,9 @@ func Repair(ctx context.Context, dir string, opts RepairOptions) (Report, error)
 	if err := repair.Repair(ctx, converted, &found); err != nil {
 		return publicReport(&found), opError("repair", dir, err)
 	}
-	// Opening syncs the directory, and builds the indexes and seals of the segments that changed.
-	p, err := Open(dir, Options{MustExist: true, Guest: true})
+	checked, err = guest.check(dir) // the first is bound to the directory handle that Repair closed
 	if err == nil {
-		err = p.Close()
+		err = repair.Finish(checked)
 	}
-	return publicReport(&found), err
+	return publicReport(&found), opError("repair", dir, err)
 }

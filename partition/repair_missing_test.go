@@ -161,8 +161,9 @@ func TestRepairReportsAMissingSegmentThatWasEmptyAtTheCheckpoint(t *testing.T) {
 	require.NoError(t, p.Close())
 	loseSegment(t, dir, 10, false)
 	report := requireRepaired(t, dir, 10)
-	require.Len(t, report.Damage, 1)
+	require.Len(t, report.Damage, 2)
 	require.Equal(t, file(dir, 10, ".log"), report.Damage[0].Path)
+	require.Equal(t, ranges{{From: 10, To: partition.Latest}}, report.Unknown(), "it may have had records beyond the checkpoint")
 }
 
 func TestMissingSegmentNextToAnUnsealedOneIsNotTakenForAGap(t *testing.T) {

@@ -250,12 +250,10 @@ func TestRepairKeepsAnIntactObjectThatAListingOmits(t *testing.T) {
 	}
 	t.Run("an earlier one is missing", func(t *testing.T) {
 		l, objects := damaged(t)
-		require.NoError(t, l.Close())
 		remove(t, objects[1])
-		for range 2 {
-			_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store})
-			require.ErrorContains(t, err, "copy the first 1000 bytes")
-		}
+		report := l.repairCold(t, nil)
+		require.Empty(t, report.Lost())
+		requireFilled(t, l.Partition, 0, 50)
 	})
 	t.Run("it is too long", func(t *testing.T) {
 		l, objects := damaged(t)

@@ -121,9 +121,9 @@ func TestTierRepairLosesNothingThatEitherTierHas(t *testing.T) {
 	require.NoError(t, l.Close())
 	flip(t, l.store.segments(t)[2], 380)
 	flip(t, file(l.dir, 80, ".log"), 380)
-	_, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store})
-	require.ErrorContains(t, err, "copy the first 1000 bytes")
-	replace(t, file(l.dir, 80, ".log"), contents(t, l.store.segments(t)[8])[:1000])
+	report, err := partition.Repair(t.Context(), l.dir, partition.RepairOptions{Tier: l.store})
+	require.NoError(t, err)
+	require.Empty(t, report.Lost())
 	requireFilled(t, open(t, l.dir, l.opts), 0, 100)
 }
 

@@ -60,7 +60,7 @@ func (s *Segment) Verify(ctx context.Context) (found Findings, err error) {
 	}
 	defer s.release()
 	found.Stale = s.stale
-	r, decoder := s.newReader(f), new(log.Decoder)
+	r, decoder, maxTime := s.newReader(f), new(log.Decoder), log.NoTime
 	for p, err := range r.walk(log.Position{Offset: s.base}) {
 		err = errors.Join(err, ctx.Err())
 		if err != nil {
@@ -69,6 +69,7 @@ func (s *Segment) Verify(ctx context.Context) (found Findings, err error) {
 		if p.damage == nil {
 			records, err := countRecords(decoder, p.batch)
 			if err == nil {
+				maxTime = max(maxTime, p.batch.MaxTime())
 				found.Batches++
 				found.Records += records
 				found.addTransactionPart(p)
@@ -81,6 +82,11 @@ func (s *Segment) Verify(ctx context.Context) (found Findings, err error) {
 		} else {
 			found.Damage = append(found.Damage, Damage{From: p.at, To: p.end, Cause: p.damage})
 		}
+	}
+	// A Remote segment keeps its time after a repair, and a writer in another process may append.
+	timeIsExact := s.name == "" && (s.Finished() || !s.dir.ReadOnly)
+	if len(found.Damage) == 0 && timeIsExact && maxTime != s.maxTime.Load() {
+		found.Damage = append(found.Damage, Damage{From: r.end, To: r.end, Cause: f.log.Corrupt(log.Position{Offset: s.base}, segfile.Replaced)})
 	}
 	if !s.Finished() {
 		return found, nil

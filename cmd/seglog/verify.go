@@ -100,6 +100,7 @@ type damageRow struct {
 	To       int64    `json:"to_offset"`
 	Reason   string   `json:"reason"`
 	SavedAs  nullable `json:"saved_as"`
+	Unknown  bool     `json:"unknown"`
 
 	text string
 }
@@ -180,7 +181,7 @@ func (e *examiner) add(path string, report partition.Report, err error) {
 	row := reportRow{path, "ok", report.Segments, report.Batches, report.Records, []damageRow{}}
 	for _, d := range report.Damage {
 		row.State = e.onDamage
-		row.Damage = append(row.Damage, damageRow{d.Path, d.Position, d.Bytes, d.Offsets.From, d.Offsets.To, d.Reason, nullable(d.SavedAs), d.String()})
+		row.Damage = append(row.Damage, damageRow{d.Path, d.Position, d.Bytes, d.Offsets.From, d.Offsets.To, d.Reason, nullable(d.SavedAs), d.Unknown, d.String()})
 	}
 	if errors.Is(err, partition.ErrCorrupt) {
 		row.State = "damaged"

@@ -99,15 +99,25 @@ func ReadManifest(path vfs.Path, id [16]byte, serial, start, end int64) (Manifes
 	return m, entries, nil
 }
 
-// Recorded returns the entries of the file at path as far as it can be read, for a repair
-// that has no checkpoint. They may include uploads that were never committed, or were truncated.
-func Recorded(path vfs.Path) Entries {
+// Recorded returns the entries of a partition's manifest as far as it can be read, and the serial
+// number of the last. They may include uploads that were never committed, or were truncated.
+func Recorded(path vfs.Path, id [16]byte) (entries Entries, serial int64) {
 	m, data, err := readHeader(path)
-	if err != nil {
-		return nil
+	if err != nil || m.Prefix.ID != id {
+		return nil, 0
 	}
-	entries, _ := m.replay(data, m.before+m.room(m.before)) // the zeros at the end of the file always make it fail
-	return entries
+	for serial = m.before; m.room(serial) > 0; serial++ {
+		if _, err := entryKind.Unwrap(path.String(), data[m.after(serial):]); err != nil {
+			break
+		}
+	}
+	entries, _ = m.replay(data, serial) // what is too short to decode counts as not recorded
+	for i := len(entries) - 1; i > 0; i-- {
+		if entries[i-1].Next != entries[i].Base { // retention dropped segments that were never uploaded
+			return entries[i:], serial
+		}
+	}
+	return entries, serial
 }
 
 // replay returns the entries as they were after the upload with the given serial number.

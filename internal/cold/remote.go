@@ -195,3 +195,10 @@ func decodeRemoteManifest(name string, data []byte) (*RemoteManifest, error) {
 	}
 	return m, nil
 }
+
+// ErrLaterState is the error for a directory whose checkpoint is older than its remote manifest.
+func ErrLaterState(prefix Prefix) error {
+	return fmt.Errorf("the store has a later state of %v than this directory, which must be a copy of its files or an old snapshot; "+
+		"use Restore for the later state, or Backup for a partition that goes on from this one; "+
+		"or, if no other directory has this log, remove %s and repair", prefix, sidefile.CheckpointName)
+}

@@ -56,3 +56,8 @@ func WithoutDamage[D ~damage](file io.ReaderAt, size int64, damaged []D) io.Read
 	}
 	return io.MultiReader(append(kept, vfs.Section(file, from, size-from))...)
 }
+
+// Replaced is the reason that Segment.Verify gives for a .log whose batches are intact, but are
+// not those that its seal and indexes describe. The damage has no bytes and lies at the end of
+// the segment, and its cause has the segment's base offset.
+const Replaced = "its records are intact but do not match its other files, so whether it is an older copy, from before a truncation, is unknown"

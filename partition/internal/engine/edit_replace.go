@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/seglog/seglog/internal/cold"
+	"github.com/seglog/seglog/internal/segfile"
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition/internal/budget"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/snapshot"
@@ -48,6 +50,21 @@ func (tx *Tx) Excise(seg *segment.Segment, ranges []segment.Damage) error {
 	}
 	// No offset has another record now, but a new epoch makes other processes scan again.
 	return tx.syncer.commit(func(c *meta.Checkpoint) { c.NextEpoch(math.MaxInt64) })
+}
+
+// ReplaceLog renames a synced file over the .log of a finished segment. It must hold the same
+// records as the .log did before it was damaged. As after Excise, the segment can be read again
+// only after the next Open.
+func (tx *Tx) ReplaceLog(seg *segment.Segment, with vfs.Path) error {
+	if err := seg.Close(); err != nil {
+		return err
+	}
+	for _, kind := range segfile.Derived { // they may be the files that did not match
+		if err := meta.SegmentFile(tx.dir, seg.Base(), segment.FileKind(kind)).Remove(); err != nil {
+			return err
+		}
+	}
+	return with.Rename(meta.SegmentFile(tx.dir, seg.Base(), segment.Log))
 }
 
 // allowGapsBelow comes before any change that leaves a gap, which a scan would otherwise

@@ -39,6 +39,9 @@ func lockFile(dir *segment.Dir) vfs.Path { return Root(dir).Join(sidefile.LockNa
 // HasWriter reports whether any process holds the writer lock of dir.
 func HasWriter(dir *segment.Dir) (bool, error) { return lockFile(dir).Locked() }
 
+// CreatedFile reports whether the directory had no lock file before.
+func (d *LockedDir) CreatedFile() bool { return d.createdLock }
+
 // Sync makes the names in the directory durable.
 func (d *LockedDir) Sync() error { return d.handle.Sync() }
 

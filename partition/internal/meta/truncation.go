@@ -48,7 +48,10 @@ func ReadTruncation(dir *segment.Dir, stored *Checkpoint) (*Truncation, error) {
 	if t.Patch, err = c.decode(path.String(), payload); err != nil {
 		return nil, err
 	}
-	if c.ID != stored.ID || c.Epoch < stored.Epoch || int64(len(t.Patch)) > c.Synced.Byte {
+	// Appends resume only after the record is durably removed, so one that they have passed is
+	// an old copy. Acting on it would remove acknowledged records.
+	isOld := c.Epoch < stored.Epoch || c.Epoch == stored.Epoch && c.Synced.Offset < stored.Synced.Offset
+	if c.ID != stored.ID || isOld || int64(len(t.Patch)) > c.Synced.Byte {
 		return nil, sidefile.Corrupt(path.String(), "it does not belong with the checkpoint")
 	}
 	return t, nil

@@ -3,6 +3,7 @@ package repair
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"slices"
@@ -117,7 +118,7 @@ func (r *online) repairObject(ctx context.Context, o *object, reported []Damage)
 			return err
 		}
 	}
-	if err := r.lock.Sync(); err != nil {
+	if err := errors.Join(r.lock.Sync(), r.saveJournal()); err != nil {
 		return err
 	}
 	entry, err := r.uploadReadable(ctx, o, stream)

@@ -3,12 +3,16 @@ package repair
 import (
 	"bytes"
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
 
+	"github.com/seglog/seglog/internal/cold"
+	"github.com/seglog/seglog/internal/segfile"
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/coldread"
 	"github.com/seglog/seglog/partition/internal/engine"
 	"github.com/seglog/seglog/partition/internal/meta"
@@ -25,11 +29,12 @@ type online struct {
 	reads  *coldread.Source
 	tierer *tiering.Tierer
 
-	storeIsCurrent bool // refuseOldCopy has accepted the store
+	storeIsCurrent bool                      // refuseOldCopy has accepted the store
+	downloaded     map[*segment.Segment]bool // the damaged segments whose .log was replaced with the store's
 }
 
 func newOnline(r *repair, e *engine.Engine, reads *coldread.Source) *online {
-	o := &online{repair: r, engine: e, reads: reads}
+	o := &online{repair: r, engine: e, reads: reads, downloaded: map[*segment.Segment]bool{}}
 	o.tierer = o.newTierer(true)
 	return o
 }
@@ -50,9 +55,9 @@ func (r *online) run(ctx context.Context) (err error) {
 	segments := r.snapshot().Segments
 	findings := make([]segment.Findings, len(segments))
 	for i, seg := range segments {
-		findings[i], err = seg.Verify(ctx)
+		findings[i], err = r.verifyLocal(ctx, seg)
 		if err == nil && len(findings[i].Damage) > 0 {
-			err = r.evictIfWholeInStore(ctx, seg)
+			err = r.recoverFromStore(ctx, seg)
 		}
 		if err != nil {
 			return err
@@ -65,9 +70,12 @@ func (r *online) run(ctx context.Context) (err error) {
 		return err
 	}
 	for i, seg := range segments {
-		if seg.Base() >= r.snapshot().LocalBase() {
+		switch {
+		case r.downloaded[seg]:
+			open.skip(seg.Base())
+		case seg.Base() >= r.snapshot().LocalBase():
 			open.follow(seg, &findings[i])
-		} else if slices.ContainsFunc(objects, func(o *object) bool { return o.entry.Base == seg.Base() }) {
+		case slices.ContainsFunc(objects, func(o *object) bool { return o.entry.Base == seg.Base() }):
 			// The report counts the segment's object, so it must not count the segment too.
 			r.report.Segments--
 			findings[i].Batches, findings[i].Records = 0, 0
@@ -93,12 +101,26 @@ func (r *online) run(ctx context.Context) (err error) {
 	return nil
 }
 
+// verifyLocal is seg.Verify that also compares the segment with its upload.
+func (r *online) verifyLocal(ctx context.Context, seg *segment.Segment) (segment.Findings, error) {
+	found, err := seg.Verify(ctx)
+	info, uploads := seg.Info(), r.snapshot().Uploaded.From(seg.Base())
+	if len(found.Damage) > 0 || len(uploads) == 0 {
+		return found, err
+	}
+	if e := uploads[0]; e.Base != info.Base || e.Next != info.Next || e.Size != info.Size || e.MaxTime != info.MaxTime {
+		cause := seg.Corrupt(log.Position{Offset: info.Base}, errors.New(segfile.Replaced))
+		found.Damage = append(found.Damage, segment.Damage{From: seg.End(), To: seg.End(), Cause: cause})
+	}
+	return found, err
+}
+
 func (r *online) repairSegment(seg *segment.Segment, found segment.Findings) (err error) {
 	s := r.snapshot()
 	reported := r.report.addSegment(found, s.Start)
-	if wasEvicted := seg.Base() < s.LocalBase(); wasEvicted || len(reported) == 0 {
+	if wasEvicted := seg.Base() < s.LocalBase(); wasEvicted || r.downloaded[seg] || len(reported) == 0 {
 		for i := range reported {
-			reported[i].Offsets = snapshot.Range{} // the store has these records
+			reported[i].Offsets, reported[i].Unknown = snapshot.Range{}, false // the store has these records
 		}
 		return nil
 	}
@@ -116,6 +138,9 @@ func (r *online) repairSegment(seg *segment.Segment, found segment.Findings) (er
 		if reported[i].SavedAs, err = r.quarantineRange(d); err != nil {
 			return err
 		}
+	}
+	if err := r.saveJournal(); err != nil {
+		return err
 	}
 	return r.engine.Edit(func(tx *engine.Tx) error { return tx.Excise(seg, found.Damage) })
 }
@@ -138,8 +163,9 @@ func (r *online) quarantineFrom(data io.ReaderAt, d segment.Damage) (path string
 	return r.quarantine.Add(d.From.Offset, quarantine.Damaged, io.NewSectionReader(data, d.From.Byte, d.To.Byte-d.From.Byte))
 }
 
-// evictIfWholeInStore evicts a damaged segment if the store has it whole, so that nothing is lost.
-func (r *online) evictIfWholeInStore(ctx context.Context, seg *segment.Segment) error {
+// recoverFromStore loses nothing of a damaged segment that the store has whole. It evicts the
+// segment, which needs no room, or else downloads it.
+func (r *online) recoverFromStore(ctx context.Context, seg *segment.Segment) error {
 	end := seg.End().Offset
 	if len(r.snapshot().Uploaded.From(seg.Base()).Below(end)) == 0 {
 		return nil
@@ -158,8 +184,7 @@ func (r *online) evictIfWholeInStore(ctx context.Context, seg *segment.Segment) 
 	if err != nil {
 		return err
 	} else if damage != nil {
-		return fmt.Errorf("%w; that keeps the segment at offset %d, which only the store has whole, from being evicted: "+
-			"copy the first %d bytes of %s over its .log, and repair again", damage, seg.Base(), own[0].Size, own[0].Name(s.Prefix.Label))
+		return r.download(ctx, seg, own)
 	}
 	if err := r.refuseOldCopy(ctx); err != nil {
 		return err
@@ -173,4 +198,20 @@ func (r *online) evictIfWholeInStore(ctx context.Context, seg *segment.Segment) 
 		}
 		return err
 	})
+}
+
+// download replaces the .log of seg with the one in the objects of entries.
+func (r *online) download(ctx context.Context, seg *segment.Segment, entries cold.Entries) error {
+	var parts []io.Reader
+	for i := range entries {
+		stream := r.newStream()
+		stream.Enter(ctx, entries[i:i+1])
+		parts = append(parts, vfs.Section(stream, 0, entries[i].Size))
+	}
+	temp := meta.SegmentFile(r.dir, seg.Base(), segment.Log).Temp()
+	if err := temp.WriteFile(io.MultiReader(parts...)); err != nil {
+		return err
+	}
+	r.downloaded[seg] = true
+	return r.engine.Edit(func(tx *engine.Tx) error { return tx.ReplaceLog(seg, temp) })
 }

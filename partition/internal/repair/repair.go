@@ -3,8 +3,14 @@ package repair
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
 
 	"github.com/seglog/seglog/internal/cold"
+	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/coldread"
 	"github.com/seglog/seglog/partition/internal/engine"
 	"github.com/seglog/seglog/partition/internal/meta"
@@ -30,30 +36,69 @@ type repair struct {
 	lock       *meta.LockedDir
 	quarantine *quarantine.Files
 	report     *Report
+	journal    []Damage
 }
 
-// Repair removes the damage in a partition, and adds it to report. The segments that it
-// changes have no indexes or seals until the partition is next opened.
+// Repair removes the damage in a partition, and adds it to report.
 func Repair(ctx context.Context, opts Options, report *Report) error {
 	lock, err := engine.Lock(opts.Engine)
 	if err != nil {
 		return err
 	}
+	opts.Cold = slices.Clone(opts.Cold)
 	r := &repair{opts: opts, dir: opts.Engine.Dir, lock: lock, report: report}
-	if err := (offline{r}).run(ctx); err != nil {
-		return errors.Join(err, lock.Release())
+	err = r.run(ctx)
+	r.reportJournal()
+	return explain(err)
+}
+
+// run releases the lock.
+func (r *repair) run(ctx context.Context) error {
+	if err := (&offline{repair: r}).run(ctx); err != nil {
+		return errors.Join(err, r.lock.Abandon())
 	}
-	e, err := engine.Open(lock, opts.Engine, func(found *scan.Result) error {
-		report.noteAll(found.BadSeals...)
+	e, err := engine.Open(r.lock, r.opts.Engine, func(found *scan.Result) error {
+		r.report.noteAll(found.BadSeals...)
 		return nil
 	})
 	if err != nil {
-		return errors.Join(err, lock.Release())
+		return errors.Join(err, r.lock.Abandon())
 	}
-	reads := coldread.NewSource(opts.Store)
+	reads := coldread.NewSource(r.opts.Store)
 	defer reads.Close()
 	if err := newOnline(r, e, reads).run(ctx); err != nil {
 		return errors.Join(err, e.Abort())
 	}
 	return e.Close()
+}
+
+// Finish opens a repaired partition, which builds the indexes and the seals of the segments that
+// changed, and then removes the journal.
+func Finish(opts engine.Options) error {
+	lock, err := engine.Lock(opts)
+	if err != nil {
+		return err
+	}
+	e, err := engine.Open(lock, opts, (*scan.Result).RefuseDamage)
+	if err != nil {
+		return explain(errors.Join(err, lock.Abandon()))
+	}
+	if err := e.Close(); err != nil {
+		return explain(err)
+	}
+	// The removal needs no sync. If a crash undoes it, the next repair only repeats the report.
+	return vfs.At(meta.Root(opts.Dir).String()).Join(journalName).Remove()
+}
+
+// explain says what to do about an error of the disk's. The engine's advice, to reopen the
+// partition, is of no use to a caller of Repair.
+func explain(err error) error {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, log.ErrUnknownOutcome) {
+		err = cause
+	}
+	if vfs.IsFull(err) {
+		return fmt.Errorf("%w for a copy of the damaged files: free some, or else move the oldest .log files to another disk, and repair again; "+
+			"those that the store has are then evicted, and the others are reported as lost: %w", errs.ErrFull, err)
+	}
+	return err
 }

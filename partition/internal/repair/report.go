@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/seglog/seglog/internal/segfile"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 	"github.com/seglog/seglog/segment"
@@ -16,6 +17,7 @@ type Damage struct {
 	Position, Bytes int64
 	Offsets         snapshot.Range
 	Reason, SavedAs string
+	Unknown         bool
 }
 
 // Report reaches users as partition.Report.
@@ -42,6 +44,17 @@ func (r *Report) noteAll(damage ...error) {
 	}
 }
 
+// unknown adds a range, unless it is empty, of which no file shows whether it has lost records.
+func (r *Report) unknown(path string, offsets snapshot.Range, reason string) {
+	if offsets.From < offsets.To {
+		r.Damage = append(r.Damage, Damage{Path: path, Offsets: offsets, Reason: reason, Unknown: true})
+	}
+}
+
+func (r *Report) hasUnknown() bool {
+	return slices.ContainsFunc(r.Damage, func(d Damage) bool { return d.Unknown })
+}
+
 // addSegment adds the findings for a segment of a log that starts at start. It sorts
 // found.Damage, and returns the report's entries for it in the same order.
 func (r *Report) addSegment(found segment.Findings, start int64) []Damage {
@@ -55,6 +68,10 @@ func (r *Report) addSegment(found segment.Findings, start int64) []Damage {
 			Path: d.Cause.Path, Position: d.From.Byte, Bytes: d.To.Byte - d.From.Byte,
 			Offsets: snapshot.Range{From: max(d.From.Offset, start), To: max(d.To.Offset, start)}, Reason: d.Cause.Reason,
 		})
+		if d.Cause.Reason == segfile.Replaced {
+			replaced := &r.Damage[len(r.Damage)-1]
+			replaced.Offsets.From, replaced.Unknown = max(d.Cause.Offset, start), true
+		}
 	}
 	return r.Damage[len(r.Damage)-len(found.Damage):]
 }

@@ -61,9 +61,10 @@ func references(m *cold.RemoteManifest, e cold.Entry) bool {
 	return dropped || slices.Contains(m.Entries, e)
 }
 
+const ownStoreOrTrust = "give the log's own store or, if this is all that is left of it, repair with RepairOptions.TrustTier (repair --trust-tier)"
+
 func errOldCopy(e cold.Entry, label, has string) error {
-	return &log.CorruptError{Path: e.Name(label), Offset: e.Base, Reason: "the store has " + has + ", so it may be an old copy; " +
-		"give the log's own store or, if this is all that is left of it, repair with RepairOptions.TrustTier (repair --trust-tier)"}
+	return &log.CorruptError{Path: e.Name(label), Offset: e.Base, Reason: "the store has " + has + ", so it may be an old copy; " + ownStoreOrTrust}
 }
 
 // refuseOldCopy comes before a repair's first write to the store. A remote manifest published

@@ -34,7 +34,7 @@ func InferCheckpoint(dir *segment.Dir, l meta.Listing, now int64) (meta.Checkpoi
 	last := logs[len(logs)-1]
 	end, err := dir.LastBatch(last)
 	if err != nil {
-		return c, explainLegacy(err)
+		return c, ExplainLegacy(err)
 	}
 	c.Synced, c.NoTransactionsFrom = meta.Position{Segment: last, Position: end}, end.Offset
 
@@ -64,7 +64,7 @@ func (r *Result) completeInferred() error {
 		c.FirstAppend = c.LastWrite
 	}
 	for _, seg := range r.Segments() {
-		if err := explainLegacy(seg.Damage()); errors.Is(err, errors.ErrUnsupported) {
+		if err := ExplainLegacy(seg.Damage()); errors.Is(err, errors.ErrUnsupported) {
 			return err
 		}
 		if seg.Info().Gaps {
@@ -79,9 +79,9 @@ func (r *Result) completeInferred() error {
 	return nil
 }
 
-// explainLegacy turns apparent damage that is really one of Kafka's old message formats
+// ExplainLegacy turns apparent damage that is really one of Kafka's old message formats
 // into errors.ErrUnsupported. It returns any other error as it is.
-func explainLegacy(err error) error {
+func ExplainLegacy(err error) error {
 	if damage, ok := errors.AsType[*log.CorruptError](err); ok && damage.Legacy {
 		return fmt.Errorf("%s at byte %d: %s, so this is a message format from before v2 (Kafka 0.11); "+
 			"have Kafka copy the records to a new topic, and open that: %w", damage.Path, damage.Position, damage.Reason, errors.ErrUnsupported)

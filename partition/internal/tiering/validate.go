@@ -145,8 +145,7 @@ func (t *Tierer) compareLocked(ctx context.Context) (listing []tier.Object, dama
 func (t *Tierer) mismatch(tx *engine.Tx, own cold.Entries, listing []tier.Object, version int64) error {
 	s, state := tx.Snapshot(), tx.Cold()
 	if version > state.Version {
-		return fmt.Errorf("the store has a later state of %v than this directory, which must be a copy of its files or an old snapshot; "+
-			"use Restore for the later state, or Backup for a partition that goes on from this one", s.Prefix)
+		return cold.ErrLaterState(s.Prefix)
 	}
 	if t.opts.TrustStore || len(own) == 0 || own.AnyListed(s.Prefix.Label, listing) {
 		return nil
