@@ -31,8 +31,9 @@ func (t *Topic) Alter(set map[string]string, unset ...string) error {
 // path. A running writer applies the change within a second. Otherwise the next writer
 // applies it on opening the topic.
 func Alter(path, topic string, set map[string]string, unset ...string) error {
-	c, err := locate(path, true)
+	c, err := openCatalog(path, true)
 	if err == nil {
+		defer c.close()
 		_, err = c.find(topic) // before edit, so that a wrong path or name creates no lock file
 	}
 	if err == nil {

@@ -17,7 +17,7 @@ func (t *Topic) Backup(ctx context.Context, path string) error {
 	if err := t.refresh(); err != nil {
 		return opError("back up topic", t.name, err)
 	}
-	if abs, _ := filepath.Abs(path); strings.HasPrefix(abs, string(t.dir.catalog)+string(filepath.Separator)) {
+	if abs, _ := filepath.Abs(path); strings.HasPrefix(abs, t.dir.catalog.String()+string(filepath.Separator)) {
 		return opError("back up topic", t.name, fmt.Errorf("%s is inside the data directory, which holds only partitions; name a path outside it", path))
 	}
 	to, err := Open(path, Options{Defaults: partition.Options{Guest: true}})

@@ -1,13 +1,12 @@
 package topic
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -70,29 +69,6 @@ func (md *metadata) isSameTopic(old *metadata) bool {
 	return md.ID == old.ID || old.ID == "" && strings.HasPrefix(md.ID, adoptedPrefix)
 }
 
-// catalog reads and changes the topic metadata of a data directory, without needing an
-// open Dir. Its value is the directory's absolute path.
-type catalog string
-
-func (c catalog) join(name string) string { return filepath.Join(string(c), name) }
-
-func (c catalog) partitionPath(topic string, n int) string { return c.join(partitionName(topic, n)) }
-
-// names returns the topic names that have a .topic file or a partition directory,
-// sorted.
-func (c catalog) names() ([]string, error) {
-	files, err := vfs.At(string(c)).ListWithoutSystemFiles()
-	names := map[string]bool{}
-	for _, file := range files {
-		if name, ok := strings.CutSuffix(file, metadataSuffix); ok && checkName(name) == nil {
-			names[name] = true
-		} else if name, _, ok := parsePartitionName(file); ok {
-			names[name] = true
-		}
-	}
-	return slices.Sorted(maps.Keys(names)), err
-}
-
 // readOrInfer is read without the check against the copies.
 func (c catalog) readOrInfer(name string) (metadata, error) {
 	md, err := c.readStored(name)
@@ -117,17 +93,18 @@ func (c catalog) find(name string) (metadata, error) {
 	return md, err
 }
 
-func (c catalog) errNoTopic() error { return fmt.Errorf("%w in %s", ErrNotFound, c) }
-
 func (c catalog) readStored(name string) (metadata, error) {
-	path := c.join(name + metadataSuffix)
-	state, err := metadataKind.ReadSlots(vfs.At(path))
+	path := c.metadataPath(name)
+	state, err := metadataKind.ReadSlots(path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		err = cmp.Or(c.checkSpelling(name), err)
+	}
 	if errors.Is(err, partition.ErrCorrupt) {
 		return metadata{}, fmt.Errorf("%w; %s", err, repairAdvice)
 	} else if err != nil {
 		return metadata{}, err
 	}
-	md, err := decodeMetadata(path, state.Payload)
+	md, err := decodeMetadata(path.String(), state.Payload)
 	md.stored, md.durable, md.sequence = err == nil, state.Settled, state.Sequence
 	return md, err
 }
@@ -148,10 +125,11 @@ func decodeMetadata(path string, payload []byte) (md metadata, err error) {
 // because Kafka or package partition wrote them.
 func (c catalog) inferMetadata(name string) (metadata, error) {
 	md := metadata{Keyed: true}
-	dirs, err := vfs.At(string(c)).List()
-	for _, dir := range dirs {
-		if topic, n, ok := parsePartitionName(dir); ok && topic == name && n >= md.Partitions && holdsLog(c.partitionDir(name, n)) {
+	numbers, err := c.partitionNumbers(name)
+	for _, n := range slices.Backward(numbers) {
+		if holdsLog(c.partitionDir(name, n)) {
 			md.Partitions, md.Extent = n+1, n+1
+			break
 		}
 	}
 	return md, err
@@ -199,7 +177,7 @@ func (c catalog) withEditLock(work func() error) error {
 }
 
 func (c catalog) write(name string, md *metadata) error {
-	path, existed := c.join(name+metadataSuffix), md.stored
+	path, existed := c.metadataPath(name), md.stored
 	md.stored, md.durable = true, true
 	if md.ID == "" {
 		md.ID = adoptedPrefix + rand.Text()
@@ -207,20 +185,21 @@ func (c catalog) write(name string, md *metadata) error {
 	payload, after := md.encode(), md.sequence
 	md.sequence += 2 // one for each slot
 	if existed {
-		slots, err := metadataKind.OpenSlots(vfs.At(path))
+		slots, err := metadataKind.OpenSlots(path)
 		if err != nil {
 			return err
 		}
 		return errors.Join(slots.Commit(payload), slots.Close())
 	}
+	c.index.add(name)
 	temp := c.join("seglog.topic.new") // a fixed name, as the longest topic name leaves no room for another suffix
-	if err := metadataKind.CreateSlotsAfter(vfs.At(temp), after, payload); err != nil {
+	if err := metadataKind.CreateSlotsAfter(temp, after, payload); err != nil {
 		return err
 	}
-	if err := vfs.At(temp).Rename(vfs.At(path)); err != nil {
+	if err := temp.Rename(path); err != nil {
 		return err
 	}
-	return vfs.At(string(c)).SyncDir()
+	return c.sync()
 }
 
 // reconcile rolls back an unfinished Create or Grow, or finishes a Delete, by removing
@@ -240,14 +219,18 @@ func (c catalog) reconcile(name string) (metadata, error) {
 			return md, err
 		}
 	}
-	if err := vfs.At(string(c)).SyncDir(); err != nil {
+	if err := c.sync(); err != nil {
 		return md, err
 	}
 	if md.Partitions > 0 {
 		return c.edit(name, func(md *metadata) error { md.Extent = md.Partitions; return nil })
 	}
 	return metadata{}, c.withEditLock(func() error {
-		return errors.Join(vfs.At(c.join(name+metadataSuffix)).Remove(), vfs.At(string(c)).SyncDir())
+		if err := c.metadataPath(name).Remove(); err != nil {
+			return err
+		}
+		c.index.remove(name)
+		return c.sync()
 	})
 }
 
@@ -281,10 +264,10 @@ func (c catalog) extend(name string, n int, prepare func(*metadata) error, build
 // Extent covers such a path, reconcile could remove files that seglog did not create.
 func (c catalog) checkNoDirectories(name string, from, to int) error {
 	for n := from; n < to; n++ {
-		if exists, err := vfs.At(c.partitionPath(name, n)).Exists(); err != nil {
+		if exists, err := c.partitionDir(name, n).Exists(); err != nil {
 			return err
 		} else if exists {
-			return fmt.Errorf("%s %w, and is not part of this topic; move it away", c.partitionPath(name, n), ErrExists)
+			return fmt.Errorf("%s %w, and is not part of this topic; move it away", c.partitionDir(name, n), ErrExists)
 		}
 	}
 	return nil
@@ -292,19 +275,19 @@ func (c catalog) checkNoDirectories(name string, from, to int) error {
 
 // removeAll removes path and its contents. It never follows a symbolic link, because it
 // lists only what it failed to unlink.
-func removeAll(path string) error {
-	err := vfs.At(path).Remove()
+func removeAll(path vfs.Path) error {
+	err := path.Remove()
 	if err == nil || errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	names, _ := vfs.At(path).List()
+	names, _ := path.List()
 	if len(names) == 0 {
 		return err
 	}
 	for _, name := range names {
-		if err := removeAll(filepath.Join(path, name)); err != nil {
+		if err := removeAll(path.Join(name)); err != nil {
 			return err
 		}
 	}
-	return vfs.At(path).Remove()
+	return path.Remove()
 }

@@ -32,10 +32,6 @@ type metadataCopy struct {
 	data []byte
 }
 
-func (c catalog) metadataPath(name string) vfs.Path { return vfs.At(c.join(name + metadataSuffix)) }
-
-func (c catalog) partitionDir(name string, n int) vfs.Path { return vfs.At(c.partitionPath(name, n)) }
-
 // readCopies leaves out a copy that the disk cannot read, so that it does not stop the topic.
 func (c catalog) readCopies(name string) (copies []metadataCopy) {
 	for n := range maxCopies {

@@ -75,16 +75,8 @@ func (d *Dir) add(name string, md metadata, n int, build func(n int) error) erro
 	if err := errors.Join(d.writable(), checkName(name)); err != nil {
 		return err
 	}
-	others, err := d.Topics()
-	if err != nil {
+	if err := d.checkFree(name); err != nil { // before extend, which would roll back a Grow that is under way
 		return err
-	}
-	for _, other := range others {
-		if other == name {
-			return ErrExists // checked here, because extend would roll back a Grow that is under way
-		} else if collide(name, other) {
-			return fmt.Errorf("topic %q %w, and Kafka treats . and _ as the same", other, ErrExists)
-		}
 	}
 	return d.catalog.extend(name, n, func(old *metadata) error {
 		if old.Partitions > 0 {
@@ -96,6 +88,19 @@ func (d *Dir) add(name string, md metadata, n int, build func(n int) error) erro
 		*old = md
 		return nil
 	}, func(int) error { return inParallel(0, n, build) })
+}
+
+// checkFree fails with ErrExists if a topic has the name, or one that cannot be told from it.
+func (d *Dir) checkFree(name string) error {
+	md, err := d.catalog.read(name)
+	if other, ok := errors.AsType[*otherCaseError](err); ok {
+		return fmt.Errorf("topic %q %w, and this disk ignores case", other.stored, ErrExists)
+	}
+	damaged := errors.Is(err, partition.ErrCorrupt) || errors.Is(err, errors.ErrUnsupported)
+	if md.Partitions > 0 || damaged {
+		return ErrExists
+	}
+	return cmp.Or(err, d.catalog.checkNoCollision(name))
 }
 
 // createPartition creates an empty partition. It checks overrides against the

@@ -29,6 +29,11 @@ func (d *Dir) deleteLocked(name string) error {
 	if err := d.writable(); err != nil {
 		return err
 	}
+	if d.catalog.index.lacks(name) { // someone may have put partitions here since the last listing
+		if _, err := d.catalog.names(); err != nil {
+			return err
+		}
+	}
 	md, err := d.catalog.find(name)
 	if err != nil {
 		return err

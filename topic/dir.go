@@ -3,16 +3,12 @@ package topic
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition"
 )
 
@@ -50,17 +46,19 @@ func open(path string, opts Options) (*Dir, error) {
 	if err := opts.check(); err != nil {
 		return nil, err
 	}
-	c, err := locate(path, opts.Defaults.MustExist)
+	c, err := openCatalog(path, opts.Defaults.MustExist)
 	if err != nil {
 		return nil, err
 	}
 	d := &Dir{catalog: c, opts: opts, open: registry{topics: map[string]*Topic{}}}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	if !opts.Defaults.ReadOnly {
-		d.lock, err = lock(c.join(writerLock))
+		d.lock, err = c.lockWriter()
 		if err != nil {
+			c.close()
 			return nil, err
 		}
+		d.catalog.index = &nameIndex{names: map[string][]string{}}
 		if err := d.recover(); err != nil {
 			return nil, errors.Join(err, d.Close())
 		}
@@ -69,32 +67,11 @@ func open(path string, opts Options) (*Dir, error) {
 	return d, nil
 }
 
-// locate returns the catalog of the data directory at path. Unless mustExist is set, it
-// creates the directory.
-func locate(path string, mustExist bool) (catalog, error) {
-	if path == "" {
-		return "", errors.New("the path is empty; name a directory")
-	}
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return "", err
-	}
-	switch info, err := vfs.At(path).Stat(); {
-	case errors.Is(err, fs.ErrNotExist) && mustExist:
-		return "", fmt.Errorf("%w; check the path and the mount", fs.ErrNotExist)
-	case err == nil && !info.IsDir:
-		return "", errors.New("the path is a file; name a directory")
-	case mustExist:
-		return catalog(path), err
-	}
-	return catalog(path), vfs.At(path).MakeDir()
-}
-
 // recover reconciles every topic with its metadata and, unless the Dir is a guest,
 // opens it.
 func (d *Dir) recover() error {
 	// A killed writer may have created or removed files without syncing the directory.
-	if err := vfs.At(string(d.catalog)).SyncDir(); err != nil {
+	if err := d.catalog.sync(); err != nil {
 		return err
 	}
 	names, err := d.catalog.names()
@@ -133,13 +110,10 @@ func (d *Dir) poll() {
 // Topics returns the names of the topics, sorted.
 func (d *Dir) Topics() ([]string, error) {
 	if d.ctx.Err() != nil {
-		return nil, opError("list the topics of", string(d.catalog), partition.ErrClosed)
+		return nil, opError("list the topics of", d.catalog.String(), partition.ErrClosed)
 	}
 	names, err := d.catalog.names()
-	return slices.DeleteFunc(names, func(name string) bool {
-		md, err := d.catalog.read(name)
-		return err == nil && md.Partitions == 0 // a damaged topic is still a topic
-	}), opError("list the topics of", string(d.catalog), err)
+	return slices.DeleteFunc(names, func(name string) bool { return !d.catalog.has(name) }), opError("list the topics of", d.catalog.String(), err)
 }
 
 // Topic returns an existing topic, or ErrNotFound. The Topic stays valid until it is
@@ -181,7 +155,7 @@ func (d *Dir) Close() error {
 	d.admin.Lock()
 	defer d.admin.Unlock()
 	if d.ctx.Err() != nil {
-		return opError("close", string(d.catalog), partition.ErrClosed)
+		return opError("close", d.catalog.String(), partition.ErrClosed)
 	}
 	d.cancel()
 	d.polling.Wait()
@@ -190,8 +164,9 @@ func (d *Dir) Close() error {
 		err = errors.Join(err, t.close())
 	}
 	if d.lock != nil {
-		err = errors.Join(err, d.lock.Close())
+		err = errors.Join(err, d.catalog.checkExists(), d.lock.Close())
 	}
+	d.catalog.close()
 	return err
 }
 
@@ -209,7 +184,7 @@ func (d *Dir) writable() error {
 // warn logs err, if it is not nil. It is for failures that no caller receives.
 func (d *Dir) warn(what, topic string, err error) {
 	if err != nil {
-		d.opts.Defaults.Logger.Warn(what, "dir", string(d.catalog), "topic", topic, "error", err)
+		d.opts.Defaults.Logger.Warn(what, "dir", d.catalog.String(), "topic", topic, "error", err)
 	}
 }
 

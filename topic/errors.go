@@ -17,7 +17,7 @@ var (
 	// ErrExists means that a topic's name is taken, or that a directory is in the way of
 	// one of its partitions.
 	ErrExists = errors.New("already exists")
-	// ErrName is a topic name that Kafka would refuse.
+	// ErrName is a topic name that Kafka would refuse or, on Windows, that of a device.
 	ErrName = errors.New("invalid topic name")
 	// ErrMismatch means that a partition count or a partitioner differs from the one
 	// stored with the topic.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"path/filepath"
 
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
@@ -84,9 +83,9 @@ func (t *Topic) addPartition(n int, groups []string) error {
 // partition that a guest has just created. Without them, a guest would run retention on
 // the new partition with the built-in defaults.
 func inheritSettings(from, to string) error {
-	data, err := vfs.At(filepath.Join(from, sidefile.SettingsName)).ReadFile()
+	data, err := vfs.At(from).Join(sidefile.SettingsName).ReadFile()
 	if err == nil {
-		err = vfs.At(filepath.Join(to, sidefile.SettingsName)).ReplaceFile(bytes.NewReader(data))
+		err = vfs.At(to).Join(sidefile.SettingsName).ReplaceFile(bytes.NewReader(data))
 	}
 	if err != nil {
 		return err

@@ -29,17 +29,17 @@ var errStoreMismatch = fmt.Errorf("%w with the topic's store", partition.ErrUnav
 // removePartition removes a partition's directory, and keeps its manifest, if any, as a
 // purge file. That is a rename, so it needs no free space.
 func (c catalog) removePartition(topic string, n int) error {
-	path := c.partitionPath(topic, n)
-	if vfs.At(path).Remove() == nil { // absent, empty, or a symbolic link, whose target is left alone
+	path := c.partitionDir(topic, n)
+	if path.Remove() == nil { // absent, empty, or a symbolic link, whose target is left alone
 		return nil
 	}
-	manifest := filepath.Join(path, cold.ManifestName)
-	m, err := cold.OpenManifest(vfs.At(manifest))
+	manifest := path.Join(cold.ManifestName)
+	m, err := cold.OpenManifest(manifest)
 	if err == nil {
-		err = vfs.At(manifest).Rename(vfs.At(c.join(purgeName(m.Prefix.ID, purgeSuffix))))
+		err = manifest.Rename(c.join(purgeName(m.Prefix.ID, purgeSuffix)))
 	}
 	if err == nil {
-		err = vfs.At(string(c)).SyncDir()
+		err = c.sync()
 	}
 	if err != nil && !errors.Is(err, partition.ErrCorrupt) { // a missing manifest is ErrCorrupt too
 		return err
@@ -54,7 +54,7 @@ func (d *Dir) Purge(ctx context.Context) error {
 	if err == nil {
 		err = d.purge(ctx, "")
 	}
-	return opError("purge", string(d.catalog), err)
+	return opError("purge", d.catalog.String(), err)
 }
 
 // purge deletes the objects of the removed partitions of the topic named only or, if
@@ -63,8 +63,8 @@ func (d *Dir) purge(ctx context.Context, only string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(d.ctx, cancel)()
-	files, err := vfs.At(string(d.catalog)).List()
-	var notInStore []string
+	files, err := d.catalog.root.List()
+	var notInStore []vfs.Path
 	for _, file := range files {
 		isPurgeFile := strings.HasPrefix(file, "seglog.") && (filepath.Ext(file) == purgeSuffix || filepath.Ext(file) == purgedSuffix)
 		if !isPurgeFile {
@@ -83,7 +83,7 @@ func (d *Dir) purge(ctx context.Context, only string) error {
 	// manifests of the partitions in notInStore. Keep their purge files then.
 	for _, path := range notInStore {
 		if err == nil {
-			err = vfs.At(path).Remove()
+			err = path.Remove()
 		}
 	}
 	if err != nil {
@@ -96,9 +96,9 @@ func (d *Dir) purge(ctx context.Context, only string) error {
 // that file. If the partition uploaded no segment and the store has nothing of it,
 // there is no telling whether the store is the right one: purgeOne then reports empty,
 // and leaves the file to the caller.
-func (d *Dir) purgeOne(ctx context.Context, path, only string) (empty bool, err error) {
-	m, err := cold.OpenManifest(vfs.At(path))
-	if exists, _ := vfs.At(path).Exists(); errors.Is(err, partition.ErrCorrupt) && exists {
+func (d *Dir) purgeOne(ctx context.Context, path vfs.Path, only string) (empty bool, err error) {
+	m, err := cold.OpenManifest(path)
+	if exists, _ := path.Exists(); errors.Is(err, partition.ErrCorrupt) && exists {
 		return false, fmt.Errorf("%w; remove the file, and delete the objects with partition.Purge (seglog purge)", err)
 	} else if err != nil && exists {
 		return false, err
@@ -111,18 +111,18 @@ func (d *Dir) purgeOne(ctx context.Context, path, only string) (empty bool, err 
 	purged := d.catalog.join(purgeName(m.Prefix.ID, purgedSuffix))
 	err = cold.Store{Tier: d.opts.forPartition(topic, n).Tier}.Purge(ctx, m.Prefix, func() error {
 		if path != purged {
-			if err := vfs.At(path).Rename(vfs.At(purged)); err != nil && !errors.Is(err, fs.ErrNotExist) { // a concurrent purge may have renamed it
+			if err := path.Rename(purged); err != nil && !errors.Is(err, fs.ErrNotExist) { // a concurrent purge may have renamed it
 				return err
 			}
 		}
-		return vfs.At(string(d.catalog)).SyncDir()
+		return d.catalog.sync()
 	})
 	if err != nil {
 		return false, err
 	}
-	switch data, err := vfs.At(path).ReadFile(); {
+	switch data, err := path.ReadFile(); {
 	case path == purged || errors.Is(err, fs.ErrNotExist):
-		return false, vfs.At(purged).Remove() // not synced: if a crash restores the file, the purge is repeated harmlessly
+		return false, purged.Remove() // not synced: if a crash restores the file, the purge is repeated harmlessly
 	case err != nil:
 		return false, err
 	case bytes.Count(data, m.Prefix.ID[:]) > 1: // the ID is in the header once, and again for each segment that the partition uploaded

@@ -37,15 +37,16 @@ func Repair(ctx context.Context, path, name string, opts RepairOptions) (Report,
 	if err != nil {
 		return Report{}, opError("repair topic", name, err)
 	}
+	defer s.catalog.close()
 	if report := s.report(cmp.Or(s.known.Partitions, opts.Partitions)); report.Inferred && opts.Partitioner == "" {
 		// This may be a broker's directory, so it gets no file of this package's.
 		for i := range report.Partitions {
 			p := &report.Partitions[i]
-			p.Report, p.Err = partition.Repair(ctx, p.Path, opts.RepairOptions)
+			p.Report, p.Err = partition.Repair(ctx, s.catalog.partitionPath(name, p.Partition), opts.RepairOptions)
 		}
 		return report, report.partitionErrors()
 	}
-	held, err := lock(s.catalog.join(writerLock))
+	held, err := s.catalog.lockWriter()
 	if err != nil {
 		return Report{}, opError("repair topic", name, err)
 	}

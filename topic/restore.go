@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/seglog/seglog/internal/cold"
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition"
 )
 
@@ -97,7 +96,7 @@ func (d *Dir) beginRestore(name string) ([]string, error) {
 	if _, err := d.catalog.reconcile(name); err != nil {
 		return nil, err
 	}
-	return vfs.At(string(d.catalog)).List()
+	return d.catalog.root.List()
 }
 
 // checkNoPendingPurge fails if files has a purge file for the partition of the remote

@@ -2,10 +2,8 @@ package topic
 
 import (
 	"encoding/json"
-	"path/filepath"
 
 	"github.com/seglog/seglog/internal/cold"
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition"
 )
 
@@ -19,7 +17,7 @@ func (t *Topic) partitionOptions(n int, owned bool) partition.Options {
 	if opts.Tier != nil && guestWriter && owned {
 		// If the owner has never tiered this partition, a guest must not start to: the
 		// owner could not read the segments that the guest evicts.
-		if tiered, _ := vfs.At(filepath.Join(t.dir.catalog.partitionPath(t.name, n), cold.ManifestName)).Exists(); !tiered {
+		if tiered, _ := t.dir.catalog.partitionDir(t.name, n).Join(cold.ManifestName).Exists(); !tiered {
 			opts.Tier = nil
 		}
 	}

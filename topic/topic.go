@@ -121,7 +121,7 @@ func (t *Topic) refreshLocked() error {
 		return c.errNoTopic()
 	case opened > 0 && (!md.isSameTopic(&old.metadata) || md.Partitions < opened):
 		if writer {
-			return fmt.Errorf("%w: %s was removed or replaced", partition.ErrCorrupt, c.join(t.name+metadataSuffix))
+			return cmp.Or(c.checkExists(), fmt.Errorf("%w: %s was removed or replaced", partition.ErrCorrupt, c.metadataPath(t.name)))
 		}
 		return t.closeLocked() // the writer deleted it
 	}

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition"
 )
 
@@ -45,6 +44,7 @@ func Verify(ctx context.Context, path, name string, opts partition.VerifyOptions
 	if err != nil {
 		return Report{}, opError("verify topic", name, err)
 	}
+	defer s.catalog.close()
 	report := s.report(s.known.Partitions)
 	for i := range report.Partitions {
 		p := &report.Partitions[i]
@@ -52,7 +52,7 @@ func Verify(ctx context.Context, path, name string, opts partition.VerifyOptions
 			report.Partitions = report.Partitions[:i]
 			return report, ctx.Err()
 		}
-		p.Report, p.Err = partition.Verify(ctx, p.Path, opts)
+		p.Report, p.Err = partition.Verify(ctx, s.catalog.partitionPath(name, p.Partition), opts)
 		if errors.Is(p.Err, fs.ErrNotExist) && !report.Inferred {
 			p.Damage = append(p.Damage, partition.Damage{Path: p.Path, Reason: "the partition is missing"})
 			p.Err = fmt.Errorf("%w: %w", partition.ErrCorrupt, explainMissing(p.Err))
@@ -84,13 +84,18 @@ type survey struct {
 	damage []partition.Damage
 }
 
+// surveyTopic opens the data directory. The caller closes the survey's catalog.
 func surveyTopic(path, name string) (*survey, error) {
-	c, err := locate(path, true)
+	c, err := openCatalog(path, true)
 	if err != nil {
 		return nil, err
 	}
 	s := &survey{catalog: c, name: name}
-	return s, s.run()
+	if err := s.run(); err != nil {
+		c.close()
+		return nil, err
+	}
+	return s, nil
 }
 
 func (s *survey) run() error {
@@ -158,13 +163,8 @@ func latestOf(versions []metadata) (latest metadata) {
 }
 
 func (s *survey) findPartitions() error {
-	dirs, err := vfs.At(string(s.catalog)).List()
-	for _, dir := range dirs {
-		if topic, n, ok := parsePartitionName(dir); ok && topic == s.name && holdsLog(s.catalog.partitionDir(topic, n)) {
-			s.onDisk = append(s.onDisk, n)
-		}
-	}
-	slices.Sort(s.onDisk)
+	numbers, err := s.catalog.partitionNumbers(s.name)
+	s.onDisk = slices.DeleteFunc(numbers, func(n int) bool { return !holdsLog(s.catalog.partitionDir(s.name, n)) })
 	return err
 }
 

@@ -58,10 +58,14 @@ func (p Path) Base() string { return filepath.Base(p.name) }
 // Join returns the Path of a name in the directory p.
 func (p Path) Join(name string) Path { return p.named(filepath.Join(p.name, name)) }
 
-// Parent returns the directory that holds p. The parent of a Dir is looked up in full.
+// Parent returns the directory that holds p. The parent of a Dir is that of the Path that it
+// was opened with.
 func (p Path) Parent() Path {
-	if p.dir == nil || p.name == p.dir.origin.name {
+	switch {
+	case p.dir == nil:
 		return At(filepath.Dir(p.name))
+	case p.name == p.dir.origin.name:
+		return p.dir.origin.Parent()
 	}
 	return p.named(filepath.Dir(p.name))
 }
