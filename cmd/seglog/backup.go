@@ -24,22 +24,23 @@ func (a *app) backup(ctx context.Context, args []string) error {
 	} else if len(args) == 1 && slices.Contains(found.topics, to) {
 		return fmt.Errorf("%s is a topic; add a destination, or write ./%[1]s to copy every topic there", to)
 	}
-	copyOne := func(name string, backup func(context.Context, string) error) error {
+	copyOne := func(name string, backup func(context.Context, string) error, partitions ...*partition.Partition) error {
 		stop := a.progress(func() string { return "copying " + name })
 		err := backup(ctx, to)
 		stop()
 		if err == nil {
 			a.note("copied %s to %s", name, to)
+			a.noteEvicted(partitions...)
 		}
 		return err
 	}
 	if found.dataDir != "" {
 		a.dir = found.dataDir
-		return a.eachTopic(reading, found.only, func(t *topic.Topic) error { return copyOne("topic "+t.Name(), t.Backup) })
+		return a.eachTopic(reading, found.only, func(t *topic.Topic) error { return copyOne("topic "+t.Name(), t.Backup, t.Partitions()...) })
 	}
 	p, err := partition.Open(found.partitions[0], partition.Options{ReadOnly: true})
 	if err != nil {
 		return err
 	}
-	return errors.Join(copyOne(found.partitions[0], p.Backup), p.Close())
+	return errors.Join(copyOne(found.partitions[0], p.Backup, p), p.Close())
 }

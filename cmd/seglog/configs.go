@@ -80,7 +80,7 @@ type settingRow struct {
 	Source partition.Source `json:"source"`
 }
 
-func (a *app) describeConfigs(_ context.Context, args []string) error {
+func (a *app) describeConfigs(ctx context.Context, args []string) error {
 	return a.withTopic(reading, args[0], func(t *topic.Topic) error {
 		var rows []settingRow
 		all, stored := t.Partitions(), t.Describe().Overrides
@@ -100,6 +100,7 @@ func (a *app) describeConfigs(_ context.Context, args []string) error {
 				}
 			}
 		}
+		a.noteIdleSettings(ctx, t, keysOf(slices.Collect(maps.Keys(stored))))
 		return nil
 	})
 }
@@ -118,10 +119,16 @@ func alterConfigsCommand(a *app) *cobra.Command {
 			file.Ignored = append(file.Ignored, "num.partitions")
 		}
 		a.noteFile(file)
+		if len(file.Settings)+len(unset) == 0 {
+			return a.withTopic(reading, args[0], func(t *topic.Topic) error {
+				a.note("topic %s is as it was: no setting applies", t.Name())
+				return nil
+			})
+		}
 		if err := topic.Alter(a.dir, args[0], file.Settings, unset...); err != nil {
 			return err
 		}
-		return a.applyOverrides(ctx, args[0], unset)
+		return a.applyOverrides(ctx, args[0], keysOf(slices.Collect(maps.Keys(file.Settings))), keysOf(unset))
 	})
 	given.add(c, "add-config")
 	c.Flags().StringSliceVar(&unset, "delete-config", nil, "the `NAME` of an override to remove; repeat the flag, or separate with commas")
@@ -129,40 +136,65 @@ func alterConfigsCommand(a *app) *cobra.Command {
 	return c
 }
 
+// keysOf returns the settings with the given names, which must be valid.
+func keysOf(names []string) (keys []settings.Key) {
+	for _, name := range names {
+		key, _, _ := settings.Lookup(name)
+		keys = append(keys, key)
+	}
+	return keys
+}
+
 // applyOverrides makes the stored overrides take effect in the partitions, by opening
 // the topic. If another process holds the writer's lock, it waits briefly for that
 // process to apply them.
-func (a *app) applyOverrides(ctx context.Context, name string, unset []string) error {
+func (a *app) applyOverrides(ctx context.Context, name string, set, unset []settings.Key) error {
 	err := a.withTopic(writing, name, func(*topic.Topic) error { return nil })
-	if err == nil {
-		a.note("altered topic %s", name)
-		return nil
-	}
-	locked, ok := errors.AsType[*partition.LockedError](err)
-	if !ok {
+	locked, hasService := errors.AsType[*partition.LockedError](err)
+	if err != nil && !hasService {
 		return fmt.Errorf("the change is stored, and applies once the topic opens: %w", err)
 	}
 	return a.withTopic(reading, name, func(t *topic.Topic) error {
-		const timeout, pollInterval = 2 * time.Second, 20 * time.Millisecond
-		for began := time.Now(); !isApplied(t, unset); time.Sleep(pollInterval) {
-			if ctx.Err() != nil || time.Since(began) > timeout {
-				a.note("altered topic %s; %s has yet to apply the change", name, locked.Holder)
-				return nil
-			}
+		applied := !hasService || waitUntilApplied(ctx, t, unset)
+		changed := slices.Concat(set, unset)
+		idle := a.idleSettings(ctx, t, changed)
+		needsRetention := slices.ContainsFunc(changed, func(key settings.Key) bool { return slices.Contains(retentionSettings, key) })
+		switch {
+		case len(idle) > 0:
+			a.note("stored the change to topic %s, but %s", name, strings.Join(idle, "; and "))
+			return nil
+		case !applied:
+			a.note("altered topic %s; %s has yet to apply the change", name, locked.Holder)
+		case hasService:
+			a.note("altered topic %s; %s applied the change", name, locked.Holder)
+		case needsRetention:
+			a.note("altered topic %s; no service is running, so nothing is dropped until one runs retention, or you run seglog retain", name)
+		default:
+			a.note("altered topic %s", name)
 		}
-		a.note("altered topic %s; %s applied the change", name, locked.Holder)
+		a.noteActiveSegment(t, set)
 		return nil
 	})
 }
 
+func waitUntilApplied(ctx context.Context, t *topic.Topic, unset []settings.Key) bool {
+	const timeout, pollInterval = 2 * time.Second, 20 * time.Millisecond
+	for began := time.Now(); !isApplied(t, unset); time.Sleep(pollInterval) {
+		if ctx.Err() != nil || time.Since(began) > timeout {
+			return false
+		}
+	}
+	return true
+}
+
 // isApplied reports whether every partition has the topic's stored overrides, and none
-// of those named in unset.
-func isApplied(t *topic.Topic, unset []string) bool {
+// of those in unset.
+func isApplied(t *topic.Topic, unset []settings.Key) bool {
 	stored := t.Describe().Overrides
 	for _, p := range t.Partitions() {
 		for key, s := range p.Settings() {
 			want, set := stored[s.Name]
-			removed := slices.ContainsFunc(unset, func(name string) bool { k, _, _ := settings.Lookup(name); return int(k) == key })
+			removed := slices.Contains(unset, settings.Key(key))
 			overridden := s.Source == partition.SourceOverride
 			setPending := set && (!overridden || s.Value != want)
 			removalPending := removed && overridden

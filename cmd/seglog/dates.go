@@ -16,10 +16,16 @@ var (
 	offsetLayouts = []string{"", "-07:00", "-0700", "-07", " -07:00", " -0700", " -07"}
 )
 
+const decades = 30 * 365 * 24 * time.Hour
+
 // parseDateOrAge reads a date, or a duration that counts back from now.
 func (a *app) parseDateOrAge(text string) (time.Time, error) {
 	now := a.now()
 	if d, err := parseDuration(text); err == nil {
+		// Nobody counts decades in seconds or less, so this is a timestamp that was given its unit.
+		if d > decades && strings.HasSuffix(text, "s") {
+			a.note("warning: %s means that long ago, in %d; if it counts from 1970, write %s", text, now.Add(-d).Year(), formatTime(time.Unix(0, 0).Add(d)))
+		}
 		return now.Add(-d), nil
 	}
 	t, err := parseDate(text, now.Location())
@@ -33,6 +39,9 @@ func (a *app) parseDateOrAge(text string) (time.Time, error) {
 func parseDate(text string, local *time.Location) (time.Time, error) {
 	if t, err := time.Parse(time.RFC3339, text); err == nil {
 		return t, nil
+	}
+	if err := explainEpoch(strings.TrimPrefix(strings.TrimSpace(text), "@")); err != nil {
+		return time.Time{}, err
 	}
 	// Cut off the zone's name, because time.Parse reads a name that it does not know as UTC.
 	text = strings.ToUpper(strings.TrimSpace(text))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 
@@ -33,7 +32,7 @@ func (a *app) export(ctx context.Context, t *topic.Topic, logDir, name string) e
 	var sources []export.Source
 	var total int64
 	for i, p := range t.Partitions() {
-		sources = append(sources, export.Source{Partition: p, Dir: filepath.Join(a.dir, t.Name()+"-"+number(i))})
+		sources = append(sources, export.Source{Partition: p, Dir: a.partitionPath(t, i)})
 		total += p.Stats().Bytes
 	}
 	var done atomic.Int64

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -26,6 +27,9 @@ type producer struct {
 	keepPartitions bool
 
 	written atomic.Int64
+
+	stampsTimes bool            // the topic is under LogAppendTime
+	warned      map[string]bool // by cause, for the goroutine that parses
 }
 
 // batch is records for one append.
@@ -37,7 +41,7 @@ type batch struct {
 }
 
 func produceCommand(a *app) *cobra.Command {
-	p := &producer{app: a}
+	p := &producer{app: a, warned: map[string]bool{}}
 	c := leaf("produce TOPIC", "Append the lines of standard input, a record each", 1, 1, func(ctx context.Context, args []string) error {
 		p.separator = parseSeparator(p.separator)
 		if a.json && p.separator != "" {
@@ -62,6 +66,7 @@ func (p *producer) run(ctx context.Context, t *topic.Topic) error {
 		return err
 	}
 	values := valuesOf(first)
+	p.stampsTimes = values[settings.TimestampType] == settings.LogAppendTime
 	limit := min(256<<10, values[settings.SegmentBytes], values[settings.MaxMessageBytes]) - log.HeaderSize
 	if budget := values[settings.DiskBudgetBytes]; budget != settings.Off {
 		limit = min(limit, budget/16)
@@ -126,6 +131,9 @@ func (p *producer) read(ctx context.Context, limit int64, batches chan<- batch) 
 			send()
 			return fmt.Errorf("line %d: %w; every line before it was written, and none after", lines.number, err)
 		}
+		if !r.Time.IsZero() {
+			p.checkTime(r.Time, line, lines.number)
+		}
 		size := storedSize(&r)
 		if b.bytes+size > limit || partition != b.partition {
 			send()
@@ -134,6 +142,22 @@ func (p *producer) read(ctx context.Context, limit int64, batches chan<- batch) 
 		b.partition, b.bytes = partition, b.bytes+size
 	}
 	return ctx.Err()
+}
+
+// checkTime warns, once for each cause, of a time that will not be stored as it was likely meant.
+func (p *producer) checkTime(t time.Time, line []byte, number int) {
+	const stamped = "LogAppendTime"
+	unit, meant, isLikely := likelyUnit(t.UnixMilli())
+	switch {
+	case p.stampsTimes && !p.warned[stamped]:
+		p.warned[stamped] = true
+		p.note("warning: line %d: the topic has message.timestamp.type=LogAppendTime, so the times given are replaced with now", number)
+	case p.stampsTimes || !isLikely || unit == millisecondsName || p.warned[unit]:
+	case bytes.Contains(line, []byte(`"time_ms"`)):
+		p.warned[unit] = true
+		p.note("warning: line %d: time_ms is %d, which dates the record in the year %d, and retention goes by that; it looks like %s (%s), but must be milliseconds",
+			number, t.UnixMilli(), t.UTC().Year(), unit, formatTime(meant))
+	}
 }
 
 // skips reports whether a line is blank, in a format where that is no record.

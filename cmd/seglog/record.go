@@ -211,7 +211,7 @@ func parseTime(name string, raw []byte, local *time.Location) (time.Time, error)
 	if name == "time_ms" {
 		ms, err := strconv.ParseInt(string(raw), 10, 64)
 		if err != nil {
-			return time.Time{}, errors.New("write whole milliseconds since 1970")
+			return time.Time{}, errors.New("write whole milliseconds since 1970, with no quotes; a fraction suggests seconds")
 		}
 		return time.UnixMilli(ms), nil
 	} else if raw[0] != '"' {

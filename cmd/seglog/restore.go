@@ -13,6 +13,9 @@ func restoreCommand(a *app) *cobra.Command {
 	return leaf("restore [TOPIC | PARTITION DESTINATION]", "Restore a topic or a partition from --tier alone, or list what --tier holds", 0, 2, a.restore)
 }
 
+const restoreCaveat = "records that were never uploaded are gone, and their offsets will be given out again; " +
+	"the others stay in the store, and were not read: check them with seglog verify"
+
 type manifestRow struct {
 	Name     string   `json:"name"`
 	Start    int64    `json:"start_offset"`
@@ -37,12 +40,14 @@ func (a *app) restore(ctx context.Context, args []string) error {
 			for n, p := range t.Partitions() {
 				a.note("restored %s-%d: it starts at offset %d, and the next is %d", t.Name(), n, p.StartOffset(), p.EndOffset())
 			}
+			a.note(restoreCaveat)
 			return nil
 		})
 	case 2:
 		restored, err := partition.Restore(ctx, store, args[0], args[1])
 		if err == nil {
 			a.note("restored %s: it starts at offset %d, and the next is %d", args[1], restored.StartOffset, restored.EndOffset)
+			a.note(restoreCaveat)
 		}
 		return err
 	}

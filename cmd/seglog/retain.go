@@ -39,6 +39,10 @@ func retainCommand(a *app) *cobra.Command {
 		err := a.withDir(need, func(d *topic.Dir) error {
 			var reports []func() error
 			failures := eachTopicIn(d, names, func(t *topic.Topic) error {
+				untiered := func(dir string) bool { return !hasStore(dir) }
+				if a.tier != "" && t.Describe().Owned && a.anyPartition(t, untiered) {
+					a.note("nothing is uploaded from the partitions of %s that its service has never tiered, as it could not read them back", t.Name())
+				}
 				for n, p := range t.Partitions() {
 					if err := checkRetentionConfigured(ctx, t, p); err != nil {
 						return err

@@ -51,6 +51,9 @@ func segmentsCommand(a *app) *cobra.Command {
 				bar := strings.Repeat("█", int((r.Bytes*width+largest-1)/largest))
 				return []string{number(r.Partition), number(r.Base), number(r.Next), r.Tier, r.age, r.expires, formatBytes(r.Bytes), bar}
 			})
+			if a.anyPartition(t, neverRunsRetention) {
+				a.note("nothing expires until the service runs retention, which it has not done since it opened this topic")
+			}
 			return ctx.Err()
 		})
 	})

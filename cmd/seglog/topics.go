@@ -38,7 +38,10 @@ func createTopicCommand(a *app) *cobra.Command {
 		a.noteFile(file)
 		config := topic.Config{Partitions: cmp.Or(partitions.value, file.Partitions), Partitioner: partitioner.value, Overrides: file.Settings}
 		return a.withDir(creating, func(d *topic.Dir) error {
-			if _, err := d.Topic(args[0]); err == nil && ifNotExists {
+			if t, err := d.Topic(args[0]); err == nil && ifNotExists {
+				if differs(t.Describe(), config) {
+					a.note("topic %s exists, and keeps its own partitions, partitioner and settings, which are not the ones given", t.Name())
+				}
 				return nil
 			}
 			t, err := d.Create(args[0], config)
@@ -53,6 +56,17 @@ func createTopicCommand(a *app) *cobra.Command {
 	given.add(c, "config")
 	c.Flags().BoolVar(&ifNotExists, "if-not-exists", false, "do nothing if the topic exists")
 	return c
+}
+
+// differs reports whether config asks for anything that the topic does not have.
+func differs(d topic.Description, config topic.Config) bool {
+	level, _ := settings.Parse(settings.Properties(config.Overrides)) // properties.Parse has checked them
+	for name, value := range level.Strings() {
+		if d.Overrides[name] != value {
+			return true
+		}
+	}
+	return config.Partitions != 0 && config.Partitions != len(d.Partitions) || cmp.Or(config.Partitioner.Name, d.Partitioner) != d.Partitioner
 }
 
 func parsePartitioner(name string) (topic.Partitioner, error) {

@@ -76,6 +76,9 @@ func (a *app) repair(ctx context.Context, args []string, opts topic.RepairOption
 			}
 			return partition.Repair(ctx, dir, opts.RepairOptions)
 		})
+	if opts.Cold == nil && slices.ContainsFunc(e.rows, func(r reportRow) bool { return hasStore(r.Path) }) {
+		a.note("evicted segments were not checked; seglog verify does that, and repair --cold repairs them")
+	}
 	if len(e.inferred) > 0 {
 		a.note("there is no .topic file for %s, so the partition count and the partitioner are unknown; "+
 			"if that file was lost, repair the topic with --partitions and --partitioner", strings.Join(e.inferred, ", "))

@@ -22,6 +22,9 @@ const (
 	LockName       = "seglog.lock"
 )
 
+// RetentionNote is the note in a partition's lock file once its writer has run retention.
+const RetentionNote = "runs retention"
+
 // TopicSuffix ends the name of a topic's file in a data directory.
 const TopicSuffix = ".topic"
 

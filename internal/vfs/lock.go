@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -38,6 +39,7 @@ func (p Path) explainHeld(err error) error {
 		return err
 	}
 	text, _ := p.ReadFile()
+	text = text[:min(len(text), holderSize)]
 	held := &HeldError{Holder: "another process"}
 	if _, err := fmt.Sscan(string(text), &held.PID); err == nil {
 		held.Holder = "process " + strings.Join(strings.Fields(string(text)), " ")
@@ -63,6 +65,27 @@ func (p Path) Lock() (File, error) {
 	program, _ := os.Executable()
 	// The text has a fixed length, so overwriting it needs no new space on a full disk. If
 	// the write fails, the lock still holds.
-	_, _ = file.WriteAt(fmt.Appendf(nil, "%-127.127s\n", fmt.Sprintf("%d (%s on %s)", os.Getpid(), filepath.Base(program), host)), 0)
+	holder := fmt.Sprintf("%d (%s on %s)", os.Getpid(), filepath.Base(program), host)
+	_, _ = file.WriteAt(append(paddedLine(holder, holderSize), paddedLine("", noteSize)...), 0)
 	return file, nil
+}
+
+// A lock file has two lines: who holds the lock, and a note from the holder.
+const holderSize, noteSize = 128, 32
+
+func paddedLine(text string, size int) []byte {
+	line := bytes.Repeat([]byte(" "), size)
+	copy(line, text)
+	line[size-1] = '\n'
+	return line
+}
+
+// SetLockNote tells other processes something about the holder of lock, until the next Lock. It is
+// only for their messages, so a failure is ignored.
+func SetLockNote(lock File, note string) { _, _ = lock.WriteAt(paddedLine(note, noteSize), holderSize) }
+
+// LockNote returns the note in the lock file p, or "".
+func (p Path) LockNote() string {
+	text, _ := p.ReadFile()
+	return strings.TrimSpace(string(text[min(len(text), holderSize):]))
 }

@@ -64,3 +64,16 @@ func mkdirAt(dirfd int, name string) error {
 	handOver(fd, &parent, unix.S_ISGID|0o777)
 	return unix.Close(fd)
 }
+
+// MatchOwner gives the new directory dir to the owner of the directory like, as if it had been
+// created there.
+func MatchOwner(dir, like string) {
+	owner, found := otherOwner(unix.AT_FDCWD, filepath.Join(like, "entry"))
+	if !found {
+		return
+	}
+	if fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
+		handOver(fd, &owner, unix.S_ISGID|0o777)
+		_ = unix.Close(fd)
+	}
+}

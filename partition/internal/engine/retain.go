@@ -91,6 +91,7 @@ func (r *retainer) mayRun(ctx context.Context) error {
 	if err := errors.Join(ctx.Err(), r.writable()); err != nil {
 		return err
 	}
+	r.lock.NoteRetention()
 	return r.opts.Retention.Check(r.Config())
 }
 

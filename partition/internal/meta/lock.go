@@ -2,6 +2,7 @@ package meta
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
@@ -14,6 +15,7 @@ type LockedDir struct {
 	handle      *vfs.Dir
 	lock        vfs.File
 	createdLock bool
+	noted       sync.Once
 }
 
 // LockDir is OpenDir that also takes the writer lock. If the directory has a
@@ -53,8 +55,16 @@ func (d *LockedDir) CreateCheckpoint(c Checkpoint) error {
 	return d.Sync()
 }
 
+// NoteRetention lets other processes see that this writer runs retention.
+func (d *LockedDir) NoteRetention() {
+	d.noted.Do(func() { vfs.SetLockNote(d.lock, sidefile.RetentionNote) })
+}
+
 // Release releases the lock, and closes the directory.
-func (d *LockedDir) Release() error { return errors.Join(d.lock.Close(), d.handle.Close()) }
+func (d *LockedDir) Release() error {
+	d.noted.Do(func() {}) // so that no note is written to a closed file
+	return errors.Join(d.lock.Close(), d.handle.Close())
+}
 
 // Abandon is Release that also removes the lock file if LockDir created it, so that an
 // open that fails leaves no new file behind.
