@@ -92,7 +92,7 @@ func parseRecord(line []byte, local *time.Location) (r topic.Record, partition i
 			err = errors.New("a record has only key, value, headers, time and partition; to store whole lines, leave out --json")
 		case string(raw) == "null", name == "offset", name == "topic":
 		case name == "partition":
-			partition, err = atLeast(0)(string(raw))
+			partition, err = atLeast(0)(digitsOf(raw))
 		case name == "headers":
 			r.Headers, err = parseHeaders(raw)
 		default:
@@ -120,7 +120,8 @@ func (n *fieldName) UnmarshalText(text []byte) error {
 func parseKeyValue(object []byte, parseOther func(name string, raw []byte) error) (key, value []byte, err error) {
 	var fields map[fieldName]json.RawMessage
 	err = json.Unmarshal(object, &fields)
-	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
+	startsArray := bytes.HasPrefix(bytes.TrimSpace(object), []byte("["))
+	if _, ok := errors.AsType[*json.SyntaxError](err); ok && !startsArray {
 		return nil, nil, fmt.Errorf("it is not JSON (%w); write one whole object a line, as jq -c does", err)
 	} else if err != nil || fields == nil {
 		return nil, nil, errors.New(`it is not an object; write {"key": ..., "value": ...}, and split an array with jq -c '.[]'`)
@@ -207,11 +208,14 @@ func parseHeaders(array []byte) (headers []topic.Header, err error) {
 	return headers, nil
 }
 
+// digitsOf returns a whole number without the quotes or the ".0" that some programs write it with.
+func digitsOf(raw []byte) string { return strings.TrimSuffix(strings.Trim(string(raw), `"`), ".0") }
+
 func parseTime(name string, raw []byte, local *time.Location) (time.Time, error) {
 	if name == "time_ms" {
-		ms, err := strconv.ParseInt(string(raw), 10, 64)
+		ms, err := strconv.ParseInt(digitsOf(raw), 10, 64)
 		if err != nil {
-			return time.Time{}, errors.New("write whole milliseconds since 1970, with no quotes; a fraction suggests seconds")
+			return time.Time{}, errors.New("write whole milliseconds since 1970; a fraction suggests seconds")
 		}
 		return time.UnixMilli(ms), nil
 	} else if raw[0] != '"' {

@@ -42,12 +42,21 @@ func TestKeySeparator(t *testing.T) {
 	require.Equal(t, "k=a\tb\n=\n", s.ok("consume t --key-separator ="))
 }
 
+func TestWholeNumbersAsOtherProgramsWriteThem(t *testing.T) {
+	s := newShell(t)
+	s.ok("topics create t --partitions 2")
+	s.feed(`{"value":"a","partition":1.0,"time_ms":1743406200000.0}`+"\n"+`{"value":"a","partition":"1","time_ms":"1743406200000"}`, "produce t --json --keep-partitions")
+	require.Equal(t, 2, strings.Count(s.ok("consume t --json --partition 1"), `"time":"2025-03-31T07:30:00.000Z"`))
+}
+
 func TestABadLineStopsProduceThere(t *testing.T) {
 	for _, c := range []struct{ flags, bad, cause string }{
 		{"--key-separator :", "no separator", "no key separator"},
 		{"", strings.Repeat("x", 2000), "max.message.bytes"},
 		{"--json", `{"value":`, "not JSON"},
 		{"--json", `[{"value":"a"}]`, "not an object"},
+		{"--json", `[`, "split an array"},
+		{"--json", `{"value":"a","time_ms":1743406200.5}`, "suggests seconds"},
 		{"--json", `{"id":1,"value":"a"}`, `"id"`},
 		{"--json", `{"key":"a"}`, `no "value"`},
 		{"--json", `{"value":"a","value_base64":"YQ=="}`, "already has a value"},
