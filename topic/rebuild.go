@@ -94,7 +94,8 @@ func (b *rebuilder) recreate(ctx context.Context, n int) error {
 	if err != nil {
 		return err
 	}
-	loss := partition.Damage{Path: dir.String(), Offsets: partition.Range{To: partition.Latest}, Reason: "the partition was missing, and is now empty"}
+	loss := partition.Damage{Path: dir.String(), Offsets: partition.Range{To: partition.Latest}, Unknown: true}
+	loss.Reason = "the partition was missing, and is now empty"
 	if remote != nil {
 		loss.Offsets.From = remote.End()
 		loss.Reason = fmt.Sprintf("the partition was missing, and was restored from %v", remote.Prefix)

@@ -30,8 +30,8 @@ func withStore(store tier.Store) topic.RepairOptions {
 	return topic.RepairOptions{RepairOptions: partition.RepairOptions{Tier: store}}
 }
 
-func fromOffset(offset int64) partition.Range {
-	return partition.Range{From: offset, To: partition.Latest}
+func fromOffset(offset int64) []partition.Range {
+	return []partition.Range{{From: offset, To: partition.Latest}}
 }
 
 func TestRepairRebuildsTheTopicFileFromACopy(t *testing.T) {
@@ -118,7 +118,7 @@ func TestALostPartitionComesBackEmptyWithItsGroupsAndSettings(t *testing.T) {
 	require.ErrorContains(t, err, "topic.Repair")
 	require.NoError(t, d.Close())
 	report := must(repair(t, disk, topic.RepairOptions{}))(t)
-	require.Equal(t, fromOffset(0), report.Partitions[1].Damage[0].Offsets)
+	require.Equal(t, fromOffset(0), report.Partitions[1].Unknown())
 
 	tp = must(open(t, disk, guest).Topic("orders"))(t)
 	require.Equal(t, []int64{2, 0}, ends(tp))
@@ -144,7 +144,7 @@ func TestALostPartitionComesBackFromItsOwnStoreOnly(t *testing.T) {
 	require.Equal(t, []string{"orders-0"}, subdirectories(t, disk.Path("data")))
 
 	report := must(repair(t, disk, withStore(opts.Defaults.Tier)))(t)
-	require.Equal(t, fromOffset(2), report.Partitions[1].Damage[0].Offsets)
+	require.Equal(t, fromOffset(2), report.Partitions[1].Unknown())
 	tp := must(open(t, disk, opts).Topic("orders"))(t)
 	require.Equal(t, "1:1", string(must(tp.Partitions()[1].Get(t.Context(), 1))(t).Value))
 }
@@ -180,7 +180,7 @@ func TestAnInterruptedRepairReportsAllWhenRunAgain(t *testing.T) {
 				crashed := disk.Crash(nil).Use(t)
 				opts = tiered(t, crashed)
 				report := must(repair(t, crashed, withStore(opts.Defaults.Tier)))(t)
-				require.Equal(t, fromOffset(c.end), report.Partitions[c.missing].Damage[0].Offsets)
+				require.Equal(t, fromOffset(c.end), report.Partitions[c.missing].Unknown())
 				must(verify(t, crashed, opts.Defaults.Tier))(t)
 				tp := must(open(t, crashed, opts).Ensure("orders", topic.Config{Partitions: c.missing + 1, Partitioner: topic.Jump()}))(t)
 				require.Equal(t, c.end, tp.Partitions()[c.missing].EndOffset())
