@@ -26,7 +26,9 @@ func (p *Partition) append(at engine.Condition, records []Record) (first int64, 
 	if p.engine == nil {
 		return 0, p.opError("append to", p.errNoEngine())
 	}
+	mark := p.logger.Mark()
 	first, err = p.engine.Append(at, records)
+	p.logger.Await(mark)
 	return first, p.opError("append to", err)
 }
 

@@ -1,7 +1,6 @@
 package partition
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/seglog/seglog/internal/logqueue"
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
@@ -48,6 +48,7 @@ type Options struct {
 
 	// Retention alone decides what Retain drops. Nil is retention.Configured().
 	// A policy may read its partition, but must not write to it or start a dry run.
+	// If it panics, the run drops nothing and returns an error.
 	Retention retention.Policy
 
 	// Tier turns tiering on: Retain uploads sealed segments there, and evicts their
@@ -71,6 +72,8 @@ type Options struct {
 	// Clock dates records and drives rolling and retention. Nil is time.Now.
 	Clock func() time.Time
 	// Logger receives reports of recovery and of failures in the background. Nil is silent.
+	// It is called from a goroutine of its own, so it may use the partition. A call waits up to
+	// 200 ms for its messages to be handled, and Close up to a second. A panic loses one message.
 	Logger *slog.Logger
 }
 
@@ -89,7 +92,7 @@ func (o *Options) check(dir string) (engine.Options, error) {
 		SyncInterval: o.SyncInterval,
 		MustExist:    mustExist,
 		Clock:        o.Clock,
-		Logger:       cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+		Logger:       logqueue.New(o.Logger),
 	}, err
 }
 

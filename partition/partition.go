@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"sync/atomic"
 
 	"github.com/seglog/seglog/internal/cold"
+	"github.com/seglog/seglog/internal/logqueue"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/coldread"
 	"github.com/seglog/seglog/partition/internal/engine"
@@ -37,7 +38,7 @@ const (
 // Partition is an open log.
 type Partition struct {
 	dir    string
-	logger *slog.Logger
+	logger *logqueue.Queue
 	rules  expiry.Rules
 
 	source    source
@@ -45,6 +46,8 @@ type Partition struct {
 	tierer    *tiering.Tierer // nil unless the partition is writable and has a store
 	reads     *read.Log
 	coldReads *coldread.Source
+
+	unreadable atomic.Bool // the last refresh failed
 }
 
 // source is what the engine and the watcher, which follows another process's log, have in common.
@@ -70,6 +73,7 @@ func open(dir string, opts Options) (*Partition, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer checked.Logger.Drain()
 	p := &Partition{dir: meta.Root(checked.Dir).String(), logger: checked.Logger, rules: checked.Retention}
 	if opts.ReadOnly {
 		p.source, err = openWatcher(checked)
@@ -137,6 +141,7 @@ func (p *Partition) TornTails() (list []TornTail) {
 // If an earlier write had an unknown outcome, Close still releases everything, and
 // returns ErrUnknownOutcome.
 func (p *Partition) Close() error {
+	defer p.logger.Drain()
 	defer p.coldReads.Close()
 	return p.opError("close", p.source.Close())
 }
@@ -166,7 +171,13 @@ func (p *Partition) ID() string {
 // refresh is for methods that return no error. After a failure they answer from the last
 // snapshot that could be read.
 func (p *Partition) refresh() {
-	if err := p.source.Refresh(false); err != nil {
+	if p.engine != nil {
+		return
+	}
+	err := p.source.Refresh(false)
+	reported := p.unreadable.Swap(err != nil)
+	if err != nil && !reported {
+		defer p.logger.Await(p.logger.Mark())
 		p.logger.Warn("the directory could not be read", "dir", p.dir, "error", err)
 	}
 }
@@ -186,6 +197,7 @@ func (p *Partition) write(op string, f func(*engine.Engine) error) error {
 	if p.engine == nil {
 		return p.opError(op, p.errNoEngine())
 	}
+	defer p.logger.Await(p.logger.Mark())
 	return p.opError(op, f(p.engine))
 }
 

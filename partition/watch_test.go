@@ -1,11 +1,14 @@
 package partition_test
 
 import (
+	"context"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/seglog/seglog/internal/vfs"
@@ -86,4 +89,35 @@ func TestIdleReadOnlyPartitionPinsNoSpace(t *testing.T) {
 		synctest.Wait()
 		require.EqualValues(t, 3*4*4096, before-disk.Usage().Bytes)
 	})
+}
+
+// Kafka's segments have no seals, so a read scans one again whenever the cache has closed it.
+// Meanwhile each roll makes the watcher look at what the scans found. This is for the race detector.
+func TestReadOnlyOnALongKafkaLogWhileItRolls(t *testing.T) {
+	const segments = 80
+	dir := sim.New().Use(t).Path()
+	roll := func(base int64) {
+		temp := file(dir, base, ".new")
+		replace(t, temp, encode(t, base, Record{Value: value(base)}))
+		require.NoError(t, vfs.At(temp).Rename(vfs.At(file(dir, base, ".log"))))
+	}
+	for base := range int64(segments) {
+		roll(base)
+	}
+	p := open(t, dir, Options{ReadOnly: true})
+	ctx, stop := context.WithCancel(t.Context())
+	var reader sync.WaitGroup
+	defer reader.Wait()
+	defer stop()
+	reader.Go(func() {
+		for ctx.Err() == nil {
+			records, err := collect(p, 0)
+			assert.GreaterOrEqual(t, len(records), segments)
+			assert.NoError(t, err)
+		}
+	})
+	for base := int64(segments); base < segments+40; base++ {
+		roll(base)
+		require.Equal(t, base+1, p.EndOffset())
+	}
 }

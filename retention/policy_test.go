@@ -87,3 +87,19 @@ func TestRunContinuesAfterAFailure(t *testing.T) {
 		})
 	}
 }
+
+type panickingTarget struct{}
+
+func (panickingTarget) Retain(context.Context) (retention.Result, error) { panic("a bug") }
+
+func TestRunContinuesAfterAPanic(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		var reported error
+		healthy := &target{}
+		retention.Run(ctx, 0, func(err error) { reported = err }, panickingTarget{}, healthy)
+		require.ErrorContains(t, reported, "panicked: a bug")
+		require.Equal(t, 1, healthy.runs)
+	})
+}

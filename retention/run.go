@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/seglog/seglog/internal/errs"
 )
 
 // DefaultInterval is the default of log.retention.check.interval.ms.
@@ -16,8 +18,8 @@ type Target interface {
 }
 
 // Run calls Retain on each target in turn, at once and then at each interval, until ctx
-// ends. If a target fails, Run passes the error to onError, which may be nil, and goes on
-// with the other targets.
+// ends. If a target fails or panics, Run passes an error to onError, which may be nil, and
+// goes on with the other targets.
 //
 // If every is not positive, the interval is the shortest that a target's
 // RetentionInterval method gives, or else DefaultInterval. For a partition that is
@@ -29,7 +31,7 @@ func Run(ctx context.Context, every time.Duration, onError func(error), targets 
 			if ctx.Err() != nil {
 				return
 			}
-			_, err := target.Retain(ctx)
+			err := retain(ctx, target)
 			failed := err != nil && !errors.Is(err, ctx.Err())
 			if failed && onError != nil {
 				onError(err)
@@ -39,6 +41,12 @@ func Run(ctx context.Context, every time.Duration, onError func(error), targets 
 			return
 		}
 	}
+}
+
+func retain(ctx context.Context, target Target) (err error) {
+	defer errs.Recover("a retention run", &err)
+	_, err = target.Retain(ctx)
+	return err
 }
 
 // wait returns true when the next round is due, and false when ctx ends.

@@ -152,12 +152,16 @@ func (s *Segment) Preallocated() int64 { return max(0, s.reserved.Load()-s.size.
 // Space returns the length of the .log with its preallocated space, and the sizes
 // that the two indexes have or will have when flushed.
 func (s *Segment) Space() (logBytes, offsetBytes, timeBytes int64) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
 	sealed := s.seal.Load()
-	if sealed == nil && s.files != nil {
-		sealed = unsaved(s.files)
-	} else if sealed == nil {
+	if sealed == nil { // only then is the lock safe to wait for, as no read opens an active segment
+		s.mu.RLock()
+		defer s.release()
+		sealed = s.seal.Load()
+		if sealed == nil && s.files != nil {
+			sealed = unsaved(s.files)
+		}
+	}
+	if sealed == nil {
 		return 0, 0, 0
 	}
 	return max(s.size.Load(), s.reserved.Load()),

@@ -44,7 +44,7 @@ func (c *openSegments) shrink(limit int) {
 	for tries := 2 * len(c.queue); len(c.queue) > limit && tries > 0; tries-- {
 		s := c.queue[0]
 		c.queue = slices.Delete(c.queue, 0, 1)
-		locked := !s.used.Swap(false) && s.mu.TryLock()
+		locked := !s.used.Swap(false) && s.lockToEvict()
 		if !locked {
 			c.queue = append(c.queue, s)
 			continue
@@ -55,7 +55,22 @@ func (c *openSegments) shrink(limit int) {
 	for _, s := range idle {
 		_ = s.evictLocked() // a finished segment has no unsynced writes to lose
 		s.mu.Unlock()
+		s.evicting.Unlock()
 	}
+}
+
+// lockToEvict takes s.evicting and s.mu, unless the segment is busy or is being closed. So the
+// goroutine of another partition, which may be in another synctest bubble, never finishes a Close.
+func (s *Segment) lockToEvict() bool {
+	locked := s.evicting.TryLock()
+	if !locked {
+		return false
+	}
+	locked = !s.closed() && s.mu.TryLock()
+	if !locked {
+		s.evicting.Unlock()
+	}
+	return locked
 }
 
 // withDescriptors runs open. If that fails for lack of file descriptors, it empties the

@@ -118,3 +118,17 @@ func TestReadsRunConcurrentlyWithEviction(t *testing.T) {
 	}
 	readers.Wait()
 }
+
+// This is for the race detector: a read scans a segment without a seal each time that it opens it.
+func TestDamageWhileAReadScansAgain(t *testing.T) {
+	d := newDir(t)
+	require.NoError(t, d.sealed(0, 2).Close())
+	s, err := d.Rebuild(0, 2, 0, 0)
+	require.NoError(t, err)
+	require.NoError(t, s.evict())
+	var reader sync.WaitGroup
+	reader.Go(func() { assert.NoError(t, s.Load()) })
+	require.NoError(t, s.Damage())
+	reader.Wait()
+	require.NoError(t, s.Close())
+}

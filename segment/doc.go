@@ -31,8 +31,11 @@
 // change a segment need one caller at a time, but Sync and FlushIndexes may run concurrently
 // with Append. No lock is held between calls. The locks are taken in this order:
 //
-//  1. Segment.saving lets one goroutine write the indexes and the seal. Others do not wait.
-//  2. Segment.mu is read-locked to use the open files, and write-locked to open or close them.
+//  1. Segment.mu is read-locked to use the open files, and write-locked to open or close them.
+//     A read can stall under it, so Space, Finish and Save never wait for a read, and Close
+//     waits a second at most.
+//  2. Segment.saving lets one goroutine write the indexes and the seal. Only Close waits for it.
 //  3. openSegments.mu guards the process-wide cache of open segments. To evict a segment the
-//     cache needs that segment's mu, out of order, so it uses TryLock and skips a busy one.
+//     cache needs that segment's evicting and mu, out of order, so it uses TryLock and skips a
+//     busy one. Close takes evicting after saving.
 package segment

@@ -47,6 +47,8 @@ func (s *Segment) Image(ctx context.Context) (*Image, error) {
 			return nil, p.damage
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
+		case s.closed():
+			return nil, ErrClosed
 		}
 		_, _ = sum.Write(p.batch) // cannot fail
 	}

@@ -11,13 +11,13 @@ import (
 func (s *Segment) acquire() (*files, error) {
 	for {
 		s.mu.RLock()
-		if s.files != nil {
+		if s.files != nil && !s.closed() {
 			if !s.used.Load() {
 				s.used.Store(true)
 			}
 			return s.files, nil
 		}
-		s.mu.RUnlock()
+		s.release()
 		before := s.seal.Load()
 		if err := s.Load(); err != nil {
 			return nil, err
@@ -31,14 +31,21 @@ func (s *Segment) acquire() (*files, error) {
 	}
 }
 
-func (s *Segment) release() { s.mu.RUnlock() }
-
 // Load opens the files of a finished segment, as the first read would. If the stored
 // indexes are missing or do not match the seal, it rebuilds them in memory.
 func (s *Segment) Load() error {
+	if s.closed() {
+		return ErrClosed
+	}
+	s.mu.RLock()
+	isOpen := s.files != nil
+	s.release()
+	if isOpen { // the write lock would wait for every read
+		return nil
+	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
+	defer s.unlock()
+	if s.closed() {
 		return ErrClosed
 	}
 	if s.files != nil {
@@ -57,7 +64,18 @@ func (s *Segment) Load() error {
 // evict closes the files until the next read.
 func (s *Segment) evict() error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlock()
+	cache.remove(s)
+	return s.evictLocked()
+}
+
+// evictIfIdle is evict, but leaves a segment that is being read to the cache.
+func (s *Segment) evictIfIdle() error {
+	locked := s.mu.TryLock()
+	if !locked {
+		return nil
+	}
+	defer s.unlock()
 	cache.remove(s)
 	return s.evictLocked()
 }
@@ -110,7 +128,7 @@ func (s *Segment) reindex(f *files) error {
 		return err
 	}
 	x.addTimeEntry()
-	s.damage = damage
+	s.setDamage(damage)
 	s.seal.Store(unsaved(f))
 	atomic.AddUint32(&s.dir.indexRebuilds, 1)
 	return nil

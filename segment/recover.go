@@ -36,7 +36,9 @@ func (d *Dir) Scan(base int64, known Known) (*Segment, error) {
 	}
 	s := d.newSegment(base)
 	if s.files, err = s.loadIndexes(file, known.Vouch, false); err == nil {
-		s.indexer, s.damage, err = s.scan(s.files, known)
+		var damage error
+		s.indexer, damage, err = s.scan(s.files, known)
+		s.setDamage(damage)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.files.close())
@@ -95,7 +97,14 @@ func (s *Segment) scan(f *files, known Known) (x indexer, damage, err error) {
 }
 
 // Damage is the first damage that Scan or Rebuild found, or nil.
-func (s *Segment) Damage() error { return s.damage }
+func (s *Segment) Damage() error {
+	if damage := s.damage.Load(); damage != nil {
+		return *damage
+	}
+	return nil
+}
+
+func (s *Segment) setDamage(damage error) { s.damage.Store(&damage) }
 
 // AppendTime is the largest timestamp among the scanned or appended batches that use Kafka's
 // LogAppendTime, or 0.
@@ -150,7 +159,7 @@ func (s *Segment) Activate(synced int64) error {
 	}
 	s.mu.Lock()
 	s.writer, s.files.log = w, &w.File
-	s.mu.Unlock()
+	s.unlock()
 	return old.Close()
 }
 
@@ -168,7 +177,7 @@ func (d *Dir) Rebuild(base, next, denseFrom, latest int64) (*Segment, error) {
 		return nil, err
 	}
 	// Kafka can leave preallocated zeros after the last batch. They are not damage.
-	if damage, ok := errors.AsType[*log.CorruptError](s.damage); ok && damage.Offset == next {
+	if damage, ok := errors.AsType[*log.CorruptError](s.Damage()); ok && damage.Offset == next {
 		end, err := s.files.log.DataEnd(damage.Position)
 		if err == nil && end == damage.Position {
 			known.Synced.Byte = end
@@ -189,7 +198,7 @@ func (d *Dir) Rebuild(base, next, denseFrom, latest int64) (*Segment, error) {
 // log.ErrCorrupt.
 func (d *Dir) Missing(base, next int64) *Segment {
 	s := d.finishedSegment(Info{Base: base, Next: next, MaxTime: math.MaxInt64}, &seal{})
-	s.damage = &log.CorruptError{Path: s.path(Log), Offset: base, Reason: "the segment is missing"}
+	s.setDamage(&log.CorruptError{Path: s.path(Log), Offset: base, Reason: "the segment is missing"})
 	return s
 }
 

@@ -88,8 +88,8 @@ func (s *Segment) setModTime(path vfs.Path) {
 // Freeze marks a scanned segment as finished. Unlike Finish, it writes nothing.
 func (s *Segment) Freeze() {
 	s.indexer.addTimeEntry()
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.mu.RLock() // so that the cache does not evict the segment at once
+	defer s.release()
 	s.seal.Store(unsaved(s.files))
 	s.indexer.offsets, s.indexer.times = nil, nil
 	cache.add(s)
@@ -132,21 +132,41 @@ func (s *Segment) Save() error {
 	if !saved {
 		return err
 	}
-	return s.evict()
+	return s.evictIfIdle()
+}
+
+var errBeingOpened = errors.New("a read is opening the segment")
+
+// beingOpened reports whether a read holds the write lock, which it may do for any time.
+func (s *Segment) beingOpened() bool {
+	locked := s.mu.TryRLock()
+	if locked {
+		s.release()
+	}
+	return !locked
 }
 
 func (s *Segment) save() (saved bool, err error) {
-	locked := !s.seal.Load().saved && !s.dir.ReadOnly && s.saving.TryLock()
-	if !locked {
+	if s.seal.Load().saved || s.dir.ReadOnly {
 		return false, nil
 	}
-	defer s.saving.Unlock()
+	if s.beingOpened() {
+		return false, errBeingOpened
+	}
 	f, err := s.acquire()
 	if err != nil {
 		return false, err
 	}
 	defer s.release()
-	if s.seal.Load().saved || s.damage != nil {
+	locked := s.saving.TryLock()
+	if !locked {
+		return false, nil
+	}
+	defer s.saving.Unlock()
+	if s.closed() {
+		return false, ErrClosed
+	}
+	if s.seal.Load().saved || s.Damage() != nil {
 		return false, nil // indexes built around damage are guesses, which a seal would make permanent
 	}
 	digests, err := s.flush(f, math.MaxInt64)

@@ -29,16 +29,17 @@ type Segment struct {
 	// Only the one caller that may change the segment uses these.
 	writer  *log.Writer
 	indexer indexer
-	damage  error // the first damage that a scan found
 
-	used   atomic.Bool // read since the cache last considered evicting the segment
-	saving sync.Mutex  // held while the indexes and the seal are written
+	damage   atomic.Pointer[error] // the first that a scan found; any read may scan again
+	used     atomic.Bool           // read since the cache last considered evicting the segment
+	saving   sync.Mutex            // held while the indexes and the seal are written
+	evicting sync.Mutex            // held while the cache closes the files
 
-	mu     sync.RWMutex // read-locked to use files, write-locked to replace them
-	files  *files
-	closed bool
-	stale  error                // why the stored indexes could not be used, if so
-	seal   atomic.Pointer[seal] // nil until the segment is finished
+	mu      sync.RWMutex // read-locked to use files, write-locked to replace them
+	files   *files
+	closing atomic.Pointer[closing] // nil until Close
+	stale   error                   // why the stored indexes could not be used, if so
+	seal    atomic.Pointer[seal]    // nil until the segment is finished
 }
 
 type files struct {
@@ -98,19 +99,6 @@ func (s *Segment) Touch(ms int64, behind bool) {
 // Corrupt returns the error for a batch that the log.Decoder found malformed.
 func (s *Segment) Corrupt(at log.Position, cause error) *log.CorruptError {
 	return &log.CorruptError{Path: s.path(Log), Position: at.Byte, Offset: at.Offset, Reason: cause.Error()}
-}
-
-// Close releases the files, without syncing them.
-func (s *Segment) Close() error {
-	s.mu.Lock()
-	f := s.files
-	s.files, s.closed = nil, true
-	s.mu.Unlock()
-	cache.remove(s)
-	if s.writer != nil && f != nil {
-		return errors.Join(s.writer.Close(), f.offsets.Close(), f.times.Close())
-	}
-	return f.close()
 }
 
 func (d *Dir) newSegment(base int64) *Segment {

@@ -41,7 +41,10 @@ func (s Store) call(ctx context.Context, request func(ctx context.Context, progr
 	defer cancel(nil)
 	timer := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
 	defer timer.Stop()
-	err := request(watched, func() { timer.Reset(stallTimeout) })
+	err := func() (err error) {
+		defer errs.Recover("a request", &err)
+		return request(watched, func() { timer.Reset(stallTimeout) })
+	}()
 	switch {
 	case err == nil || errors.Is(err, log.ErrCorrupt):
 		return err

@@ -1,22 +1,34 @@
 package ctxmutex
 
-import "context"
+import (
+	"context"
+
+	"github.com/seglog/seglog/internal/errs"
+)
 
 // Mutex must be made by New.
-type Mutex chan struct{}
+type Mutex struct {
+	held   chan struct{}
+	closed <-chan struct{}
+}
 
-// New returns an unlocked Mutex.
-func New() Mutex { return make(Mutex, 1) }
+// New returns an unlocked Mutex, for a log that closes the given channel when it closes.
+func New(closed <-chan struct{}) Mutex { return Mutex{held: make(chan struct{}, 1), closed: closed} }
 
-// Lock takes the mutex, or returns the context's error.
+// Lock takes the mutex, or returns the context's error or ErrClosed.
 func (m Mutex) Lock(ctx context.Context) error {
 	select {
-	case m <- struct{}{}:
+	case m.held <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
+	case <-m.closed:
+		return errs.ErrClosed
 	}
 }
 
 // Unlock releases the mutex.
-func (m Mutex) Unlock() { <-m }
+func (m Mutex) Unlock() { <-m.held }
+
+// LockForever takes the mutex of a closed log, once its holder is done.
+func (m Mutex) LockForever() { m.held <- struct{}{} }

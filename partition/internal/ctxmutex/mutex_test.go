@@ -8,12 +8,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/partition/internal/ctxmutex"
 )
 
-func TestLockWaitsForUnlockOrTheContext(t *testing.T) {
+func TestLockWaitsForUnlockTheContextOrClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := ctxmutex.New()
+		closed := make(chan struct{})
+		m := ctxmutex.New(closed)
 		results := make(chan error, 2)
 		require.NoError(t, m.Lock(t.Context()))
 
@@ -34,5 +36,9 @@ func TestLockWaitsForUnlockOrTheContext(t *testing.T) {
 		ctx, cancel = context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		require.ErrorIs(t, m.Lock(ctx), context.DeadlineExceeded, "the caller that waited now holds the mutex")
+
+		go func() { results <- m.Lock(t.Context()) }()
+		close(closed)
+		require.ErrorIs(t, <-results, errs.ErrClosed)
 	})
 }

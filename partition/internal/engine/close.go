@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 )
@@ -34,13 +33,14 @@ func (e *Engine) Abort() error { return e.shutDown(func(error) error { return ni
 func (e *Engine) shutDown(finish func(failure error) error) error {
 	defer e.tail.sealing.Wait()
 	_, resume := e.pauseAll()
-	defer resume()
 	failure := e.writable()
-	if errors.Is(failure, errs.ErrClosed) {
-		return failure
+	if err := e.current.Close(); err != nil {
+		resume()
+		return err
 	}
-	e.current.Update(func(s *snapshot.Snapshot) { s.Closed = true })
-	return errors.Join(finish(failure), e.closeFilesLocked(), e.lock.Release())
+	err := errors.Join(finish(failure), e.stopLocked())
+	resume() // closing a segment may wait for its readers
+	return errors.Join(err, e.closeSegments(), e.lock.Release())
 }
 
 func (e *Engine) finishLocked() error {
@@ -60,9 +60,12 @@ func (e *Engine) flushAllLocked() error {
 	return e.syncer.flushLocked(e.tail.takeWorkLocked(syncIndexes))
 }
 
-func (e *Engine) closeFilesLocked() error {
+// stopLocked stops the timers, and closes the checkpoint.
+func (e *Engine) stopLocked() error {
 	e.tail.intervalSync.stop()
 	e.tail.presence.recent.stop()
 	e.tail.preallocation.check.stop()
-	return errors.Join(snapshot.CloseSegments(e.current.Load().Segments, nil), e.syncer.closeLocked())
+	return e.syncer.closeLocked()
 }
+
+func (e *Engine) closeSegments() error { return snapshot.CloseSegments(e.current.Load().Segments, nil) }

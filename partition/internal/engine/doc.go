@@ -13,19 +13,23 @@
 //     committed, a snapshot without the segment is published, and its files are removed.
 //     After a crash, recovery repeats the last step.
 //
-// Each lock belongs to one type, and is named only in that type's file. In the order in
-// which they are taken:
+// Each lock belongs to one type. In the order in which they are taken:
 //
-//	Engine.truncateMu   for a whole truncation, including its download
-//	retainer.mu         for a retention run; no later lock is held while the policy runs
+//	Engine.downloadMu   for a truncation into an evicted segment, from its download to its end,
+//	                    as two could need the same temporary file
+//	retainer.mu         for a retention run or a dry run, including the policy and the clock
 //	editor.mu           for a Tx: to move the start, evict, unlink or change the manifest
 //	settingsStore.mu    to change the settings file
-//	cursorStore.mu      to change a cursor
-//	syncer.mu           for a whole flush, and to write the checkpoint
+//	cursorStore.mu      to change a cursor, and to keep all as they are while retention commits
+//	syncer.mu           for a whole flush or group commit, and to write the checkpoint
 //	tail.mu             to write to the active segment, and to publish a snapshot
 //
+// Only the first two are ever held for a user's code or a store, and then alone. Close takes
+// neither, and wakes the calls that wait for them. Truncation and Close take the last five
+// through pauseAll. A method whose name ends in Locked needs its receiver's lock, or for an
+// Engine those five.
+//
 // groupCommit.mu guards only the queue of appends, and is never held with another lock. No
-// lock is taken under cursorStore.offsetsMu.
-// Truncation and Close take the last five through pauseAll. A method whose name ends in
-// Locked needs its receiver's lock, or for an Engine those five.
+// lock is taken under cursorStore.offsetsMu. Logging only queues a message, so any lock may
+// be held for it.
 package engine

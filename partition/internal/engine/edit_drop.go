@@ -6,10 +6,14 @@ import (
 
 	"github.com/seglog/seglog/partition/internal/budget"
 	"github.com/seglog/seglog/partition/internal/snapshot"
+	"github.com/seglog/seglog/segment"
 )
 
 // droppedSegment has left the log, but its files still take space.
-type droppedSegment struct{ base, space int64 }
+type droppedSegment struct {
+	base, space int64
+	segment     *segment.Segment // nil if recovery found only the files
+}
 
 // DeleteBefore makes offset the start of the log, and removes the sealed segments below it.
 func (tx *Tx) DeleteBefore(offset int64) error {
@@ -23,7 +27,8 @@ func (tx *Tx) DeleteBefore(offset int64) error {
 	return tx.unlinkDropped()
 }
 
-// moveStart commits a start, and takes the segments below it out of the log.
+// moveStart commits a start, and takes the segments below it out of the log. The caller
+// must then call unlinkDropped.
 func (tx *Tx) moveStart(start int64) error {
 	if s := tx.Snapshot(); start > s.Start {
 		if err := tx.needStore(s, s.Start); err != nil {
@@ -53,7 +58,6 @@ func (tx *Tx) moveStart(start int64) error {
 		s.Start, s.Uploaded = start, withoutFirst(s.Uploaded, len(s.Uploaded.Below(start)))
 		tx.removeOldest(len(gone), s, u)
 	})
-	tx.Warn("a dropped segment did not close", snapshot.CloseSegments(gone, nil))
 	tx.quarantine.ExpireTornTails(start)
 	tx.tail.account(tx.countFiles)
 	return nil
@@ -69,7 +73,6 @@ func (tx *Tx) EvictBelow(offset int64) (evicted int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	tx.Warn("an evicted segment did not close", snapshot.CloseSegments(old.Segments[:n], nil))
 	return n, tx.unlinkDropped()
 }
 
@@ -81,7 +84,7 @@ func (tx *Tx) PauseEviction(paused bool) { tx.evictionPaused = paused }
 // to tx.dropped.
 func (tx *Tx) removeOldest(n int, s *snapshot.Snapshot, u *budget.Usage) {
 	for _, seg := range s.Segments[:n] {
-		tx.dropped = append(tx.dropped, droppedSegment{base: seg.Base(), space: budget.Footprint(seg)})
+		tx.dropped = append(tx.dropped, droppedSegment{base: seg.Base(), space: budget.Footprint(seg), segment: seg})
 		u.Finished.Forget(seg)
 	}
 	s.Segments = withoutFirst(s.Segments, n)
@@ -97,7 +100,7 @@ func withoutFirst[List ~[]T, T any](list List, n int) List {
 	return list[n:]
 }
 
-// unlinkDropped removes the files of the dropped segments. Those that it cannot remove wait
+// unlinkDropped closes and removes the files of the dropped segments. Those that it cannot remove wait
 // for the next call. It needs no sync: after a crash, recovery removes what is below the log.
 func (tx *Tx) unlinkDropped() error {
 	if len(tx.dropped) == 0 {
@@ -114,11 +117,27 @@ func (tx *Tx) unlinkDroppedFrom(base int64) (err error) {
 		if d.base < base {
 			return false
 		}
-		removeErr := tx.dir.Remove(d.base)
+		removeErr := tx.unlink(d)
 		err = errors.Join(err, removeErr)
 		return removeErr == nil
 	})
 	return err
+}
+
+// unlink waits for a segment's readers only where the system cannot remove a file that is in use.
+func (tx *Tx) unlink(d droppedSegment) error {
+	if d.segment == nil {
+		return tx.dir.Remove(d.base)
+	}
+	beingRead := !d.segment.StartClose()
+	if beingRead {
+		err := tx.dir.Remove(d.base)
+		if err == nil {
+			return nil
+		}
+	}
+	tx.Warn("a dropped segment did not close", d.segment.Close())
+	return tx.dir.Remove(d.base)
 }
 
 // countFiles sets the parts of the budget's usage that a Tx can change.

@@ -24,20 +24,21 @@ type Engine struct {
 	tail    tail
 	commits groupCommit
 
-	truncateMu sync.Mutex
+	downloadMu ctxmutex.Mutex
 	requests   sync.Pool // one for each engine, because a channel must stay in its synctest bubble
 	torn       []TornTail
 }
 
 func newEngine(lock *meta.LockedDir, opts Options) *Engine {
 	shared := &env{opts: opts, dir: opts.Dir, lock: lock, current: snapshot.NewCurrent()}
-	e := &Engine{env: shared}
+	closed := shared.current.Closed()
+	e := &Engine{env: shared, downloadMu: ctxmutex.New(closed)}
 	e.tail.init(shared, func(d depth) { _ = e.syncer.flush(d) }) // a failure is kept for the next call
 	e.syncer.init(shared, &e.tail)
 	e.cursorStore = cursorStore{env: shared, syncer: &e.syncer, tail: &e.tail}
 	e.settingsStore = settingsStore{env: shared}
 	e.editor = editor{tx: Tx{env: shared, syncer: &e.syncer, tail: &e.tail}}
-	e.retainer = retainer{env: shared, editor: &e.editor, cursors: &e.cursorStore, syncer: &e.syncer, tail: &e.tail, mu: ctxmutex.New()}
+	e.retainer = retainer{env: shared, editor: &e.editor, cursors: &e.cursorStore, syncer: &e.syncer, tail: &e.tail, mu: ctxmutex.New(closed)}
 	return e
 }
 

@@ -2,7 +2,6 @@ package engine_test
 
 import (
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"syscall"
@@ -31,7 +30,6 @@ func open(t *testing.T, disk *sim.Disk, syncInterval time.Duration) *engine.Engi
 		Dir:          &segment.Dir{Path: disk.Use(t).Path()},
 		Settings:     &meta.Settings{Given: settings.Level{settings.SegmentBytes: 150}},
 		SyncInterval: syncInterval,
-		Logger:       slog.New(slog.DiscardHandler),
 	}
 	lock, err := engine.Lock(opts)
 	require.NoError(t, err)

@@ -3,12 +3,12 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/internal/logqueue"
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/expiry"
@@ -22,11 +22,11 @@ type Options struct {
 	Dir       *segment.Dir
 	Settings  *meta.Settings
 	Retention expiry.Rules
-	// These are as in partition.Options. Only Clock may be nil.
+	// These are as in partition.Options. Clock must not be called under a lock that an append needs.
 	SyncInterval time.Duration
 	MustExist    bool
 	Clock        func() time.Time
-	Logger       *slog.Logger
+	Logger       *logqueue.Queue // safe under any lock
 }
 
 // Now reads the clock.

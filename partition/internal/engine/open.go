@@ -57,7 +57,7 @@ func Open(lock *meta.LockedDir, opts Options, accept func(*scan.Result) error) (
 	}
 	r.Publish(e.current)
 	if err := e.recover(r); err != nil {
-		return nil, errors.Join(err, e.closeFilesLocked())
+		return nil, errors.Join(err, e.stopLocked(), e.closeSegments())
 	}
 	return e, nil
 }

@@ -162,6 +162,11 @@ func (r *retainer) expire(ctx context.Context, now time.Time, need int64) (resul
 func (r *retainer) makeRoom(size, localStart int64) error {
 	activity := func() int64 { return r.tail.appendedBatches() + r.conflicts.Load() }
 	before := activity()
+	// Eviction needs no policy, so it does not wait for a run whose policy is slow.
+	evicted, _ := r.evict(size) // the run below meets any error again
+	if evicted > 0 {
+		return nil
+	}
 	_, runErr := r.run(context.Background(), size)
 	state := r.tail.state(time.Time{}, size)
 	if err := r.writable(); err != nil {

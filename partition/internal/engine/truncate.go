@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 
 	"github.com/seglog/seglog/internal/cold"
@@ -26,24 +27,39 @@ type Download struct {
 // truncation, and must return a Download if offset is in an evicted segment. It is called
 // again if the log changes under it.
 func (e *Engine) TruncateFrom(offset int64, prepare func(*snapshot.Snapshot) (*Download, error)) (mayBeUploaded bool, err error) {
-	e.truncateMu.Lock()
-	defer e.truncateMu.Unlock()
 	for {
-		s := e.current.Load()
-		if err := e.checkTruncation(s, offset); err != nil || offset >= s.End() {
-			return false, err
-		}
-		download, err := prepare(s)
-		if retry, _ := snapshot.ShouldRetry(e, s, err); retry {
-			continue
-		} else if err != nil {
-			return false, err
-		}
-		mayBeUploaded, err = e.truncate(offset, download)
+		mayBeUploaded, err = e.tryTruncation(e.current.Load(), offset, prepare)
 		if !errors.Is(err, errLogChanged) {
 			return mayBeUploaded, err
 		}
 	}
+}
+
+func (e *Engine) tryTruncation(s *snapshot.Snapshot, offset int64, prepare func(*snapshot.Snapshot) (*Download, error)) (mayBeUploaded bool, err error) {
+	if err := e.checkTruncation(s, offset); err != nil || offset >= s.End() {
+		return false, err
+	}
+	if offset < s.LocalBase() {
+		if err := e.downloadMu.Lock(context.Background()); err != nil {
+			return false, err
+		}
+		defer e.downloadMu.Unlock()
+	} else {
+		// This may have to read the whole segment, which is better done while appends go on.
+		// A failure comes back when the segment is cut.
+		_ = s.Segments[s.Find(offset)].Load()
+	}
+	download, err := prepare(s)
+	if retry, _ := snapshot.ShouldRetry(e, s, err); retry {
+		err = errLogChanged
+	}
+	if err == nil {
+		mayBeUploaded, err = e.truncate(s.Epoch, offset, download)
+	}
+	if err != nil && download != nil && e.writable() == nil {
+		e.Warn("a downloaded segment stays until the next open", download.Path.Remove())
+	}
+	return mayBeUploaded, err
 }
 
 func (e *Engine) checkTruncation(s *snapshot.Snapshot, offset int64) error {
@@ -56,14 +72,16 @@ func (e *Engine) checkTruncation(s *snapshot.Snapshot, offset int64) error {
 	return e.needStore(s, offset)
 }
 
-func (e *Engine) truncate(offset int64, download *Download) (mayBeUploaded bool, err error) {
+// truncate does the part of a truncation that stops all other writing, unless another
+// truncation has ended the epoch in which it was prepared.
+func (e *Engine) truncate(prepared *snapshot.Epoch, offset int64, download *Download) (mayBeUploaded bool, err error) {
 	tx, resume := e.pauseAll()
 	defer resume()
 	s := e.current.Load()
-	err = e.truncateLocked(tx, offset, download)
-	if err != nil && download != nil && !e.Failed() {
-		e.Warn("a downloaded segment stays until the next open", download.Path.Remove())
+	if s.Epoch != prepared {
+		return false, errLogChanged
 	}
+	err = e.truncateLocked(tx, offset, download)
 	// Any sealed segment counts, because after a repair the remote manifest can list more
 	// than the local one.
 	return s.HasManifest && offset < s.Active().Base(), err

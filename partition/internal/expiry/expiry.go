@@ -112,5 +112,10 @@ func (r Rules) Decide(s State, readCursors func() (map[string]int64, error), wit
 	// DeleteBefore leaves the active segment in place, even if it deletes all its records.
 	deleted := retention.Below(func() int64 { return s.Snapshot.Start })
 	// Any gives a policy of the user's its own copy of l.Sealed, which other calls share.
-	return retention.Decide(retention.Any(deleted, policy), l), nil
+	return decide(retention.Any(deleted, policy), l)
+}
+
+func decide(policy retention.Policy, l retention.Log) (_ retention.Result, err error) {
+	defer errs.Recover("the retention policy", &err)
+	return retention.Decide(policy, l), nil
 }

@@ -13,6 +13,7 @@ import (
 type Current struct {
 	snapshot atomic.Pointer[Snapshot]
 	changed  atomic.Pointer[chan struct{}] // closed at the next change; nil while no reader waits
+	closed   chan struct{}
 
 	mu       sync.Mutex // held to change or copy progress, and with it the end; never for I/O
 	progress Progress
@@ -20,7 +21,7 @@ type Current struct {
 
 // NewCurrent returns a Current whose snapshot has no segments and no epoch yet.
 func NewCurrent() *Current {
-	c := new(Current)
+	c := &Current{closed: make(chan struct{})}
 	c.snapshot.Store(new(Snapshot))
 	return c
 }
@@ -48,6 +49,22 @@ func (c *Current) Update(change func(*Snapshot)) {
 	c.snapshot.Store(&s)
 	c.Wake()
 }
+
+// Close publishes a closed snapshot, or returns ErrClosed if one was published before. It may
+// run concurrently with Replace.
+func (c *Current) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.Load().Closed {
+		return errs.ErrClosed
+	}
+	c.Update(func(s *Snapshot) { s.Closed = true })
+	close(c.closed)
+	return nil
+}
+
+// Closed returns a channel that Close closes.
+func (c *Current) Closed() <-chan struct{} { return c.closed }
 
 // Replace is Update for the result of a scan, which may also begin an epoch. last is the
 // segment that the log ends in.

@@ -110,16 +110,25 @@ func (s *Snapshot) Infos(yield func(segment.Info) bool) {
 	}
 }
 
-// CloseSegments closes each of segments that is not also in keep.
-func CloseSegments(segments, keep []*segment.Segment) (err error) {
+// StartClosing starts to close each of segments that is not also in keep, and returns those.
+func StartClosing(segments, keep []*segment.Segment) (closing []*segment.Segment) {
 	kept := make(map[*segment.Segment]bool, len(keep))
 	for _, seg := range keep {
 		kept[seg] = true
 	}
 	for _, seg := range segments {
 		if !kept[seg] {
-			err = errors.Join(err, seg.Close())
+			seg.StartClose()
+			closing = append(closing, seg)
 		}
+	}
+	return closing
+}
+
+// CloseSegments is StartClosing, and then waits for the readers, a second at most in all.
+func CloseSegments(segments, keep []*segment.Segment) (err error) {
+	for _, seg := range StartClosing(segments, keep) {
+		err = errors.Join(err, seg.Close())
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package tiering
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -39,8 +40,13 @@ func (t *Tierer) Republish(ctx context.Context) error {
 func (t *Tierer) publishLocked(ctx context.Context) error {
 	var m *cold.RemoteManifest
 	var inputs manifestInputs
+	// These run other packages' code, which Edit must not wait for.
+	now, topicMetadata := t.engine.Now().UnixMilli(), t.topicMetadata
+	if t.opts.TopicMetadata != nil {
+		topicMetadata = t.opts.TopicMetadata()
+	}
 	err := t.engine.Edit(func(tx *engine.Tx) (err error) {
-		m, inputs, err = t.nextManifestLocked(tx)
+		m, inputs, err = t.nextManifestLocked(tx, now, topicMetadata)
 		return err
 	})
 	if m == nil {
@@ -67,13 +73,10 @@ func (t *Tierer) publishLocked(ctx context.Context) error {
 }
 
 // nextManifestLocked returns nil if the last remote manifest is up to date.
-func (t *Tierer) nextManifestLocked(tx *engine.Tx) (*cold.RemoteManifest, manifestInputs, error) {
+func (t *Tierer) nextManifestLocked(tx *engine.Tx, now int64, topicMetadata json.RawMessage) (*cold.RemoteManifest, manifestInputs, error) {
 	s := tx.Snapshot()
-	extras := cold.Extras{Settings: t.engine.Config().Stored.Encode(), TopicMetadata: t.topicMetadata}
+	extras := cold.Extras{Settings: t.engine.Config().Stored.Encode(), TopicMetadata: topicMetadata}
 	extras.Naming = cold.NewNaming(s.Prefix, meta.Root(t.opts.Dir).String())
-	if t.opts.TopicMetadata != nil {
-		extras.TopicMetadata = t.opts.TopicMetadata()
-	}
 	inputs := manifestInputs{s.Start, s.UploadedEnd(), tx.Cold().Serial, string(extras.Settings), string(extras.TopicMetadata)}
 	if t.published != nil && inputs == t.publishedFrom {
 		return nil, inputs, nil
@@ -84,7 +87,7 @@ func (t *Tierer) nextManifestLocked(tx *engine.Tx) (*cold.RemoteManifest, manife
 		return nil, inputs, err
 	}
 	header := cold.RemoteHeader{
-		Version: version, Start: s.Start, Epoch: s.Epoch.Number, Time: t.engine.Now().UnixMilli(),
+		Version: version, Start: s.Start, Epoch: s.Epoch.Number, Time: now,
 		LastWrite: t.engine.LastWrite(), NoTransactionsFrom: t.engine.Checkpoint().NoTransactionsFrom,
 	}
 	return &cold.RemoteManifest{Prefix: s.Prefix, RemoteHeader: header, Entries: s.Uploaded, Extras: extras}, inputs, nil

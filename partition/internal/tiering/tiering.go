@@ -5,11 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"log/slog"
 	"sync/atomic"
 
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/internal/logqueue"
 	"github.com/seglog/seglog/partition/internal/coldread"
 	"github.com/seglog/seglog/partition/internal/ctxmutex"
 	"github.com/seglog/seglog/partition/internal/engine"
@@ -22,7 +22,7 @@ import (
 type Options struct {
 	Store  cold.Store
 	Dir    *segment.Dir
-	Logger *slog.Logger
+	Logger *logqueue.Queue
 	// TopicMetadata returns what a topic's partition stores about its topic in each remote
 	// manifest. If it is nil, the metadata of the last remote manifest is carried over.
 	TopicMetadata func() json.RawMessage
@@ -58,7 +58,8 @@ type Tierer struct {
 
 // New returns a Tierer for the log of e. Closing reads cancels its requests.
 func New(e *engine.Engine, reads *coldread.Source, opts Options) *Tierer {
-	t := &Tierer{opts: opts, engine: e, reads: reads, runMu: ctxmutex.New(), storeMu: ctxmutex.New()}
+	closed := e.Current().Closed()
+	t := &Tierer{opts: opts, engine: e, reads: reads, runMu: ctxmutex.New(closed), storeMu: ctxmutex.New(closed)}
 	t.needsGC.Store(true)
 	t.mustList.Store(true)
 	return t

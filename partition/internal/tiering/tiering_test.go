@@ -2,7 +2,6 @@ package tiering_test
 
 import (
 	"errors"
-	"log/slog"
 	"strings"
 	"syscall"
 	"testing"
@@ -40,7 +39,6 @@ func open(t *testing.T, local, remote *sim.Disk) tiered {
 		Dir:       &segment.Dir{Path: local.Use(t).Path()},
 		Settings:  &meta.Settings{Given: settings.Level{settings.LocalRetentionBytes: 0}},
 		Retention: expiry.Rules{Policy: retention.Forever(), HasStore: true},
-		Logger:    slog.New(slog.DiscardHandler),
 	}
 	lock, err := engine.Lock(opts)
 	require.NoError(t, err)

@@ -11,6 +11,6 @@
 //  3. The end of the log never moves back within an epoch.
 //
 // Locks: Watcher.policyMu is held while a dry run calls the retention policy. Watcher.mu
-// comes after it, and is held to look at the directory and to publish. poller.mu is last, and
-// is never held for I/O.
+// comes after it, and is held to look at the directory and to publish, but never for a user's
+// code. Close wakes the calls that wait for either. poller.mu is last, and is never held for I/O.
 package watch

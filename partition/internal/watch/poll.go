@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 )
 
@@ -63,8 +64,13 @@ func (w *Watcher) addWaiting(n int) {
 	}
 }
 
+func (w *Watcher) refreshInBackground() (err error) {
+	defer errs.Recover("the clock", &err)
+	return w.Refresh(false)
+}
+
 func (w *Watcher) poll() {
-	if err := w.Refresh(false); err != nil {
+	if err := w.refreshInBackground(); err != nil {
 		w.current.Wake() // each reader then refreshes, and gets the error if it lasts
 	}
 	p := &w.poller

@@ -14,10 +14,10 @@ import (
 // catchUpLocked reads the new batches of the active segment, and reports whether the
 // snapshot is then up to date. If not, the directory must be scanned again.
 func (w *Watcher) catchUpLocked() (upToDate bool, err error) {
-	dir, active := w.opts.Dir, w.current.Load().Active()
-	c, onlyAppended, err := w.rereadCheckpoint(w.last)
-	rolled := active.Finished() || c.Synced.Segment != w.last.Stored.Synced.Segment
-	if !onlyAppended || rolled || w.last.TruncationPending {
+	dir, active, last := w.opts.Dir, w.current.Load().Active(), w.last.Load()
+	c, onlyAppended, err := w.rereadCheckpoint(last)
+	rolled := active.Finished() || c.Synced.Segment != last.Stored.Synced.Segment
+	if !onlyAppended || rolled || last.TruncationPending {
 		return false, err
 	}
 	if err := w.opts.Settings.Load(dir, c.HasSettings); err != nil {
@@ -37,12 +37,12 @@ func (w *Watcher) catchUpLocked() (upToDate bool, err error) {
 	if err != nil || hasNext || damaged {
 		return false, err
 	}
-	_, onlyAppended, err = w.rereadCheckpoint(w.last)
+	_, onlyAppended, err = w.rereadCheckpoint(last)
 	if !onlyAppended {
 		return false, err
 	}
 	synced := w.current.Synced()
-	if !w.last.NotAdopted && c.Synced.Segment == active.Base() {
+	if !last.NotAdopted && c.Synced.Segment == active.Base() {
 		synced, w.firstAppend = max(synced, c.Synced.Offset), c.FirstAppend
 		active.Touch(c.LastWrite, c.ClockBehind)
 	}
@@ -65,20 +65,22 @@ func (w *Watcher) rereadCheckpoint(since *scan.Result) (c meta.Checkpoint, onlyA
 
 // rescanLocked scans the directory and publishes the result. If the writer drops, evicts or
 // truncates during the scan, it tries again.
-func (w *Watcher) rescanLocked() error {
+func (w *Watcher) rescanLocked(now int64) error {
 	const tries = 100
 	old := w.current.Load().Segments
 	for range tries {
-		r, err := scan.SideFiles(w.opts.Dir, func() int64 { return w.opts.Clock().UnixMilli() })
+		r, err := scan.SideFiles(w.opts.Dir, func() int64 { return now })
 		if err != nil {
 			return err
 		}
 		scanErr := w.findSegmentsLocked(r)
 		_, onlyAppended, checkErr := w.rereadCheckpoint(r)
 		if scanErr == nil && onlyAppended {
-			w.last, w.firstAppend = r, r.Checkpoint.FirstAppend
+			w.last.Store(r)
+			w.firstAppend = r.Checkpoint.FirstAppend
 			r.Publish(w.current)
-			return snapshot.CloseSegments(old, r.Segments())
+			snapshot.StartClosing(old, r.Segments())
+			return nil
 		}
 		closeErr := snapshot.CloseSegments(r.Segments(), old)
 		if onlyAppended || checkErr != nil {
@@ -95,10 +97,11 @@ func (w *Watcher) findSegmentsLocked(r *scan.Result) error {
 		return err
 	}
 	earlier := scan.Earlier{Sealed: map[int64]*segment.Segment{}}
-	if w.last != nil {
+	last := w.last.Load()
+	if last != nil {
 		earlier.Snapshot = w.current.Load()
 	}
-	switch last := w.last; {
+	switch {
 	case last == nil:
 		r.ConfigureDir(w.Config())
 	case last.NotAdopted && !r.NotAdopted:

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,38 +38,59 @@ type Watcher struct {
 	poller   poller
 	looks    atomic.Int64 // how many have begun
 
-	mu          sync.Mutex
-	last        *scan.Result // the scan that was published last
-	firstAppend int64        // the time of the active segment's first append
-	lastLook    int64        // the number of the last look that succeeded
+	last atomic.Pointer[scan.Result] // the scan that was published last
+
+	mu          ctxmutex.Mutex
+	firstAppend int64 // the time of the active segment's first append
+	lastLook    int64 // the number of the last look that succeeded
 }
 
 // Open scans the directory and publishes the first snapshot.
 func Open(opts Options) (*Watcher, error) {
-	w := &Watcher{opts: opts, current: snapshot.NewCurrent(), policyMu: ctxmutex.New()}
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	current := snapshot.NewCurrent()
+	w := &Watcher{opts: opts, current: current, policyMu: ctxmutex.New(current.Closed()), mu: ctxmutex.New(current.Closed())}
+	now := w.scanTime()
 	var err error
 	if w.handle, err = meta.OpenDir(opts.Dir); err != nil {
 		return nil, err
 	}
-	if err := w.rescanLocked(); err != nil {
+	if err := w.rescanLocked(now); err != nil {
 		return nil, errors.Join(err, w.handle.Close())
 	}
 	w.startPolling()
 	return w, nil
 }
 
-// Close releases the files. Later calls get ErrClosed.
+// closeTimeout is how long Close waits for a look at the directory that is stuck, as on a dead
+// mount. The files are then released when the look ends.
+const closeTimeout = time.Second
+
+// Close releases the files. Later calls, and those that wait for a lock, get ErrClosed.
 func (w *Watcher) Close() error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.current.Load().Closed {
-		return errs.ErrClosed
+	if err := w.current.Close(); err != nil {
+		return err
 	}
-	w.current.Update(func(s *snapshot.Snapshot) { s.Closed = true })
 	w.stopPolling()
-	return errors.Join(snapshot.CloseSegments(w.current.Load().Segments, nil), w.handle.Close())
+	released := make(chan error, 1)
+	go func() {
+		w.mu.LockForever()
+		released <- errors.Join(snapshot.CloseSegments(w.current.Load().Segments, nil), w.handle.Close())
+	}()
+	select {
+	case err := <-released:
+		return err
+	case <-time.After(closeTimeout):
+		return nil
+	}
+}
+
+// scanTime reads the user's clock, before the lock is taken, if a scan will need it: only a
+// directory without a checkpoint has its write times inferred.
+func (w *Watcher) scanTime() int64 {
+	if last := w.last.Load(); last != nil && !last.NotAdopted {
+		return 0
+	}
+	return w.opts.Clock().UnixMilli()
 }
 
 // Current implements snapshot.Source.
@@ -82,29 +102,31 @@ func (w *Watcher) Config() *meta.Config { return w.opts.Settings.Current() }
 // Refresh implements snapshot.Source. Calls that wait for the lock together share one look
 // at the directory.
 func (w *Watcher) Refresh(afterFailure bool) error {
-	begunBeforeCall := w.looks.Load()
-	w.mu.Lock()
+	begunBeforeCall, now := w.looks.Load(), w.scanTime()
+	if err := w.mu.Lock(context.Background()); err != nil {
+		return nil // the caller finds the closed snapshot
+	}
 	defer w.mu.Unlock()
 	shared := !afterFailure && w.lastLook > begunBeforeCall
 	if shared || w.current.Load().Closed {
 		return nil
 	}
 	look := w.looks.Add(1)
-	if err := w.lookLocked(afterFailure); err != nil {
+	if err := w.lookLocked(afterFailure, now); err != nil {
 		return w.explainRemoval(err)
 	}
 	w.lastLook = look
 	return nil
 }
 
-func (w *Watcher) lookLocked(mustRescan bool) error {
+func (w *Watcher) lookLocked(mustRescan bool, now int64) error {
 	if !mustRescan {
 		upToDate, err := w.catchUpLocked()
 		if upToDate || err != nil {
 			return err
 		}
 	}
-	return w.rescanLocked()
+	return w.rescanLocked(now)
 }
 
 // explainRemoval replaces err if the cause is that someone has deleted the log, whose
@@ -120,11 +142,7 @@ func (w *Watcher) explainRemoval(err error) error {
 }
 
 // LastScan returns the scan that was published last. The caller must not change it.
-func (w *Watcher) LastScan() *scan.Result {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.last
-}
+func (w *Watcher) LastScan() *scan.Result { return w.last.Load() }
 
 // Cursors implements snapshot.Source.
 func (w *Watcher) Cursors() (map[string]int64, error) {
@@ -160,22 +178,26 @@ func (w *Watcher) Cursor(name string) (int64, error) {
 
 // Durable implements snapshot.Source.
 func (w *Watcher) Durable() (*snapshot.Snapshot, meta.Checkpoint, error) {
-	w.mu.Lock()
+	now := w.scanTime()
+	if err := w.mu.Lock(context.Background()); err != nil {
+		return nil, meta.Checkpoint{}, err
+	}
 	defer w.mu.Unlock()
 	if w.current.Load().Closed {
 		return nil, meta.Checkpoint{}, errs.ErrClosed
 	}
-	if err := w.rescanLocked(); err != nil {
+	if err := w.rescanLocked(now); err != nil {
 		return nil, meta.Checkpoint{}, w.explainRemoval(err)
 	}
-	c := w.last.Checkpoint
-	if w.last.TruncationPending {
+	last := w.last.Load()
+	c := last.Checkpoint
+	if last.TruncationPending {
 		return nil, c, fmt.Errorf("a truncation is under way: %w", errs.ErrUnavailable)
 	}
 	// After a power cut, the stored synced position can be behind records that were
 	// acknowledged. With no writer running, count all that recovery would keep.
 	if running, err := meta.HasWriter(w.opts.Dir); err == nil && !running {
-		active := w.last.Active()
+		active := last.Active()
 		c.Synced = meta.Position{Segment: active.Base(), Position: active.End()}
 	}
 	return w.current.Load(), c, nil
@@ -190,14 +212,20 @@ func (w *Watcher) RetainDryRun(ctx context.Context) (retention.Result, error) {
 	if _, err := snapshot.Latest(ctx, w); err != nil {
 		return retention.Result{}, err
 	}
-	state := w.retentionState(w.opts.Clock())
+	state, err := w.retentionState(ctx)
+	if err != nil {
+		return retention.Result{}, err
+	}
+	state.Now = w.opts.Clock()
 	return w.opts.Retention.Decide(state, w.Cursors, state.RollIsDue())
 }
 
-func (w *Watcher) retentionState(now time.Time) expiry.State {
-	w.mu.Lock()
+func (w *Watcher) retentionState(ctx context.Context) (expiry.State, error) {
+	if err := w.mu.Lock(ctx); err != nil {
+		return expiry.State{}, err
+	}
 	defer w.mu.Unlock()
 	s, c := w.current.Load(), w.Config()
 	usage := budget.Usage{Config: c, Segments: s.Segments}
-	return expiry.State{Snapshot: s, Config: c, Now: now, FirstAppend: w.firstAppend, Shortfall: usage.Shortfall(0)}
+	return expiry.State{Snapshot: s, Config: c, FirstAppend: w.firstAppend, Shortfall: usage.Shortfall(0)}, nil
 }
