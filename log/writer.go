@@ -81,7 +81,7 @@ func Reopen(from *File, mode Mode, synced, size int64) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{File: File{path: from.path, file: file}, mode: mode, size: size, writtenBack: size}
-	if _, err = io.Copy(io.NewOffsetWriter(file, synced), vfs.Section(from, synced, size-synced)); err == nil {
+	if err = w.rewrite(from, synced); err == nil {
 		err = w.Trim()
 	}
 	if err == nil {
@@ -96,6 +96,26 @@ func Reopen(from *File, mode Mode, synced, size int64) (*Writer, error) {
 	return w, nil
 }
 
+// rewrite copies the bytes of from, from byte position synced onward, over the same bytes of w.
+// Where an overwrite needs new blocks and the disk has none, it checks that the disk has them.
+func (w *Writer) rewrite(from *File, synced int64) error {
+	write := func() error {
+		_, err := io.Copy(io.NewOffsetWriter(w.file, synced), vfs.Section(from, synced, w.size-synced))
+		return err
+	}
+	if from.patch != nil { // which the file does not have yet
+		return w.path.WithReserve(write)
+	}
+	err := write() // without the reserve, which a long range would use up
+	if !vfs.IsFull(err) {
+		return err
+	}
+	if syncErr := w.file.Sync(); syncErr != nil || !w.path.IsOnDisk(synced, w.size) {
+		return errors.Join(err, syncErr)
+	}
+	return nil
+}
+
 // Append writes batches at the end of the file, and preallocates no space past byte
 // position limit. If it fails it wrote nothing, unless the error is ErrUnknownOutcome.
 func (w *Writer) Append(batches []byte, limit int64) error {
@@ -104,18 +124,36 @@ func (w *Writer) Append(batches []byte, limit int64) error {
 		w.grow(end, max(end, limit))
 	}
 	var err error
-	if w.mode == Mapped && end <= w.reserved {
-		if _, err = w.mapped.WriteAt(batches, w.size); err != nil {
-			return errors.Join(ErrUnknownOutcome, err) // earlier batches may be gone too
-		}
-	} else if _, err = w.file.WriteAt(batches, w.size); err != nil {
-		return w.undo(err)
+	if w.mode != Mapped || end > w.reserved {
+		err = w.write(batches)
+	} else if _, err = w.mapped.WriteAt(batches, w.size); err != nil {
+		err = w.writeAfterFault(batches, err)
+	}
+	if err != nil {
+		return err
 	}
 	w.size = end
 	if !w.dirty.Load() {
 		w.dirty.Store(true)
 	}
 	return nil
+}
+
+func (w *Writer) write(batches []byte) error {
+	if _, err := w.file.WriteAt(batches, w.size); err != nil {
+		return w.undo(err)
+	}
+	return nil
+}
+
+// writeAfterFault repeats a mapped write as a system call, which names the cause. A full disk
+// is one: a copy of the file can share its preallocated blocks, and then a write needs new ones.
+func (w *Writer) writeAfterFault(batches []byte, fault error) error {
+	length, err := w.file.Size()
+	if shortened := err != nil || length < w.reserved; shortened || !errors.Is(fault, vfs.ErrFault) {
+		return errors.Join(ErrUnknownOutcome, fault, err) // earlier batches may be gone too
+	}
+	return w.write(batches)
 }
 
 // undo durably removes what a failed write left. That may include complete batches, which
@@ -250,7 +288,7 @@ func (w *Writer) Trim() error {
 		return err
 	}
 	defer w.dirty.Store(true)
-	return w.file.Truncate(w.size)
+	return w.path.WithReserve(func() error { return w.file.Truncate(w.size) })
 }
 
 // Shrink is Trim for a Writer that has gone quiet but stays in use. Preallocation starts

@@ -169,7 +169,11 @@ func (m *Manifest) Add(serial int64, e *Entry) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteAt(entryKind.Wrap(nil, e.encode(nil)), m.after(serial)); err == nil {
+	err = m.path.WithReserve(func() error {
+		_, err := file.WriteAt(entryKind.Wrap(nil, e.encode(nil)), m.after(serial))
+		return err
+	})
+	if err == nil {
 		err = file.Sync()
 	}
 	return errors.Join(err, file.Close())

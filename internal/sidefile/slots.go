@@ -171,8 +171,10 @@ func (s *Slots) Write(payload []byte) error {
 
 func (s *Slots) flush() error {
 	s.dirty = true
-	_, err := s.file.WriteAt(s.envelope, s.spare*slotSize)
-	return err
+	return s.path.WithReserve(func() error {
+		_, err := s.file.WriteAt(s.envelope, s.spare*slotSize)
+		return err
+	})
 }
 
 // Sync makes the last Write durable.

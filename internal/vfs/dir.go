@@ -13,9 +13,10 @@ import (
 // Dir is an open directory. Its Paths stay in it even if it is renamed, or another directory
 // takes its name. It can be synced even when the process has run out of file descriptors.
 type Dir struct {
-	fs     DirFS
-	id     string
-	origin Path
+	fs      DirFS
+	id      string
+	origin  Path
+	reserve reserve
 }
 
 var (

@@ -17,6 +17,7 @@
 //
 // # Locks
 //
-// The package has no mutex. Lock takes a file lock from the operating system, which excludes
+// The one mutex is that of a Dir's reserve, which only a full disk makes anyone wait for.
+// Lock takes a file lock from the operating system, which excludes
 // other processes and other callers in this one, and never waits.
 package vfs

@@ -46,6 +46,7 @@ func (e *Engine) recover(r *scan.Result) error {
 	if err := e.flushAllLocked(); err != nil {
 		return err
 	}
+	e.Warn("appends wait for room for the reserve", e.lock.FillReserve())
 	tx.openManifest(r.Manifest)
 	if err := e.settingsStore.storeLocked(); err != nil {
 		return err

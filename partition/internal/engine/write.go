@@ -111,6 +111,9 @@ func (t *tail) admitLocked(r *request, c *meta.Config) (err error) {
 	if err := t.admitIfPresentLocked(); err != nil {
 		return err
 	}
+	if err := t.lock.RefillReserve(); err != nil {
+		return err
+	}
 	size, next := int64(len(r.batch)), t.active.End().Offset
 	found := t.obstacleLocked(r, c, 1, size, next)
 	switch found {

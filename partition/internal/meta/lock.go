@@ -47,6 +47,12 @@ func (d *LockedDir) CreatedFile() bool { return d.createdLock }
 // Sync makes the names in the directory durable.
 func (d *LockedDir) Sync() error { return d.handle.Sync() }
 
+// FillReserve creates the space that the directory keeps for a full disk: see vfs.Dir.FillReserve.
+func (d *LockedDir) FillReserve() error { return d.handle.FillReserve() }
+
+// RefillReserve fails while the disk is too full for the reserve.
+func (d *LockedDir) RefillReserve() error { return d.handle.RefillReserve() }
+
 // CreateCheckpoint durably makes c the directory's checkpoint, in place of any other.
 func (d *LockedDir) CreateCheckpoint(c Checkpoint) error {
 	if err := c.Create(d.dir); err != nil {

@@ -1,0 +1,90 @@
+package vfs
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// Where files share blocks, or are copied on write, even overwriting or shortening a file can
+// need free space. There a directory keeps a reserve, and lends it to the writes that must
+// succeed on a full disk.
+//
+// The reserve is space allocated past the end of an empty file, so that cp does not share it.
+const (
+	reserveName = "seglog.reserve"
+	reserveSize = 256 << 10
+)
+
+// reserver is a DirFS that can keep a reserve.
+type reserver interface {
+	// holdSpace gives the file at path up to size bytes, or does nothing if the file system
+	// needs no reserve. If the disk fills, the file keeps what it got.
+	holdSpace(path string, size int64) error
+	// freeSpace reports whether the file had any space to free.
+	freeSpace(path string) bool
+	isOnDisk(path string, from, to int64) bool
+}
+
+type reserve struct {
+	mu    sync.Mutex  // held to fill the reserve, and while it is lent
+	short atomic.Bool // the last try to fill it found the disk full
+}
+
+// FillReserve creates or completes the reserve. It fails only if the disk is too full for that.
+func (d *Dir) FillReserve() error {
+	d.reserve.mu.Lock()
+	defer d.reserve.mu.Unlock()
+	return d.fillReserveLocked()
+}
+
+// RefillReserve is FillReserve if the reserve is known to be short, and otherwise one atomic
+// load. A write that can wait for free space calls it first, so as not to take the reserve's.
+func (d *Dir) RefillReserve() error {
+	if !d.reserve.short.Load() {
+		return nil
+	}
+	return d.FillReserve()
+}
+
+func (d *Dir) fillReserveLocked() error {
+	r, ok := d.fs.(reserver)
+	if !ok {
+		return nil
+	}
+	err := r.holdSpace(d.Path().Join(reserveName).name, reserveSize)
+	if !IsFull(err) {
+		err = nil // the directory works without a reserve, until its disk is full
+	}
+	d.reserve.short.Store(err != nil)
+	return err
+}
+
+// WithReserve calls write, which must be safe to repeat. If that finds the disk full, it frees
+// the reserve of the Dir that p is from, calls write again, and takes back what space is left.
+func (p Path) WithReserve(write func() error) error {
+	err := write()
+	if err == nil || !IsFull(err) {
+		return err
+	}
+	r, ok := p.fs.(reserver)
+	if !ok {
+		return err
+	}
+	d := p.dir
+	d.reserve.mu.Lock()
+	defer d.reserve.mu.Unlock()
+	if freed := r.freeSpace(d.Path().Join(reserveName).name); !freed {
+		return err
+	}
+	d.reserve.short.Store(true)
+	err = write()
+	_ = d.fillReserveLocked() // if it stays short, RefillReserve says so
+	return err
+}
+
+// IsOnDisk reports whether the disk itself has the bytes that the page cache shows in a range of
+// the synced file p. It is false also where that cannot be checked. It needs no free space.
+func (p Path) IsOnDisk(from, to int64) bool {
+	r, ok := p.fs.(reserver)
+	return ok && r.isOnDisk(p.name, from, to)
+}
