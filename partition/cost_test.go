@@ -3,6 +3,7 @@ package partition_test
 import (
 	"context"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -160,4 +161,42 @@ func TestRetainCostsTheSameAmongManySegments(t *testing.T) {
 		return allocatedBy(retain)
 	}
 	require.Less(t, allocated(300), 2*allocated(30))
+}
+
+func TestReadOnlyPartitionFollowsRollsAndDropsWithoutListing(t *testing.T) {
+	inEachMode(t, func(t *testing.T, opts Options) {
+		synctest.Test(t, func(t *testing.T) {
+			disk := sim.New().Use(t)
+			opts.SegmentBytes = 2 * batchSize
+			writer := open(t, filled(t, disk.Path("log"), 35), opts)
+			p := open(t, disk.Path("log"), Options{ReadOnly: true})
+			for step := range 12 {
+				sleep(time.Millisecond)
+				fill(t, writer, step%4)
+				require.NoError(t, writer.DeleteBefore(writer.StartOffset()+int64(step%3)))
+				require.NoError(t, writer.Sync())
+				disk.SetHook(func(op sim.Op) error {
+					assert.NotEqual(t, sim.List, op.Kind)
+					return nil
+				})
+				requireFilled(t, p, writer.StartOffset(), writer.EndOffset())
+				disk.SetHook(nil)
+				fresh := open(t, disk.Path("log"), Options{ReadOnly: true})
+				require.Equal(t, fresh.Segments(), p.Segments())
+				require.Equal(t, fresh.Stats(), p.Stats())
+			}
+		})
+	})
+}
+
+func TestStatsDoesNotStartOverAfterEvictions(t *testing.T) {
+	l, least := longLog(t), int64(math.MaxInt64)
+	for range 3 {
+		_, err := l.listsInNextRun(t)
+		require.NoError(t, err)
+		fill(t, l.Partition, 1)
+		require.NoError(t, l.Sync())
+		least = min(least, allocatedBy(func() { l.Stats() })) // now and then, its arrays grow
+	}
+	require.Less(t, least, int64(longLogSegments*16))
 }

@@ -33,14 +33,19 @@ func (r *Result) FindSegments(earlier Earlier) (err error) {
 	if err := r.findTail(earlier.Snapshot); err != nil {
 		return err
 	}
-	// If a broker has used the directory since it was adopted, it may have added transactions.
-	if slices.ContainsFunc(r.Segments(), func(seg *segment.Segment) bool { return seg.TransactionEnd() > c.NoTransactionsFrom }) {
+	if r.hasUnknownTransactions(r.Segments()) {
 		c.NoTransactionsFrom = r.End()
 	}
 	if r.NotAdopted {
 		return r.completeInferred()
 	}
 	return nil
+}
+
+// hasUnknownTransactions is true if a broker has used the directory since it was adopted, and
+// has added transactions.
+func (r *Result) hasUnknownTransactions(segments []*segment.Segment) bool {
+	return slices.ContainsFunc(segments, func(seg *segment.Segment) bool { return seg.TransactionEnd() > r.Checkpoint.NoTransactionsFrom })
 }
 
 func (r *Result) findSealed(reuse map[int64]*segment.Segment) error {
@@ -128,14 +133,19 @@ func (r *Result) readSeals(first int64, reuse map[int64]*segment.Segment) (map[i
 			return nil, err
 		default:
 			seals[base] = seg
-			if next := seg.End().Offset; next > c.Synced.Segment {
-				c.Synced = meta.SegmentStart(next)
-				c.IndexDigests, c.FirstAppend, c.ClockBehind = segment.Vouch{}, log.NoTime, false
-				c.LastWrite = max(c.LastWrite, seg.Info().WrittenAt)
-			}
+			r.passSeal(seg)
 		}
 	}
 	return seals, nil
+}
+
+// passSeal moves the synced position past a segment that has a valid seal.
+func (r *Result) passSeal(seg *segment.Segment) {
+	if c, next := &r.Checkpoint, seg.End().Offset; next > c.Synced.Segment {
+		c.Synced = meta.SegmentStart(next)
+		c.IndexDigests, c.FirstAppend, c.ClockBehind = segment.Vouch{}, log.NoTime, false
+		c.LastWrite = max(c.LastWrite, seg.Info().WrittenAt)
+	}
 }
 
 // findTail scans the segment of the synced position, and goes on above that position for

@@ -31,18 +31,24 @@ type summaryCache struct {
 	latest Summary
 }
 
-// inheritSummary decides whether s, a changed copy of old, keeps its cache. A published slice
-// is never changed in place, so one that has the same array has had no element replaced.
+// inheritSummary decides whether s, a changed copy of old, keeps its cache.
 func (s *Snapshot) inheritSummary(old *Snapshot) {
-	if s.summary == nil || !sameArray(s.Segments, old.Segments) || !sameArray(s.Uploaded, old.Uploaded) {
+	if s.summary == nil || !continues(s.Segments, old.Segments) || !continues(s.Uploaded, old.Uploaded) {
 		s.summary = new(summaryCache)
 	}
 }
 
-func sameArray[T any](a, b []T) bool {
-	if cap(a) == 0 || cap(b) == 0 {
-		return cap(a) == cap(b)
+// continues reports whether next is old, with elements dropped only from the front and added
+// only at the end. A published slice is never changed in place, so only a copy needs comparing.
+func continues[T comparable](next, old []T) bool {
+	if len(next) == 0 || len(old) == 0 || sameArray(next, old) {
+		return true
 	}
+	i := slices.Index(old, next[0])
+	return i >= 0 && len(next) >= len(old)-i && slices.Equal(next[:len(old)-i], old[i:])
+}
+
+func sameArray[T any](a, b []T) bool {
 	return &a[:cap(a)][cap(a)-1] == &b[:cap(b)][cap(b)-1]
 }
 

@@ -3,6 +3,7 @@ package watch
 import (
 	"errors"
 	"io/fs"
+	"slices"
 
 	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/partition/internal/meta"
@@ -63,6 +64,36 @@ func (w *Watcher) rereadCheckpoint(since *scan.Result) (c meta.Checkpoint, onlyA
 	return c, err == nil && sameEpoch && sameTiers, err
 }
 
+// continueLocked follows rolls and drops without listing the directory, which takes long for a
+// long log. It reports whether the snapshot is then up to date.
+func (w *Watcher) continueLocked() (upToDate bool, err error) {
+	last := w.last.Load()
+	r, unused, err := last.Continue(w.current.Load())
+	if err != nil {
+		return false, nil // a full scan explains any error that lasts
+	}
+	err = w.opts.Settings.Load(r.Dir, r.Checkpoint.HasSettings)
+	if _, onlyAppended, _ := w.rereadCheckpoint(r); err != nil || !onlyAppended {
+		return false, snapshot.CloseSegments(slices.Concat(r.Segments(), unused), last.Segments())
+	}
+	freezeRolled(r)
+	w.publishLocked(r)
+	snapshot.StartClosing(unused, nil)
+	return true, nil
+}
+
+func (w *Watcher) publishLocked(r *scan.Result) {
+	w.last.Store(r)
+	w.firstAppend = r.Checkpoint.FirstAppend
+	r.Publish(w.current)
+}
+
+func freezeRolled(r *scan.Result) {
+	for _, seg := range r.Tail[:len(r.Tail)-1] {
+		seg.Freeze()
+	}
+}
+
 // rescanLocked scans the directory and publishes the result. If the writer drops, evicts or
 // truncates during the scan, it tries again.
 func (w *Watcher) rescanLocked(now int64) error {
@@ -76,9 +107,7 @@ func (w *Watcher) rescanLocked(now int64) error {
 		scanErr := w.findSegmentsLocked(r)
 		_, onlyAppended, checkErr := w.rereadCheckpoint(r)
 		if scanErr == nil && onlyAppended {
-			w.last.Store(r)
-			w.firstAppend = r.Checkpoint.FirstAppend
-			r.Publish(w.current)
+			w.publishLocked(r)
 			snapshot.StartClosing(old, r.Segments())
 			return nil
 		}
@@ -118,8 +147,6 @@ func (w *Watcher) findSegmentsLocked(r *scan.Result) error {
 	if err := r.FindSegments(earlier); err != nil {
 		return err
 	}
-	for _, seg := range r.Tail[:len(r.Tail)-1] {
-		seg.Freeze()
-	}
+	freezeRolled(r)
 	return nil
 }

@@ -122,6 +122,9 @@ func (w *Watcher) Refresh(afterFailure bool) error {
 func (w *Watcher) lookLocked(mustRescan bool, now int64) error {
 	if !mustRescan {
 		upToDate, err := w.catchUpLocked()
+		if !upToDate && err == nil {
+			upToDate, err = w.continueLocked()
+		}
 		if upToDate || err != nil {
 			return err
 		}
