@@ -61,15 +61,15 @@ type Writer struct {
 	}
 }
 
-// Create makes a new, empty file. The caller syncs the directory. pace is the first
+// Create makes a new, empty file. The caller syncs the directory. firstStep is the first
 // preallocation step: the Pace of the previous segment's Writer, or 0 for the smallest.
-func Create(path string, mode Mode, pace int64) (*Writer, error) {
+func Create(path string, mode Mode, firstStep int64) (*Writer, error) {
 	at := vfs.At(path)
 	file, err := at.Open(os.O_RDWR | os.O_CREATE | os.O_EXCL)
 	if err != nil {
 		return nil, err
 	}
-	return &Writer{File: File{path: at, file: file}, mode: mode, step: pace}, nil
+	return &Writer{File: File{path: at, file: file}, mode: mode, step: firstStep}, nil
 }
 
 // Reopen opens the file of from for appending at byte position size, and durably truncates

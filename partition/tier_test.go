@@ -360,14 +360,6 @@ func TestTierDamageIsNeverWrongData(t *testing.T) {
 	require.Equal(t, []partition.Range{{From: 24, To: 30}, {From: 50, To: 60}}, report.Lost())
 }
 
-func TestTierDoesNotUploadDamage(t *testing.T) {
-	l := newTwoTiers(t, 50)
-	l.disk.Rot(file(l.dir, 20, ".log"), 280, 1)
-	_, err := l.Retain(t.Context())
-	require.ErrorIs(t, err, partition.ErrCorrupt)
-	require.Equal(t, "cclll", tiers(l.Partition))
-}
-
 func TestTierOnAFullDisk(t *testing.T) {
 	l := newTwoTiers(t, 600) // more segments than the manifest has room for
 	l.disk.SetCapacity(l.disk.Usage().Bytes)

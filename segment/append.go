@@ -17,10 +17,10 @@ type Limits struct {
 	IndexInterval int64 // index.interval.bytes
 }
 
-// Create makes an empty, active segment. pace is the first preallocation step: the Pace of
+// Create makes an empty, active segment. firstStep is the first preallocation step: the Pace of
 // the previous segment if that one filled up, or else 0. If Create fails, it leaves no .log.
 // If it succeeds, the caller syncs the directory.
-func (d *Dir) Create(base, pace int64) (*Segment, error) {
+func (d *Dir) Create(base, firstStep int64) (*Segment, error) {
 	s := d.newSegment(base)
 	err := cache.withDescriptors(func() (err error) {
 		for _, kind := range segfile.Indexes {
@@ -32,7 +32,7 @@ func (d *Dir) Create(base, pace int64) (*Segment, error) {
 				return err
 			}
 		}
-		s.writer, err = log.Create(s.file(Log).Ref(), d.Mode, pace)
+		s.writer, err = log.Create(s.file(Log).Ref(), d.Mode, firstStep)
 		return err
 	})
 	if err != nil {

@@ -27,6 +27,7 @@ func (l *Layout) Bytes() int64 { return l.Size + l.OffsetBytes + l.TimeBytes }
 type Image struct {
 	Layout
 	segment *Segment
+	zeros   int64 // how many bytes the .log lacks at its end
 	indexes []byte
 }
 
@@ -52,6 +53,34 @@ func (s *Segment) Image(ctx context.Context) (*Image, error) {
 		}
 		_, _ = sum.Write(p.batch) // cannot fail
 	}
+	return s.newImage(f, sum)
+}
+
+// DamagedImage is Image for a segment that is damaged. It has the bytes of the .log as they
+// are, and zeros for any that are missing at its end.
+func (s *Segment) DamagedImage() (*Image, error) {
+	f, err := s.acquire()
+	if err != nil {
+		return nil, err
+	}
+	defer s.release()
+	sum, size := xxhash.New(), s.Info().Size
+	present, err := io.Copy(sum, io.NewSectionReader(f.log, 0, size))
+	if err != nil {
+		return nil, err
+	}
+	for missing := size - present; missing > 0; missing -= 4096 {
+		_, _ = sum.Write(make([]byte, min(missing, 4096)))
+	}
+	image, err := s.newImage(f, sum)
+	if err == nil {
+		image.zeros = size - present
+	}
+	return image, err
+}
+
+// newImage adds the indexes to sum, which covers the .log.
+func (s *Segment) newImage(f *files, sum *xxhash.Digest) (*Image, error) {
 	image := &Image{Layout: Layout{Info: s.Info()}, segment: s}
 	offsets, err := f.offsets.Entries()
 	if err != nil {
@@ -67,15 +96,22 @@ func (s *Segment) Image(ctx context.Context) (*Image, error) {
 
 // ReadAt implements io.ReaderAt.
 func (m *Image) ReadAt(p []byte, at int64) (n int, err error) {
-	if at < m.Size {
+	if present := m.Size - m.zeros; at < present {
 		f, err := m.segment.acquire()
 		if err != nil {
 			return 0, err
 		}
 		defer m.segment.release()
-		if n, err = f.log.ReadAt(p[:min(int64(len(p)), m.Size-at)], at); err != nil || n == len(p) {
+		if n, err = f.log.ReadAt(p[:min(int64(len(p)), present-at)], at); err != nil {
 			return n, err
 		}
+	}
+	if logEnd := min(int64(len(p)), m.Size-at); int64(n) < logEnd {
+		clear(p[n:logEnd])
+		n = int(logEnd)
+	}
+	if n == len(p) {
+		return n, nil
 	}
 	n += copy(p[n:], m.indexes[min(at+int64(n), m.Bytes())-m.Size:])
 	if n < len(p) {

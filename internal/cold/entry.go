@@ -42,6 +42,10 @@ type Entry struct {
 	Epoch, Nonce uint64
 }
 
+// WasDamaged reports whether the segment was known to be damaged when it was uploaded. A nonce
+// of 32 bits marks that, so that the format needs no field for it.
+func (e *Entry) WasDamaged() bool { return e.Nonce <= math.MaxUint32 }
+
 // encode appends what sidefile.Encode would. It avoids reflection, because each remote
 // manifest holds every entry.
 func (e *Entry) encode(dst []byte) []byte {

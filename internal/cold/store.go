@@ -144,9 +144,12 @@ func (s Store) put(ctx context.Context, name string, data io.ReaderAt, size int6
 	return err
 }
 
-// Upload stores and verifies an image.
-func (s Store) Upload(ctx context.Context, prefix Prefix, epoch uint64, image *segment.Image) (Entry, error) {
-	e := Entry{Layout: image.Layout, Owner: prefix.ID, Epoch: epoch, Nonce: rand.Uint64()}
+// Upload stores and verifies an image. See Entry.WasDamaged for damaged.
+func (s Store) Upload(ctx context.Context, prefix Prefix, epoch uint64, image *segment.Image, damaged bool) (Entry, error) {
+	e := Entry{Layout: image.Layout, Owner: prefix.ID, Epoch: epoch, Nonce: rand.Uint64() | 1<<63}
+	if damaged {
+		e.Nonce = uint64(rand.Uint32())
+	}
 	return e, s.put(ctx, e.Name(prefix.Label), image, e.Bytes(), e.Sum)
 }
 

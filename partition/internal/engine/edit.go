@@ -15,9 +15,9 @@ type editor struct {
 	tx Tx
 }
 
-// Tx changes which segments the log has, and where they are kept. Each of its methods
-// commits its change durably and then publishes a snapshot. There is no rollback: if a later
-// method fails, the earlier changes stay.
+// Tx changes which segments the log has, and where they are kept. A method that does so
+// commits its change durably and then publishes a snapshot, except for Excise and ReplaceLog,
+// which are for a repair. There is no rollback: if a later method fails, the earlier changes stay.
 //
 // While a Tx is held, appends, rolls and reads go on, but nothing else drops, evicts or
 // truncates a segment, and the engine does not close.

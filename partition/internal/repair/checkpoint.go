@@ -108,6 +108,9 @@ func (r *offline) findEnd() error {
 		if info.Next > c.Synced.Segment {
 			r.moveEnd(meta.SegmentStart(info.Next))
 		}
+		if info.WrittenAt > c.LastWrite {
+			r.trust = min(r.trust, behind)
+		}
 	}
 	if bases := r.files.AllBases(); len(logs) == 0 && r.trust == lost && len(bases) > 0 {
 		r.moveEnd(meta.SegmentStart(max(c.Synced.Segment, bases[len(bases)-1])))
@@ -171,7 +174,7 @@ func (r *offline) storeCheckpoint(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.trust != current || r.report.hasUnknown() {
+	if r.trust != current || r.digestsDiffer || r.report.hasUnknown() {
 		// Neither a lost nor an old checkpoint says which epochs have been used.
 		c.Epoch += 1<<20 + rand.Uint64N(1<<40)
 	}

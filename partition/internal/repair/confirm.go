@@ -92,11 +92,18 @@ func (r *offline) confirmSegments(ctx context.Context) (missingTail bool, err er
 	if err != nil {
 		return false, err
 	}
+	if why == "" {
+		active, err := found.Active().Verify(ctx)
+		if err != nil {
+			return false, err
+		}
+		r.digestsDiffer = active.Stale != nil
+	}
 	for _, seg := range found.Segments() {
 		if found.IsMissing(seg) {
 			continue
 		}
-		if err := r.confirmLog(ctx, seg, seg == found.Active() && why == ""); err != nil {
+		if err := r.confirmLog(seg, seg == found.Active() && why == ""); err != nil {
 			return false, err
 		}
 	}
@@ -174,7 +181,7 @@ func (r *offline) whyEndIsUnknown(found *scan.Result) (string, error) {
 
 // confirmLog reports the part of a .log that may lack records, or have those that a truncation
 // removed. endsAtCheckpoint means that it is the active one, and the checkpoint describes it.
-func (r *offline) confirmLog(ctx context.Context, seg *segment.Segment, endsAtCheckpoint bool) error {
+func (r *offline) confirmLog(seg *segment.Segment, endsAtCheckpoint bool) error {
 	info, path := seg.Info(), meta.SegmentFile(r.dir, seg.Base(), segment.Log)
 	offsets := snapshot.Range{From: max(info.Base, r.checkpoint.Start), To: info.Next}
 	seal, isSealed := r.seals[info.Base]
@@ -184,7 +191,7 @@ func (r *offline) confirmLog(ctx context.Context, seg *segment.Segment, endsAtCh
 		return nil
 	}
 
-	if r.trust == current {
+	if knowsEveryTruncation := r.trust == current && (endsAtCheckpoint || !r.digestsDiffer); knowsEveryTruncation {
 		offsets.From = max(offsets.From, r.checkpoint.UnchangedBelow(0))
 	}
 	if offsets.From >= offsets.To || r.truncation != nil {
@@ -201,12 +208,8 @@ func (r *offline) confirmLog(ctx context.Context, seg *segment.Segment, endsAtCh
 	confirmed := last.Time == info.MaxTime && seg.Damage() == nil
 	if isSealed {
 		confirmed = file.Size == info.Size && last.Time <= info.MaxTime
-	} else if endsAtCheckpoint && !confirmed { // a writer that was killed has not completed the time index
-		found, err := seg.Verify(ctx)
-		if err != nil {
-			return err
-		}
-		confirmed = found.Stale == nil && last.Time <= info.MaxTime
+	} else if endsAtCheckpoint { // a writer that was killed has not completed the time index
+		confirmed = !r.digestsDiffer && last.Time <= info.MaxTime
 	}
 	if !confirmed {
 		r.report.unknown(path.String(), offsets, unconfirmedReason)

@@ -12,7 +12,7 @@
 //	a batch          its CRC, and its neighbours' offsets            lost    (online.go, object.go)
 //
 // A report with anything unknown comes with an epoch that the log has never had, so an ID and
-// an offset never name two records.
+// an offset never name two records. The package partition tests the rule under every pair of faults.
 //
 // A repair has two phases. The offline phase works on the side files, until the directory can
 // be opened. The online phase opens an engine, verifies the segments and the objects, and

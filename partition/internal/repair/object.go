@@ -9,7 +9,9 @@ import (
 	"slices"
 
 	"github.com/seglog/seglog/internal/cold"
+	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/internal/segfile"
+	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/coldread"
 	"github.com/seglog/seglog/partition/internal/engine"
@@ -56,6 +58,26 @@ func (r *online) verifyObjects(ctx context.Context, open *openTransactions) (obj
 		objects = append(objects, o)
 	}
 	return objects, r.confirmMissing(ctx, objects...)
+}
+
+// forgetDamagedUploads makes retention upload a local segment again if its object is damaged,
+// which eviction would not notice. It does notice an object that is missing. The log does not
+// need these objects yet, so only a repair of cold offsets fails if the store cannot be reached.
+func (r *online) forgetDamagedUploads(ctx context.Context) error {
+	s, stream := r.snapshot(), r.newStream()
+	for entries := s.Uploaded.From(s.LocalBase()); len(entries) > 0; entries = entries[1:] {
+		o, err := r.verifyObject(ctx, stream, entries)
+		if errors.Is(err, errs.ErrUnavailable) && len(r.opts.Cold) == 0 {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if isDamaged(o.found) && !o.missing() {
+			r.report.noteAll(sidefile.Corrupt(o.entry.Name(s.Prefix.Label), "the object is damaged, so the local segment will be uploaded again"))
+			return r.engine.Edit(func(tx *engine.Tx) error { return tx.ForgetUploadsFrom(o.entry.Base) })
+		}
+	}
+	return nil
 }
 
 // firstObjectDamage returns the first damage to the records in any of entries, or nil.
@@ -158,5 +180,5 @@ func (r *online) uploadReadable(ctx context.Context, o *object, data io.ReaderAt
 		return cold.Entry{}, err
 	}
 	s := r.snapshot()
-	return r.opts.Store.Upload(ctx, s.Prefix, s.Epoch.Number, image)
+	return r.opts.Store.Upload(ctx, s.Prefix, s.Epoch.Number, image, false)
 }

@@ -28,8 +28,11 @@ type offline struct {
 	truncation *meta.Truncation     // that is pending, or nil
 	remote     *cold.RemoteManifest // nil unless it was needed, and is intact
 	seals      map[int64]segment.Info
-	cursorsEnd int64  // the highest offset of any cursor
-	startHint  string // where the records below an unknown start may be
+	cursorsEnd int64 // the highest offset of any cursor
+	// digestsDiffer means that the active segment's indexes are not those that the checkpoint
+	// describes. They may be damaged, or the checkpoint may predate a truncation.
+	digestsDiffer bool
+	startHint     string // where the records below an unknown start may be
 }
 
 // trust is how far the stored checkpoint can be believed.

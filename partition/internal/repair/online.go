@@ -93,6 +93,9 @@ func (r *online) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := r.forgetDamagedUploads(ctx); err != nil {
+		return err
+	}
 	// A trusted store may lack the objects of local segments. Forget those uploads, or the
 	// next retention run would take the store for another log's.
 	if r.opts.TrustStore && r.tierer.Validated() {

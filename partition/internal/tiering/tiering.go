@@ -42,7 +42,8 @@ type Tierer struct {
 	engine *engine.Engine
 	reads  *coldread.Source
 
-	runMu ctxmutex.Mutex
+	runMu  ctxmutex.Mutex
+	damage error // that the current run has found in a local segment
 
 	storeMu       ctxmutex.Mutex       // guards the next five
 	validated     bool                 // the store was found to be this partition's
@@ -88,6 +89,7 @@ func (t *Tierer) Retain(caller context.Context) (retention.Result, error) {
 	if err := t.engine.SealForUpload(caller); err != nil {
 		return retention.Result{}, err
 	}
+	t.damage = nil
 	uploaded, evicted, storeErr := t.uploadBacklog(ctx)
 	// After an outage, the other requests are skipped, so that the run waits for it only once.
 	try := func(request func(context.Context) error) {
@@ -108,7 +110,7 @@ func (t *Tierer) Retain(caller context.Context) (retention.Result, error) {
 	result.Uploaded = uploaded
 	result.Evicted += evicted
 	try(t.collectGarbage)
-	return result, t.unlessClosed(errors.Join(storeErr, err))
+	return result, t.unlessClosed(errors.Join(storeErr, err, t.damage))
 }
 
 // unlessClosed replaces err with ErrClosed if the log was closed, which cancels requests.

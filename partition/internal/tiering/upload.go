@@ -18,6 +18,9 @@ func (t *Tierer) uploadBacklog(ctx context.Context) (uploaded, evicted int, err 
 	if err := t.ValidateOnce(ctx); err != nil {
 		return 0, 0, err
 	}
+	if err := t.recheckDamaged(ctx); err != nil {
+		return 0, 0, err
+	}
 	var unpublishedBytes int64
 	for until := t.snapshot().Active().Base(); ; {
 		s := t.snapshot()
@@ -60,18 +63,55 @@ func (t *Tierer) upload(ctx context.Context, s *snapshot.Snapshot, seg *segment.
 		return err
 	}
 	image, err := seg.Image(ctx)
+	damage, isDamaged := errors.AsType[*log.CorruptError](err)
+	if isDamaged {
+		// Segments leave in order, so this one must not keep the sound ones after it on the disk.
+		image, err = seg.DamagedImage()
+	}
 	if errors.Is(err, log.ErrCorrupt) {
 		return fmt.Errorf("%w; uploads wait until the segment is restored, repaired or expired", err)
 	} else if err != nil {
 		return err
 	}
 	t.needsGC.Store(true)
-	entry, err := t.opts.Store.Upload(ctx, s.Prefix, s.Epoch.Number, image)
+	entry, err := t.opts.Store.Upload(ctx, s.Prefix, s.Epoch.Number, image, isDamaged)
 	if err == nil {
 		err = t.engine.Edit(func(tx *engine.Tx) error { return tx.AddUpload(seg, entry) })
 	}
 	if err != nil {
 		t.mustList.Store(true)
+	} else if isDamaged {
+		t.noteDamage(damage)
 	}
 	return err
+}
+
+// recheckDamaged looks at the local segments that were uploaded with damage. If a good copy of
+// one has been put back, it is uploaded again.
+func (t *Tierer) recheckDamaged(ctx context.Context) error {
+	s := t.snapshot()
+	for _, e := range s.Uploaded.From(s.LocalBase()) {
+		if !e.WasDamaged() {
+			continue
+		}
+		_, err := s.Segments[s.Find(e.Base)].Image(ctx)
+		if damage, ok := errors.AsType[*log.CorruptError](err); ok {
+			t.noteDamage(damage)
+			continue
+		} else if err != nil {
+			return err
+		}
+		return t.engine.Edit(func(tx *engine.Tx) error {
+			if now := tx.Snapshot(); now.Epoch != s.Epoch || now.LocalBase() > e.Base {
+				return nil
+			}
+			return tx.ForgetUploadsFrom(e.Base)
+		})
+	}
+	return nil
+}
+
+func (t *Tierer) noteDamage(damage *log.CorruptError) {
+	t.damage = fmt.Errorf("%w; the segment is uploaded as it is, so that later ones can leave the disk; "+
+		"put back a good copy of it, or repair the log with its store (repair --cold)", damage)
 }
