@@ -25,6 +25,8 @@
 //     that takes a partition over starts at the committed offset.
 //  5. When a partition with uploaded segments is deleted, its manifest stays in the
 //     data directory until its objects are deleted from the store.
+//  6. A topic does not open while a copy shows that its .topic file is lost or old, so
+//     it never shrinks or changes its partitioner unasked. Repair rebuilds the file.
 //
 // # Locks
 //

@@ -139,6 +139,9 @@ func (r *repair) repairPartitions(ctx context.Context) error {
 		} else {
 			present = append(present, n)
 		}
+		if errors.Is(p.Err, partition.ErrCorrupt) && r.opts.Tier != nil {
+			p.Err = fmt.Errorf("%w; or, to keep only what the store has of the partition, move its directory away and repair again", p.Err)
+		}
 	}
 	// A failure may mean that the store is the wrong one, which would leave a partition empty.
 	blocked := r.found.partitionErrors() != nil

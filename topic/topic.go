@@ -166,7 +166,7 @@ func (t *Topic) openPartitions(have []*partition.Partition, md *metadata) ([]*pa
 	err := inParallel(len(have), len(all), func(i int) (err error) {
 		all[i], err = partition.Open(t.dir.catalog.partitionPath(t.name, i), t.partitionOptions(i, md.Owned))
 		if md.stored {
-			return explainMissing(err)
+			return adviseRepair(err)
 		}
 		return err
 	})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/seglog/seglog/partition"
 )
@@ -55,7 +56,7 @@ func Verify(ctx context.Context, path, name string, opts partition.VerifyOptions
 		p.Report, p.Err = partition.Verify(ctx, s.catalog.partitionPath(name, p.Partition), opts)
 		if errors.Is(p.Err, fs.ErrNotExist) && !report.Inferred {
 			p.Damage = append(p.Damage, partition.Damage{Path: p.Path, Reason: "the partition is missing"})
-			p.Err = fmt.Errorf("%w: %w", partition.ErrCorrupt, explainMissing(p.Err))
+			p.Err = fmt.Errorf("%w: %w", partition.ErrCorrupt, adviseRepair(p.Err))
 		}
 	}
 	if len(report.Damage) > 0 {
@@ -64,10 +65,13 @@ func Verify(ctx context.Context, path, name string, opts partition.VerifyOptions
 	return report, errors.Join(err, report.partitionErrors())
 }
 
-// explainMissing adds the ways out to the error for a partition that is not there.
-func explainMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
+// adviseRepair adds the ways out to the error for a partition that is missing or damaged.
+func adviseRepair(err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%w; if the partition is lost, put back a backup of it, or %s", err, repairAdvice)
+	case errors.Is(err, partition.ErrCorrupt) && !strings.Contains(err.Error(), "Repair"):
+		return fmt.Errorf("%w; %s", err, repairAdvice)
 	}
 	return err
 }
