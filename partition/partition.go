@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/logqueue"
@@ -40,6 +41,7 @@ type Partition struct {
 	dir    string
 	logger *logqueue.Queue
 	rules  expiry.Rules
+	now    func() time.Time
 
 	source    source
 	engine    *engine.Engine  // the same as source, or nil if the partition is read-only
@@ -74,7 +76,7 @@ func open(dir string, opts Options) (*Partition, error) {
 		return nil, err
 	}
 	defer checked.Logger.Drain()
-	p := &Partition{dir: meta.Root(checked.Dir).String(), logger: checked.Logger, rules: checked.Retention}
+	p := &Partition{dir: meta.Root(checked.Dir).String(), logger: checked.Logger, rules: checked.Retention, now: checked.Now}
 	if opts.ReadOnly {
 		p.source, err = openWatcher(checked)
 	} else {
@@ -100,16 +102,17 @@ func openWatcher(opts engine.Options) (*watch.Watcher, error) {
 	return watch.Open(watch.Options{Dir: opts.Dir, Settings: opts.Settings, Retention: opts.Retention, Clock: opts.Now})
 }
 
-func openEngine(opts engine.Options) (*engine.Engine, error) {
+func openEngine(opts engine.Options) (e *engine.Engine, err error) {
 	lock, err := engine.Lock(opts)
 	if err != nil {
 		return nil, err
 	}
-	e, err := engine.Open(lock, opts, (*scan.Result).RefuseDamage)
-	if err != nil {
-		return nil, errors.Join(err, lock.Abandon())
-	}
-	return e, nil
+	defer func() {
+		if e == nil { // also if the clock panics
+			err = errors.Join(err, lock.Abandon())
+		}
+	}()
+	return engine.Open(lock, opts, (*scan.Result).RefuseDamage)
 }
 
 // TornTail is bytes that Open removed from the end of the log, because a crash had

@@ -375,6 +375,16 @@ func TestAClockHoldsUpOnlyItsCaller(t *testing.T) {
 	}
 }
 
+func TestAClockThatPanicsInOpenLeavesNothingOpen(t *testing.T) {
+	disk := sim.New().Use(t)
+	dir := filled(t, disk.Path("log"), 5)
+	for _, readOnly := range []bool{false, true} {
+		require.Panics(t, func() { open(t, dir, Options{ReadOnly: readOnly, Clock: func() time.Time { panic("a bug") }}) })
+		require.Zero(t, disk.Usage().Files)
+	}
+	requireFilled(t, open(t, dir, Options{}), 0, 5)
+}
+
 func TestAClockDoesNotStopAWatcher(t *testing.T) {
 	blockingAndPanicking(t, func(t *testing.T, tr *trap) {
 		dir := sim.New().Use(t).Path()

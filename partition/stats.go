@@ -1,6 +1,10 @@
 package partition
 
 import (
+	"slices"
+	"time"
+
+	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 	"github.com/seglog/seglog/retention"
@@ -38,7 +42,14 @@ func tierOf(s *snapshot.Snapshot, base int64) Tier {
 func (p *Partition) Segments() []Segment {
 	s := p.status()
 	list := make([]Segment, 0, len(s.Evicted())+len(s.Segments))
-	for info := range s.Infos {
+	infos := slices.Collect(s.Infos)
+	corrected := infos
+	if s.ClockSteppedBack() {
+		corrected = slices.Clone(infos)
+		snapshot.CorrectTimes(corrected, s.LastWrite, p.now().UnixMilli())
+	}
+	for i, info := range infos {
+		info.WrittenAt = corrected[i].WrittenAt
 		if info.Size == 0 {
 			info.WrittenAt = log.NoTime
 		}
@@ -76,6 +87,10 @@ type Stats struct {
 	// DroppedSegments and DroppedBytes count what Retain and DeleteBefore removed.
 	DroppedSegments, DroppedBytes int64
 
+	// AppendTimeAhead is how far ahead of the clock LogAppendTime would date a record now,
+	// because the log has one with that time. It is zero for up to a second, and under CreateTime.
+	AppendTimeAhead time.Duration
+
 	// Failed means that writes get ErrFailed.
 	Failed bool
 }
@@ -101,10 +116,22 @@ func (p *Partition) Stats() Stats {
 		Appends: s.Appended.Batches, AppendedRecords: s.Appended.Records, AppendedBytes: s.Appended.Bytes,
 		Syncs: s.Syncs, SyncMicros: publicHistogram(s.SyncMicros), GroupSizes: publicHistogram(s.GroupSizes),
 		Rolls: s.Rolls, DroppedSegments: s.DroppedSegments, DroppedBytes: s.DroppedBytes,
-		Failed: p.engine != nil && p.engine.Failed(),
+		AppendTimeAhead: p.appendTimeAhead(&s), Failed: p.engine != nil && p.engine.Failed(),
 	}
 	stats.countSegments(&s, restorableEnd, p.rules.Tiered(s.Snapshot))
 	return stats
+}
+
+func (p *Partition) appendTimeAhead(s *snapshot.Status) time.Duration {
+	if p.source.Config().Values[settings.TimestampType] != settings.LogAppendTime {
+		return 0
+	}
+	now := p.now().UnixMilli()
+	stamp := s.AppendTime(s.LastWrite, now)
+	if stamp-now <= snapshot.ClockTolerance {
+		return 0
+	}
+	return time.UnixMilli(stamp).Sub(time.UnixMilli(now))
 }
 
 func (stats *Stats) countSegments(s *snapshot.Status, restorableEnd int64, tiered bool) {

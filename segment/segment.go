@@ -85,8 +85,8 @@ func (s *Segment) End() log.Position {
 	return log.Position{Byte: s.size.Load(), Offset: next}
 }
 
-// Touch sets Info.WrittenAt to ms. If behind is true, the clock had stepped back to before
-// ms, and Touch also sets Info.ClockBehind, which then stays set.
+// Touch sets Info.WrittenAt to ms. If behind is true, the clock had stepped back, and Touch
+// also sets Info.ClockBehind, which stays set until ClockCaughtUp.
 func (s *Segment) Touch(ms int64, behind bool) {
 	if s.writtenAt.Load() != ms {
 		s.writtenAt.Store(ms)
@@ -95,6 +95,9 @@ func (s *Segment) Touch(ms int64, behind bool) {
 		s.clockBehind.Store(true)
 	}
 }
+
+// ClockCaughtUp clears Info.ClockBehind.
+func (s *Segment) ClockCaughtUp() { s.clockBehind.Store(false) }
 
 // Corrupt returns the error for a batch that the log.Decoder found malformed.
 func (s *Segment) Corrupt(at log.Position, cause error) *log.CorruptError {

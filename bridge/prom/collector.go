@@ -100,6 +100,7 @@ func (s scrape) partition(p *partition.Partition, topic, number string) {
 	s.gauge(s.backlogBytes, stats.BacklogBytes, topic, number)
 	s.gauge(s.localOnlyRecords, stats.LocalOnlyRecords, topic, number)
 	s.gauge(s.localOnlyBytes, stats.LocalOnlyBytes, topic, number)
+	s.gauge(s.appendTimeAhead, int64(stats.AppendTimeAhead.Seconds()), topic, number)
 	s.counter(s.rolls, stats.Rolls, topic, number)
 	s.counter(s.droppedSegments, stats.DroppedSegments, topic, number)
 	s.counter(s.droppedBytes, stats.DroppedBytes, topic, number)

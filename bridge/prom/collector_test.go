@@ -208,3 +208,15 @@ func BenchmarkAppendWhileScraped(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(ratios[len(ratios)/2], "median-scraped/alone")
 }
+
+func TestAppendTimeAhead(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	p, err := partition.Open(t.TempDir(), partition.Options{
+		Clock: func() time.Time { return now }, Properties: map[string]string{"message.timestamp.type": "LogAppendTime"},
+	})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, p.Close()) }()
+	fill(t, p, 1)
+	now = now.Add(-time.Hour)
+	require.Subset(t, scrape(t, prom.Partition("a", p)), map[string]float64{"append_time_ahead_seconds a": 3600})
+}

@@ -13,6 +13,7 @@ type metrics struct {
 	backlogSegments, backlogBytes           *prometheus.Desc
 	localOnlyRecords, localOnlyBytes        *prometheus.Desc
 	rolls, droppedSegments, droppedBytes    *prometheus.Desc
+	appendTimeAhead                         *prometheus.Desc
 	lag, missed                             *prometheus.Desc
 }
 
@@ -41,6 +42,7 @@ func newMetrics(log string) *metrics {
 	m.backlogBytes = define("upload_backlog_bytes", "Record data that waits to be uploaded.")
 	m.localOnlyRecords = define("local_only_records", "Offsets that a lost disk would take, as no restore has them.")
 	m.localOnlyBytes = define("local_only_bytes", "Record data that a lost disk would take, as no restore has it.")
+	m.appendTimeAhead = define("append_time_ahead_seconds", "How far ahead of the clock LogAppendTime is held.")
 	m.rolls = define("rolls_total", "Segments started.")
 	m.droppedSegments = define("dropped_segments_total", "Segments removed by retention or DeleteBefore.")
 	m.droppedBytes = define("dropped_bytes_total", "Record data removed by retention or DeleteBefore.")

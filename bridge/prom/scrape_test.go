@@ -24,7 +24,7 @@ func (h hook) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
-// warningCollector returns a collector whose every scrape makes its partition call logged.
+// warningCollector returns a collector whose first scrape makes its partition call logged.
 func warningCollector(t *testing.T, logged hook) prometheus.Collector {
 	dir := t.TempDir()
 	require.NoError(t, open(t, dir, partition.Options{}).Close())
@@ -34,12 +34,14 @@ func warningCollector(t *testing.T, logged hook) prometheus.Collector {
 	return prom.Partition("gone", p)
 }
 
-func TestALoggerThatPanicsFailsOnlyTheScrape(t *testing.T) {
+func TestALoggerThatPanicsFailsNoScrape(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		registry := prometheus.NewRegistry()
-		require.NoError(t, registry.Register(warningCollector(t, func() { panic("in the logger") })))
+		logged := false
+		require.NoError(t, registry.Register(warningCollector(t, func() { logged = true; panic("in the logger") })))
 		_, err := registry.Gather()
-		require.ErrorContains(t, err, "in the logger")
+		require.NoError(t, err)
+		require.True(t, logged)
 	})
 }
 

@@ -153,7 +153,7 @@ var Table = [count]Definition{
 	TimestampType: {
 		Name: "message.timestamp.type", Synonyms: []Synonym{{"log.message.timestamp.type", 1}},
 		Choices: []Choice{{"CreateTime", 0}, {"LogAppendTime", LogAppendTime}},
-		Help:    "Keep the caller's time, or stamp the partition's clock, which never runs backwards.",
+		Help:    "Keep the caller's time, or stamp the partition's clock, but never a time behind a record in the log.",
 	},
 	TimestampBeforeMaxMs: {
 		Name: "message.timestamp.before.max.ms", Synonyms: []Synonym{{"log.message.timestamp.before.max.ms", 1}},

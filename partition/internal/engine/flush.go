@@ -97,7 +97,7 @@ func (s *syncer) flushLocked(w work) error {
 	s.current.Advance(func(p *snapshot.Progress) {
 		p.Synced = end.Offset
 		if s.opts.SyncInterval == 0 { // otherwise the tail has moved the end already
-			p.Last, p.Appended = w.last, w.appended
+			p.Last, p.Appended, p.LastWrite = w.last, w.appended, w.lastWrite
 		}
 		if needsSync {
 			p.CountSync(took, w.appended)

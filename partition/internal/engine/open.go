@@ -41,17 +41,19 @@ func Lock(opts Options) (*meta.LockedDir, error) {
 // recovers. It creates an empty log if there is none. If Open succeeds, the engine owns the
 // lock. Otherwise the caller still does.
 func Open(lock *meta.LockedDir, opts Options, accept func(*scan.Result) error) (*Engine, error) {
-	r, err := scan.SideFiles(opts.Dir, opts.NowMillis)
+	now := opts.NowMillis() // before any file is open, in case the clock panics
+	r, err := scan.SideFiles(opts.Dir, func() int64 { return now })
 	if errors.Is(err, scan.ErrNoLog) {
 		if err := meta.CreateEmptyLog(opts.Dir, 0); err != nil {
 			return nil, err
 		}
-		r, err = scan.SideFiles(opts.Dir, opts.NowMillis)
+		r, err = scan.SideFiles(opts.Dir, func() int64 { return now })
 	}
 	if err != nil {
 		return nil, err
 	}
 	e := newEngine(lock, opts)
+	e.tail.openedAt = now
 	if err := e.load(r, accept); err != nil {
 		return nil, errors.Join(err, snapshot.CloseSegments(r.Segments(), nil))
 	}
@@ -59,6 +61,7 @@ func Open(lock *meta.LockedDir, opts Options, accept func(*scan.Result) error) (
 	if err := e.recover(r); err != nil {
 		return nil, errors.Join(err, e.stopLocked(), e.closeSegments())
 	}
+	e.tail.noteClock(now)
 	return e, nil
 }
 

@@ -75,6 +75,7 @@ func (r *retainer) run(ctx context.Context, need int64) (retention.Result, error
 		return retention.Result{}, err
 	}
 	now := r.Now()
+	r.tail.noteClock(now.UnixMilli())
 	rollErr := r.syncer.rollIf(expiry.State.RollIsDue, now)
 	_ = r.editor.Edit(func(tx *Tx) error { // if the log is not writable, expire says so
 		tx.quarantine.ForgetDeleted()

@@ -23,12 +23,15 @@ type tail struct {
 	intervalSync delayedCall    // the sync that SyncInterval promises
 	sealing      sync.WaitGroup // the flushes that rolls started in the background
 	unsealed     atomic.Int32   // how many rolled segments are not yet sealed
+	openedAt     int64          // the clock at Open
 
 	mu            sync.Mutex // held for a write, but not for the sync of an append
 	active        *segment.Segment
 	rolled        []*segment.Segment // not yet handed to a flush
 	firstAppend   int64              // the time of the active segment's first append, or log.NoTime
 	lastWrite     int64              // the latest time that the clock has shown at an append
+	wasBehind     bool               // the active segment has ClockBehind
+	stampHeld     bool               // the last LogAppendTime was ahead of the clock
 	appended      snapshot.Appended
 	presence      presence
 	preallocation preallocationWatch
@@ -58,7 +61,9 @@ func (t *tail) writeUnsynced(r *request) {
 	t.mu.Lock()
 	t.writeLocked([]*request{r})
 	if r.err == nil {
-		t.current.Advance(func(p *snapshot.Progress) { p.Last, p.Appended = t.active.Info(), t.appended })
+		t.current.Advance(func(p *snapshot.Progress) {
+			p.Last, p.Appended, p.LastWrite = t.active.Info(), t.appended, t.lastWrite
+		})
 		t.intervalSync.schedule(t.opts.SyncInterval)
 	}
 	t.mu.Unlock()
@@ -122,7 +127,7 @@ func (t *tail) state(now time.Time, need int64) expiry.State {
 func (t *tail) stateLocked(now time.Time, need int64) expiry.State {
 	c := t.Config()
 	return expiry.State{
-		Snapshot: t.current.Load(), Config: c, Now: now, FirstAppend: t.firstAppend,
+		Snapshot: t.current.Load(), Config: c, Now: now, FirstAppend: t.firstAppend, LastWrite: t.lastWrite,
 		Need: need, Shortfall: t.usageLocked(c).Shortfall(need),
 	}
 }
@@ -183,7 +188,7 @@ func (t *tail) resumeLocked(r *scan.Result) {
 	t.unsealed.Store(int32(last))
 	t.usage.Finished, t.roomConfig = budget.Tally{}, nil
 	t.notePresenceLocked()
-	t.firstAppend, t.lastWrite = c.FirstAppend, c.LastWrite
+	t.firstAppend, t.lastWrite, t.wasBehind = c.FirstAppend, c.LastWrite, t.active.Info().ClockBehind
 	isEmpty := t.active.End().Byte == 0
 	if last > 0 || isEmpty {
 		t.firstAppend = log.NoTime
@@ -193,15 +198,15 @@ func (t *tail) resumeLocked(r *scan.Result) {
 	}
 	// The checkpoint does not say when the records above the synced position were written.
 	// Dating them now can only make retention keep them longer.
-	t.lastWrite = max(t.lastWrite, t.opts.NowMillis())
+	t.lastWrite = max(t.lastWrite, t.openedAt)
 	for _, seg := range r.Tail {
 		t.lastWrite = max(t.lastWrite, seg.AppendTime())
 		if seg.End().Offset > c.Synced.Offset {
 			seg.Touch(t.lastWrite, false)
 		}
 	}
-	t.current.Advance(func(p *snapshot.Progress) { p.Last = t.active.Info() })
+	t.current.Advance(func(p *snapshot.Progress) { p.Last, p.LastWrite = t.active.Info(), t.lastWrite })
 	if t.firstAppend == log.NoTime && !isEmpty {
-		t.firstAppend = max(t.opts.NowMillis(), 0)
+		t.firstAppend = max(t.openedAt, 0)
 	}
 }

@@ -28,7 +28,8 @@ func (t *tail) writeLocked(requests []*request) int {
 		return 1
 	}
 	base := t.active.End().Offset
-	data, next, latest := []byte(first.batch), base, t.lastWrite
+	data, next := []byte(first.batch), base
+	earliest, latest := first.now, first.now
 	var buffer *[]byte
 	n := 0
 	for _, r := range requests {
@@ -38,9 +39,9 @@ func (t *tail) writeLocked(requests []*request) int {
 				break
 			}
 		}
-		latest = max(latest, r.now)
+		earliest, latest = min(earliest, r.now), max(latest, r.now)
 		if r.batch.HasAppendTime() {
-			r.batch.SetAppendTime(latest)
+			r.batch.SetAppendTime(t.appendTimeLocked(latest))
 		}
 		r.first = next
 		r.batch.SetBaseOffset(next)
@@ -62,7 +63,7 @@ func (t *tail) writeLocked(requests []*request) int {
 		groupBuffers.Put(buffer)
 	}
 	if err == nil {
-		t.noteWriteLocked(first.now, latest)
+		t.noteWriteLocked(earliest, latest)
 		t.appended.Batches += int64(n)
 		t.appended.Records += next - base
 		t.appended.Bytes += int64(len(data))
@@ -98,7 +99,7 @@ func (t *tail) obstacleLocked(r *request, c *meta.Config, batches int, size, nex
 		return offsetsUsedUp
 	case !t.active.Fits(batches, size, next+r.offsets(), &c.Limits):
 		return segmentFull
-	case c.SegmentIsOld(t.firstAppend, r.now):
+	case c.SegmentIsOld(t.firstAppend, r.now), t.hasOnlyDeletedStampsLocked(r):
 		return segmentOld
 	case t.roomConfig != c || t.active.End().Byte+size > t.room:
 		return beyondRoom
@@ -162,7 +163,7 @@ func (t *tail) rollLocked(preallocation int64) error {
 		return err
 	}
 	t.rolled = append(t.rolled, t.active)
-	t.active, t.firstAppend, t.roomConfig = next, log.NoTime, nil
+	t.active, t.firstAppend, t.wasBehind, t.roomConfig = next, log.NoTime, false, nil
 	t.notePresenceLocked()
 	t.unsealed.Add(1)
 	t.current.Update(func(s *snapshot.Snapshot) { s.Segments, s.Rolls = append(s.Segments, next), s.Rolls+1 })
@@ -170,17 +171,4 @@ func (t *tail) rollLocked(preallocation int64) error {
 		t.sealing.Go(func() { t.flush(sealRolled) })
 	}
 	return nil
-}
-
-// noteWriteLocked records the times of a write. now is what its first append read from the
-// clock, and latest the highest that any append has read.
-func (t *tail) noteWriteLocked(now, latest int64) {
-	// Appends read the clock before they take the lock, so they arrive slightly out of order.
-	const toleranceMs = 1000
-	t.lastWrite = latest
-	t.active.Touch(latest, now < latest-toleranceMs)
-	// If the clock stepped back, the segment's age starts again from the new time.
-	if t.firstAppend == log.NoTime || now < t.firstAppend-toleranceMs {
-		t.firstAppend = max(now, 0)
-	}
 }

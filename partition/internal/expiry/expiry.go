@@ -18,6 +18,7 @@ type State struct {
 	Config      *meta.Config
 	Now         time.Time
 	FirstAppend int64 // the time of the active segment's first append, or log.NoTime
+	LastWrite   int64 // the latest time that the clock has shown at a write
 	// Need is the size of the append that the run must make room for, or 0. Shortfall is
 	// the space that the disk budget lacks for it.
 	Need, Shortfall int64
@@ -36,7 +37,7 @@ func (s State) RollIsDue() bool {
 // disk budget. Only segments below the offset published count.
 func (s State) Evictable(published int64) int {
 	n := s.Snapshot.Find(published)
-	l := s.log(len(s.Snapshot.Evicted()))
+	l := s.log(len(s.Snapshot.Evicted()), false)
 	l.Sealed, l.OverBudget = l.Sealed[:n], s.overBudget(n)
 	age, bytes := s.Config.Local()
 	return retention.Any(retention.MaxAge(age), retention.MaxBytes(bytes), retention.MakeRoom()).Expired(l)
@@ -59,9 +60,14 @@ func (s State) overBudget(n int) int {
 }
 
 // log returns the log as a policy sees it, without the given number of oldest segments.
-func (s State) log(skip int) retention.Log {
+// withActive is as for Decide.
+func (s State) log(skip int, withActive bool) retention.Log {
+	sealed, active := s.Snapshot.ForPolicy(s.LastWrite, s.Now.UnixMilli())
+	if withActive {
+		sealed = append(slices.Clip(sealed), active)
+	}
 	return retention.Log{
-		Now: s.Now, Sealed: s.Snapshot.ForPolicy(s.Now.UnixMilli())[skip:],
+		Now: s.Now, Sealed: sealed[skip:],
 		Bytes:  s.Snapshot.Summary().BytesFrom(skip) + s.Snapshot.Active().Info().Size,
 		MaxAge: s.Config.Duration(settings.RetentionMs), MaxBytes: s.Config.Values[settings.RetentionBytes],
 	}
@@ -91,7 +97,7 @@ func (r Rules) Decide(s State, readCursors func() (map[string]int64, error), wit
 	if err := r.Check(s.Config); err != nil {
 		return retention.Result{}, err
 	}
-	l, policy := s.log(0), retention.Configured()
+	l, policy := s.log(0, withActive), retention.Configured()
 	if r.Policy != nil { // the settings alone never depend on a cursor
 		cursors, err := readCursors()
 		if err != nil {
@@ -102,7 +108,6 @@ func (r Rules) Decide(s State, readCursors func() (map[string]int64, error), wit
 	sealed := len(s.Snapshot.Segments) - 1
 	if withActive {
 		sealed++
-		l.Sealed = append(slices.Clip(l.Sealed), snapshot.ForPolicy(s.Snapshot.Active().Info(), s.Now.UnixMilli()))
 	}
 	// A tiered log makes room by eviction. To drop one local segment, it would have to drop
 	// every evicted segment first.

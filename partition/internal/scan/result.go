@@ -107,7 +107,7 @@ func (r *Result) RefuseDamage() error {
 // Publish makes the result the latest snapshot, which then owns its segments.
 func (r *Result) Publish(current *snapshot.Current) {
 	c := &r.Checkpoint
-	current.Replace(r.Active().Info(), c.Synced.Offset, func(s *snapshot.Snapshot) {
+	current.Replace(r.Active().Info(), c.Synced.Offset, c.LastWrite, func(s *snapshot.Snapshot) {
 		s.ID, s.Segments, s.Start = r.Dir.ID, r.Segments(), c.Start
 		s.TruncationPending = r.TruncationPending && r.Dir.ReadOnly
 		s.Uploaded, s.Prefix, s.HasManifest = r.Uploaded, r.Manifest.Prefix, c.Cold.HasManifest()

@@ -78,8 +78,10 @@ func (r *Result) findSealed(reuse map[int64]*segment.Segment) error {
 				return err
 			}
 		}
-		writtenAt = max(writtenAt, seg.Info().WrittenAt)
-		seg.Touch(writtenAt, false)
+		if info := seg.Info(); !info.ClockBehind { // a rebuilt segment has only its file's time
+			writtenAt = max(writtenAt, info.WrittenAt)
+			seg.Touch(writtenAt, false)
+		}
 		base = seg.End().Offset
 		if base > c.Start {
 			r.Sealed = append(r.Sealed, seg)

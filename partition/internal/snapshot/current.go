@@ -68,7 +68,7 @@ func (c *Current) Closed() <-chan struct{} { return c.closed }
 
 // Replace is Update for the result of a scan, which may also begin an epoch. last is the
 // segment that the log ends in.
-func (c *Current) Replace(last segment.Info, synced int64, change func(*Snapshot)) {
+func (c *Current) Replace(last segment.Info, synced, lastWrite int64, change func(*Snapshot)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	old := c.Load()
@@ -78,7 +78,7 @@ func (c *Current) Replace(last segment.Info, synced int64, change func(*Snapshot
 	if s.Epoch == old.Epoch {
 		synced = max(synced, c.progress.Synced)
 	}
-	c.progress.Last, c.progress.Synced = last, synced
+	c.progress.Last, c.progress.Synced, c.progress.LastWrite = last, synced, lastWrite
 	c.snapshot.Store(&s)
 	s.Epoch.end.Store(last.Next) // only now, so that the latest snapshot has every offset below the end
 	c.Wake()

@@ -15,6 +15,8 @@ type Progress struct {
 	Last segment.Info
 	// Synced is one past the last offset that survives power loss.
 	Synced int64
+	// LastWrite is the latest time that the clock has shown at a write, in milliseconds.
+	LastWrite int64
 
 	Appended               Appended
 	Syncs                  int64

@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"math"
 	"slices"
 	"sort"
 	"sync"
@@ -14,14 +13,14 @@ import (
 // Summary answers questions about the segments before the active one, in both tiers, without
 // visiting each. It numbers them from 0, oldest first, and never changes.
 type Summary struct {
-	described []retention.Segment // by ForPolicy, at a time after every write
+	described []retention.Segment
 	totals    []total
 }
 
 // total is of one segment and all those before it, which may include some that were dropped.
 type total struct {
 	bytes, maxTime int64
-	clockBehindAt  int64 // the last write to a segment whose clock stepped back
+	behindBelow    int64 // the end of the last segment that has ClockBehind
 }
 
 // summaryCache is shared by the snapshots that differ only by segments dropped from the
@@ -81,15 +80,15 @@ func (m Summary) from(s *Snapshot, base int64) Summary {
 }
 
 func (m *Summary) add(info segment.Info) {
-	t := total{maxTime: log.NoTime, clockBehindAt: math.MinInt64}
+	t := total{maxTime: log.NoTime}
 	if n := m.Len(); n > 0 {
 		t = m.totals[n-1]
 	}
 	t.bytes, t.maxTime = t.bytes+info.Size, max(t.maxTime, info.MaxTime)
 	if info.ClockBehind {
-		t.clockBehindAt = max(t.clockBehindAt, info.WrittenAt)
+		t.behindBelow = info.Next
 	}
-	m.described, m.totals = append(m.described, ForPolicy(info, math.MaxInt64)), append(m.totals, t)
+	m.described, m.totals = append(m.described, Describe(info)), append(m.totals, t)
 }
 
 // Len is the number of segments, and so the number that the active one would have.
@@ -111,31 +110,6 @@ func (m Summary) BytesFrom(i int) int64 {
 		return 0
 	}
 	return m.described[i].Bytes + m.totals[m.Len()-1].bytes - m.totals[i].bytes
-}
-
-// ForPolicy returns the segments before the active one, as a retention policy sees them at a
-// time in milliseconds. The caller must not change them.
-func (s *Snapshot) ForPolicy(now int64) []retention.Segment {
-	m := s.Summary()
-	if m.Len() == 0 || m.totals[m.Len()-1].clockBehindAt <= now {
-		return m.described
-	}
-	described := slices.Clone(m.described)
-	for i := range described {
-		described[i] = ForPolicy(s.Info(i), now)
-	}
-	return described
-}
-
-// ForPolicy describes one segment as a retention policy sees it at a time in milliseconds.
-func ForPolicy(info segment.Info, now int64) retention.Segment {
-	// If the clock stepped back during the appends, the records are newer than their times
-	// say, so the segment ages from its last write. If that is still in the future, the
-	// clock was wrong before the step, and the records' times are right.
-	if info.ClockBehind && info.WrittenAt <= now {
-		info.MaxTime = max(info.MaxTime, info.WrittenAt)
-	}
-	return Describe(info)
 }
 
 // Describe converts a segment's description to the public form.

@@ -50,17 +50,25 @@ func TestASummaryAgreesWithTheSegments(t *testing.T) {
 
 func checkSummary(t *rapid.T, s *snapshot.Snapshot, ms int64) {
 	summary, before := s.Summary(), len(s.Uploaded)
-	described := make([]retention.Segment, len(s.Uploaded))
 	var bytes int64
 	for i, e := range slices.Backward(s.Uploaded) {
 		bytes += e.Size
 		require.Equal(t, bytes, summary.BytesFrom(i))
 		require.Equal(t, i, summary.Below(e.Base))
-		described[i] = snapshot.ForPolicy(e.Info, ms)
 		if e.MaxTime >= ms {
 			before = i
 		}
 	}
 	require.Equal(t, before, summary.Before(ms))
-	require.True(t, slices.Equal(described, s.ForPolicy(ms)))
+
+	infos := slices.Collect(s.Infos)
+	steppedBack := slices.ContainsFunc(infos, func(info segment.Info) bool { return info.ClockBehind })
+	require.Equal(t, steppedBack, s.ClockSteppedBack())
+	if steppedBack {
+		snapshot.CorrectTimes(infos, 20, ms)
+	}
+	described, _ := s.ForPolicy(20, ms)
+	require.True(t, slices.EqualFunc(infos[:len(s.Uploaded)], described, func(info segment.Info, got retention.Segment) bool {
+		return snapshot.Describe(info) == got
+	}))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/partition/internal/engine"
 	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/partition/internal/snapshot"
 )
 
 // manifestInputs changes whenever a restore would come out differently. It leaves out the
@@ -78,7 +79,7 @@ func (t *Tierer) nextManifestLocked(tx *engine.Tx, now int64, topicMetadata json
 	extras := cold.Extras{Settings: t.engine.Config().Stored.Encode(), TopicMetadata: topicMetadata}
 	extras.Naming = cold.NewNaming(s.Prefix, meta.Root(t.opts.Dir).String())
 	inputs := manifestInputs{s.Start, s.UploadedEnd(), tx.Cold().Serial, string(extras.Settings), string(extras.TopicMetadata)}
-	if t.published != nil && inputs == t.publishedFrom {
+	if t.published != nil && inputs == t.publishedFrom && !isMisdated(t.published, now) {
 		return nil, inputs, nil
 	}
 	extras.Cursors, _ = t.engine.Cursors() // it fails only after Close, which waits for tx
@@ -91,6 +92,12 @@ func (t *Tierer) nextManifestLocked(tx *engine.Tx, now int64, topicMetadata json
 		LastWrite: t.engine.LastWrite(), NoTransactionsFrom: t.engine.Checkpoint().NoTransactionsFrom,
 	}
 	return &cold.RemoteManifest{Prefix: s.Prefix, RemoteHeader: header, Entries: s.Uploaded, Extras: extras}, inputs, nil
+}
+
+// isMisdated reports whether a remote manifest was dated by a clock that has since been corrected.
+func isMisdated(m *cold.RemoteManifest, now int64) bool {
+	wasBehind := m.Time < m.LastWrite-snapshot.ClockTolerance
+	return now < m.Time-snapshot.ClockTolerance || wasBehind && now >= m.LastWrite
 }
 
 // removalTimeout bounds how long DeleteBefore and TruncateFrom wait for the store.

@@ -46,8 +46,13 @@ func (w *Watcher) catchUpLocked() (upToDate bool, err error) {
 	if !last.NotAdopted && c.Synced.Segment == active.Base() {
 		synced, w.firstAppend = max(synced, c.Synced.Offset), c.FirstAppend
 		active.Touch(c.LastWrite, c.ClockBehind)
+		if !c.ClockBehind {
+			active.ClockCaughtUp()
+		}
 	}
-	w.current.Advance(func(p *snapshot.Progress) { p.Last, p.Synced = active.Info(), synced })
+	w.current.Advance(func(p *snapshot.Progress) {
+		p.Last, p.Synced, p.LastWrite = active.Info(), synced, max(p.LastWrite, c.LastWrite)
+	})
 	return true, nil
 }
 

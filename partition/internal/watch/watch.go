@@ -230,5 +230,7 @@ func (w *Watcher) retentionState(ctx context.Context) (expiry.State, error) {
 	defer w.mu.Unlock()
 	s, c := w.current.Load(), w.Config()
 	usage := budget.Usage{Config: c, Segments: s.Segments}
-	return expiry.State{Snapshot: s, Config: c, FirstAppend: w.firstAppend, Shortfall: usage.Shortfall(0)}, nil
+	return expiry.State{
+		Snapshot: s, Config: c, FirstAppend: w.firstAppend, LastWrite: w.current.Status().LastWrite, Shortfall: usage.Shortfall(0),
+	}, nil
 }
