@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/seglog/seglog/partition"
 )
 
 // Result is the outcome of appending one record.
@@ -39,10 +41,10 @@ func (t *Topic) Append(records ...Record) ([]Result, error) {
 	case spread:
 		// With a SyncInterval an append only copies memory, which for a small call is
 		// faster than starting goroutines.
-		err = s.appendSplit(records, results, t.dir.opts.Defaults.SyncInterval == 0 || len(records) > 1024)
+		err = t.appendSplit(s, records, results, t.dir.opts.Defaults.SyncInterval == 0 || len(records) > 1024)
 	case len(records) > 0:
 		var b partitionBatch
-		b.next, b.err = s.partitions[results[0].Partition].Append(records...)
+		b.next, b.err = t.appendTo(s, results[0].Partition, records)
 		for i := range results {
 			b.fillResult(&results[i])
 		}
@@ -54,16 +56,26 @@ func (t *Topic) Append(records ...Record) ([]Result, error) {
 // AppendTo writes records to partition n, whatever their keys, as one atomic batch. It
 // returns the offset of the first.
 func (t *Topic) AppendTo(n int, records ...Record) (first int64, err error) {
-	p, err := t.Partition(n)
-	if err == nil && !t.state.Load().metadata.Keyed && hasKeys(records) {
-		t.mu.Lock()
-		err = opError("append to topic", t.name, t.markKeyedLocked())
-		t.mu.Unlock()
-	}
-	if err != nil {
+	if _, err := t.Partition(n); err != nil {
 		return 0, err
 	}
-	return p.Append(records...)
+	if !t.state.Load().metadata.Keyed && hasKeys(records) {
+		if err := t.markKeyed(); err != nil {
+			return 0, opError("append to topic", t.name, err)
+		}
+	}
+	return t.appendTo(t.state.Load(), n, records)
+}
+
+func (t *Topic) appendTo(s *state, n int, records []Record) (first int64, err error) {
+	if s.partitions[n] == nil {
+		return 0, t.writable() // only a read-only topic has such a partition
+	}
+	first, err = s.partitions[n].Append(records...)
+	if errors.Is(err, partition.ErrUnknownOutcome) {
+		t.noteFailure(n, err)
+	}
+	return first, err
 }
 
 func hasKeys(records []Record) bool {
@@ -103,26 +115,31 @@ func (s *state) acceptsKeys() bool { return s.metadata.Keyed && s.place != nil }
 // enableKeys returns a state that accepts keys. It fails if the topic has a custom
 // partitioner that Ensure has not supplied.
 func (t *Topic) enableKeys() (*state, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	s := t.state.Load()
-	switch {
-	case s.acceptsKeys():
-		return s, nil
-	case s.place == nil && s.metadata.Partitioner != "":
-		return nil, fmt.Errorf("appending keys without the partitioner %q is %w; give it to Ensure, or name the partition", s.metadata.Partitioner, ErrMismatch)
+	for {
+		switch s := t.state.Load(); {
+		case s.acceptsKeys():
+			return s, nil
+		case s.place == nil && s.metadata.Partitioner != "":
+			return nil, fmt.Errorf("appending keys without the partitioner %q is %w; give it to Ensure, or name the partition", s.metadata.Partitioner, ErrMismatch)
+		}
+		if err := t.markKeyed(); err != nil {
+			return nil, err
+		}
 	}
-	err := t.markKeyedLocked()
-	return t.state.Load(), err
 }
 
-// markKeyedLocked stores Keyed in the metadata. It runs before the first keyed record
+// markKeyed stores Keyed in the metadata. It runs before the first keyed record
 // is written, so that Grow knows of the record even after a crash.
-func (t *Topic) markKeyedLocked() error {
-	return t.editLocked(func(md *metadata) error {
-		md.Keyed = true
-		md.Partitioner = cmp.Or(md.Partitioner, murmur2Name)
-		return nil
+func (t *Topic) markKeyed() error {
+	return t.change(func() error {
+		if md := &t.state.Load().metadata; md.Keyed && md.Partitioner != "" { // another append was first
+			return nil
+		}
+		return t.editLocked(func(md *metadata) error {
+			md.Keyed = true
+			md.Partitioner = cmp.Or(md.Partitioner, murmur2Name)
+			return nil
+		})
 	})
 }
 
@@ -164,9 +181,8 @@ var splitBuffers = sync.Pool{New: func() any { return new(splitBuffer) }}
 
 // appendSplit groups records by the Partition in their results, appends each group as a
 // batch, and completes the results.
-func (s *state) appendSplit(records []Record, results []Result, parallel bool) (err error) {
+func (t *Topic) appendSplit(s *state, records []Record, results []Result, parallel bool) (err error) {
 	w := splitBuffers.Get().(*splitBuffer)
-	defer splitBuffers.Put(w)
 	if len(w.batches) < len(s.partitions) {
 		w.batches = make([]partitionBatch, len(s.partitions))
 	}
@@ -179,7 +195,10 @@ func (s *state) appendSplit(records []Record, results []Result, parallel bool) (
 	}
 	write := func(i int) error {
 		b := &w.batches[w.used[i]]
-		b.next, b.err = s.partitions[w.used[i]].Append(b.records...)
+		b.err = catch(func() (err error) {
+			b.next, err = t.appendTo(s, w.used[i], b.records)
+			return err
+		})
 		return nil // a failure must not stop the other batches
 	}
 	if parallel {
@@ -199,5 +218,6 @@ func (s *state) appendSplit(records []Record, results []Result, parallel bool) (
 		*b = partitionBatch{records: b.records[:0]}
 	}
 	w.used = w.used[:0]
+	splitBuffers.Put(w)
 	return err
 }

@@ -1,6 +1,7 @@
 package topic
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -18,23 +19,25 @@ import (
 type assignment struct {
 	owner  *Member
 	number int
-	p      *partition.Partition
-	token  chan struct{}   // of capacity 1: a send acquires the token, and a receive releases it
-	ctx    context.Context // cancelled when the partition is reassigned, or with owner.ctx
+	p      *partition.Partition // that of reader
+	token  chan struct{}        // of capacity 1: a send acquires the token, and a receive releases it
+	ctx    context.Context      // cancelled when the partition is reassigned, or with owner.ctx
 	cancel context.CancelFunc
 	reader *partition.Reader // nil if the next read starts at the committed offset
 }
 
 // startAssignment assigns partition n to m, and cancels its previous assignment old,
 // which may be nil. The caller holds Topic.mu.
-func startAssignment(m *Member, n int, p *partition.Partition, old *assignment) *assignment {
-	a := &assignment{owner: m, number: n, p: p, token: make(chan struct{}, 1)}
+func startAssignment(m *Member, n int, old *assignment) *assignment {
+	a := &assignment{owner: m, number: n, token: make(chan struct{}, 1)}
 	if old != nil {
 		a.token = old.token
 		old.cancel()
 	}
 	a.ctx, a.cancel = context.WithCancel(m.ctx)
-	m.fetchers.Go(a.fetchLoop)
+	if m.ctx.Err() == nil { // otherwise someone may be waiting for the fetchers already
+		m.fetchers.Go(a.fetchLoop)
+	}
 	return a
 }
 
@@ -46,8 +49,8 @@ func (a *assignment) fetchLoop() {
 		return
 	}
 	for {
-		b := &Batch{Partition: a.number, group: a.owner.group.name, released: make(chan struct{})}
-		b.err = a.read(b)
+		b := &Batch{Partition: a.number, owner: a.owner, released: make(chan struct{})}
+		b.err = catch(func() error { return a.readAcrossReopen(b) })
 		if a.ctx.Err() != nil {
 			return
 		}
@@ -79,11 +82,30 @@ func (a *assignment) waitForRelease(b *Batch) {
 	}
 }
 
+// readAcrossReopen is read. If Topic.Reopen closes the partition, it goes on in the new one.
+func (a *assignment) readAcrossReopen(b *Batch) error {
+	t := a.owner.group.topic
+	for {
+		err := a.read(b)
+		if !errors.Is(err, partition.ErrClosed) || a.ctx.Err() != nil {
+			return err
+		}
+		a.reader = nil
+		_ = t.dir.names.with(a.ctx, t.name, func() error { return nil }) // waits for Reopen
+		if p, openErr := t.Partition(a.number); openErr != nil || p == a.p {
+			return cmp.Or(openErr, err)
+		}
+	}
+}
+
 // read sets b.Records to the next records. If retention has deleted those, it applies
 // AutoOffsetReset and sets b.Missed instead.
 func (a *assignment) read(b *Batch) (err error) {
 	if a.reader == nil {
-		offset, err := a.p.Cursor(b.group)
+		if a.p, err = a.owner.group.topic.Partition(a.number); err != nil {
+			return err
+		}
+		offset, err := a.p.Cursor(a.owner.group.name)
 		if err != nil {
 			return err
 		}

@@ -13,23 +13,56 @@ import (
 // Backup copies the topic into the data directory at path, which it creates if need be.
 // Each partition is copied by partition.Partition.Backup. After a failure or a crash,
 // the destination has no such topic. Backup works on a read-only topic too.
+//
+// With Options.Partial, a broker's topic is copied as it is: the partitions that are here, and
+// no .topic file. A partition that should be here and did not open fails the backup.
 func (t *Topic) Backup(ctx context.Context, path string) error {
+	err := t.backup(ctx, path)
+	if err != nil && ctx.Err() == nil && t.refresh() == nil && t.ctx.Err() != nil { // the topic was deleted or closed meanwhile
+		err = partition.ErrClosed
+	}
+	return opError("back up topic", t.name, err)
+}
+
+func (t *Topic) backup(ctx context.Context, path string) error {
 	if err := t.refresh(); err != nil {
-		return opError("back up topic", t.name, err)
-	}
-	if abs, _ := filepath.Abs(path); strings.HasPrefix(abs, t.dir.catalog.String()+string(filepath.Separator)) {
-		return opError("back up topic", t.name, fmt.Errorf("%s is inside the data directory, which holds only partitions; name a path outside it", path))
-	}
-	to, err := Open(path, Options{Defaults: partition.Options{Guest: true}})
-	if err != nil {
 		return err
 	}
+	if abs, _ := filepath.Abs(path); strings.HasPrefix(abs, t.dir.catalog.String()+string(filepath.Separator)) {
+		return fmt.Errorf("%s is inside the data directory, which holds only partitions; name a path outside it", path)
+	}
 	s := t.state.Load()
-	md := s.metadata
+	for n := range s.partitions {
+		if err := s.unusable[n]; err != nil && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+	}
+	to, err := newDir(path, Options{Defaults: partition.Options{Guest: true}})
+	if err != nil {
+		return opError("open the data directory", path, err)
+	}
+	return errors.Join(to.copyTopic(ctx, t.name, s), to.Close())
+}
+
+// copyTopic needs no lock of the name, because only the backup has this Dir.
+func (d *Dir) copyTopic(ctx context.Context, name string, s *state) error {
+	if err := d.checkFree(name); err != nil {
+		return err
+	}
+	c, md := d.catalog, s.metadata
 	md.Keyed = true // the first keyed record may arrive during the copy
 	md.Source, md.Copied = md.ID, len(s.partitions)
-	err = to.add(t.name, md, len(s.partitions), func(n int) error {
-		return s.partitions[n].Backup(ctx, to.catalog.partitionPath(t.name, n))
+	build := func(n int) error {
+		if s.partitions[n] == nil {
+			return nil
+		}
+		return s.partitions[n].Backup(ctx, c.partitionPath(name, n))
+	}
+	return d.withReserved(name, len(s.partitions), md.asNewTopic, build, func(metadata) error {
+		if s.firstUnopened() < len(s.partitions) { // a .topic file would say that partitions are lost
+			return c.withEditLock(func() error { return c.removeMetadata(name) })
+		}
+		_, err := c.commit(name)
+		return err
 	})
-	return opError("back up topic", t.name, errors.Join(err, to.Close()))
 }

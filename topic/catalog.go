@@ -2,7 +2,6 @@ package topic
 
 import (
 	"cmp"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -59,6 +58,7 @@ type metadata struct {
 	durable bool // the file is known to be synced
 
 	sequence uint64 // of the file's current slot
+	payload  []byte // of the same
 }
 
 func (md *metadata) needsSync() bool { return md.stored && !md.durable }
@@ -67,6 +67,11 @@ func (md *metadata) needsSync() bool { return md.stored && !md.durable }
 // new topic with the same name. Inferred metadata has no ID until it is stored.
 func (md *metadata) isSameTopic(old *metadata) bool {
 	return md.ID == old.ID || old.ID == "" && strings.HasPrefix(md.ID, adoptedPrefix)
+}
+
+// continues reports whether md is a later version of old, which has not been deleted.
+func (md *metadata) continues(old *metadata) bool {
+	return md.isSameTopic(old) && md.Partitions >= old.Partitions
 }
 
 // readOrInfer is read without the check against the copies.
@@ -105,7 +110,7 @@ func (c catalog) readStored(name string) (metadata, error) {
 		return metadata{}, err
 	}
 	md, err := decodeMetadata(path.String(), state.Payload)
-	md.stored, md.durable, md.sequence = err == nil, state.Settled, state.Sequence
+	md.stored, md.durable, md.sequence, md.payload = err == nil, state.Settled, state.Sequence, state.Payload
 	return md, err
 }
 
@@ -145,149 +150,4 @@ func holdsLog(dir vfs.Path) bool {
 func isLogFile(name string) bool {
 	_, _, isSegment := segment.ParseName(name)
 	return isSegment || name == sidefile.CheckpointName || name == sidefile.SettingsName || name == copyName
-}
-
-// edit changes a topic's metadata durably. Any process may call it, even while the
-// directory has a writer.
-func (c catalog) edit(name string, change func(*metadata) error) (md metadata, err error) {
-	err = c.withEditLock(func() error {
-		md, err = c.read(name)
-		if err != nil {
-			return err
-		}
-		if err := change(&md); err != nil {
-			return err
-		}
-		if err := c.write(name, &md); err != nil {
-			return err
-		}
-		_ = c.saveCopies(name, &md) // the change is committed, and opening the topic tries this again
-		return nil
-	})
-	return md, err
-}
-
-func (c catalog) withEditLock(work func() error) error {
-	held, err := lockWithRetry(c.join(editLock))
-	if err != nil {
-		return err
-	}
-	defer held.Close()
-	return work()
-}
-
-func (c catalog) write(name string, md *metadata) error {
-	path, existed := c.metadataPath(name), md.stored
-	md.stored, md.durable = true, true
-	if md.ID == "" {
-		md.ID = adoptedPrefix + rand.Text()
-	}
-	payload, after := md.encode(), md.sequence
-	md.sequence += 2 // one for each slot
-	if existed {
-		slots, err := metadataKind.OpenSlots(path)
-		if err != nil {
-			return err
-		}
-		return errors.Join(slots.Commit(payload), slots.Close())
-	}
-	c.index.add(name)
-	temp := c.join("seglog.topic.new") // a fixed name, as the longest topic name leaves no room for another suffix
-	if err := metadataKind.CreateSlotsAfter(temp, after, payload); err != nil {
-		return err
-	}
-	if err := temp.Rename(path); err != nil {
-		return err
-	}
-	return c.sync()
-}
-
-// reconcile rolls back an unfinished Create or Grow, or finishes a Delete, by removing
-// the directories from Partitions up to Extent. It first syncs the metadata, so that a
-// power cut cannot undo what the writer goes on to act on. The caller holds
-// seglog.writer.lock.
-func (c catalog) reconcile(name string) (metadata, error) {
-	md, err := c.read(name)
-	if err == nil && md.needsSync() {
-		md, err = c.edit(name, func(*metadata) error { return nil })
-	}
-	if err != nil || !md.stored || md.Partitions == md.Extent {
-		return md, err
-	}
-	for n := md.Partitions; n < md.Extent; n++ {
-		if err := c.removePartition(name, n); err != nil {
-			return md, err
-		}
-	}
-	if err := c.sync(); err != nil {
-		return md, err
-	}
-	if md.Partitions > 0 {
-		return c.edit(name, func(md *metadata) error { md.Extent = md.Partitions; return nil })
-	}
-	return metadata{}, c.withEditLock(func() error {
-		if err := c.metadataPath(name).Remove(); err != nil {
-			return err
-		}
-		c.index.remove(name)
-		return c.sync()
-	})
-}
-
-// extend raises a topic to n partitions, or on failure leaves it as it was. prepare can
-// change the metadata or refuse, before anything is created. build creates the
-// partition directories in [from, n). The caller holds seglog.writer.lock.
-func (c catalog) extend(name string, n int, prepare func(*metadata) error, build func(from int) error) error {
-	if _, err := c.reconcile(name); err != nil {
-		return err
-	}
-	md, err := c.edit(name, func(md *metadata) error {
-		if err := prepare(md); err != nil {
-			return err
-		}
-		md.Extent = n
-		return c.checkNoDirectories(name, md.Partitions, n)
-	})
-	if err == nil {
-		err = build(md.Partitions)
-	}
-	if err == nil {
-		_, err = c.edit(name, func(md *metadata) error { md.Partitions = n; return nil })
-	}
-	if err != nil {
-		_, _ = c.reconcile(name) // if the rollback fails, the next reconcile repeats it
-	}
-	return err
-}
-
-// checkNoDirectories fails if the path of any partition in [from, to) exists. Once
-// Extent covers such a path, reconcile could remove files that seglog did not create.
-func (c catalog) checkNoDirectories(name string, from, to int) error {
-	for n := from; n < to; n++ {
-		if exists, err := c.partitionDir(name, n).Exists(); err != nil {
-			return err
-		} else if exists {
-			return fmt.Errorf("%s %w, and is not part of this topic; move it away", c.partitionDir(name, n), ErrExists)
-		}
-	}
-	return nil
-}
-
-// removeAll removes path and its contents. It never follows a symbolic link, because it
-// lists only what it failed to unlink.
-func removeAll(path vfs.Path) error {
-	err := path.Remove()
-	if err == nil || errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	names, _ := path.List()
-	if len(names) == 0 {
-		return err
-	}
-	for _, name := range names {
-		if err := removeAll(path.Join(name)); err != nil {
-			return err
-		}
-	}
-	return path.Remove()
 }

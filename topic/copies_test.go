@@ -4,7 +4,6 @@ import (
 	"maps"
 	"path"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -40,22 +39,20 @@ const topicFile = "data/orders.topic"
 func grownTopic(t *testing.T) (files fixture.Files, versions map[string]string) {
 	disk, versions := sim.New().Use(t), map[string]string{}
 	keep := func(name string) { versions[name] = readFile(t, disk.Path(topicFile)) }
-	var mu sync.Mutex
-	opts := topic.Options{Configure: func(_ string, n int, _ *partition.Options) {
-		mu.Lock()
-		defer mu.Unlock()
-		if name := map[int]string{0: "being created", 2: "being grown"}[n]; name != "" && versions[name] == "" {
-			keep(name)
-		}
-	}}
-	d := open(t, disk, opts)
+	d := open(t, disk, topic.Options{})
 	must(d.Create("orders", topic.Config{Partitions: 1}))(t)
 	keep("of a deleted topic")
 	require.NoError(t, d.Delete("orders"))
-	delete(versions, "being created")
+	disk.SetHook(func(op sim.Op) error {
+		if name := map[string]string{"mkdir data/orders-0": "being created", "mkdir data/orders-2": "being grown"}[op.String()]; name != "" {
+			keep(name)
+		}
+		return nil
+	})
 	tp := must(d.Create("orders", topic.Config{Partitions: 2, Partitioner: topic.Jump()}))(t)
 	keep("with two partitions")
 	must(tp.Grow(4, topic.GrowOptions{}))(t)
+	require.Len(t, versions, 4)
 	keep("without keys")
 	must(tp.Append(keyed("a")))(t)
 	keep("without overrides")

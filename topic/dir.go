@@ -3,31 +3,29 @@ package topic
 import (
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
+	"github.com/seglog/seglog/internal/logqueue"
 	"github.com/seglog/seglog/partition"
 )
 
-// pollInterval is how often a Dir rereads the metadata of its open topics, which other
-// processes can change.
-const pollInterval = 500 * time.Millisecond
-
-// Dir is an open data directory.
+// Dir is an open data directory. It stays with the directory if that is renamed, and never
+// touches another that takes the name.
 type Dir struct {
 	catalog catalog
 	opts    Options
-	lock    io.Closer // nil if read-only
+	lock    *writerLock // nil if read-only
 
 	ctx     context.Context // cancelled by Close
 	cancel  context.CancelFunc
-	polling sync.WaitGroup
+	closing mutex // held by Close
 
-	admin sync.Mutex // held to open, create, delete or close a topic; taken before Topic.mu
-	open  registry
+	names      nameLocks
+	open       registry
+	unfinished sync.Map // has as keys the topics with directories that could not be removed
+	poller     poller
 }
 
 // Open opens the data directory at path, and creates it if there is none. It rolls back
@@ -43,6 +41,22 @@ func Open(path string, opts Options) (*Dir, error) {
 }
 
 func open(path string, opts Options) (*Dir, error) {
+	d, err := newDir(path, opts)
+	if err != nil {
+		return nil, err
+	}
+	if d.lock != nil {
+		if err := catch(d.recover); err != nil {
+			return nil, errors.Join(err, d.Close())
+		}
+	}
+	d.catalog.logger.Drain()
+	d.poller.running.Go(d.poller.run)
+	return d, nil
+}
+
+// newDir opens and locks the directory, and looks at no topic.
+func newDir(path string, opts Options) (*Dir, error) {
 	if err := opts.check(); err != nil {
 		return nil, err
 	}
@@ -50,33 +64,33 @@ func open(path string, opts Options) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Dir{catalog: c, opts: opts, open: registry{topics: map[string]*Topic{}}}
+	c.logger = logqueue.New(opts.Defaults.Logger)
+	d := &Dir{catalog: c, opts: opts, closing: newMutex()}
+	d.names.locks, d.open.topics = map[string]*nameLock{}, map[string]*Topic{}
+	d.poller = poller{dir: d, wake: make(chan struct{}, 1)}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
-	if !opts.Defaults.ReadOnly {
-		d.lock, err = c.lockWriter()
-		if err != nil {
-			c.close()
-			return nil, err
-		}
-		d.catalog.index = &nameIndex{names: map[string][]string{}}
-		if err := d.recover(); err != nil {
-			return nil, errors.Join(err, d.Close())
-		}
+	c.edits.closed = d.ctx.Done()
+	if opts.Defaults.ReadOnly {
+		return d, nil
 	}
-	d.polling.Go(d.poll)
+	file, err := c.lockWriter()
+	if err == nil {
+		d.lock = &writerLock{file: file, failures: map[partitionID]error{}, writing: newMutex()}
+		err = c.sync() // a killed writer may have created or removed files without syncing the directory
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
 	return d, nil
 }
 
 // recover reconciles every topic with its metadata and, unless the Dir is a guest,
 // opens it.
 func (d *Dir) recover() error {
-	// A killed writer may have created or removed files without syncing the directory.
-	if err := d.catalog.sync(); err != nil {
-		return err
-	}
+	d.catalog.index = &nameIndex{names: map[string][]string{}}
 	names, err := d.catalog.names()
 	for _, name := range names {
-		md, err := d.catalog.reconcile(name)
+		md, err := d.reconcileLocked(name) // no one else has the Dir yet
 		if err == nil && md.Partitions > 0 && !d.opts.Defaults.Guest {
 			_, err = d.Topic(name)
 		}
@@ -88,23 +102,15 @@ func (d *Dir) recover() error {
 	return err
 }
 
-// poll applies the overrides that other processes store with Alter. In a read-only Dir
-// it also picks up the partitions that the writer adds, and closes the topics that the
-// writer deletes.
-func (d *Dir) poll() {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-d.ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		for _, t := range d.open.all() {
-			err := t.refresh()
-			d.warn("a topic's metadata could not be reloaded", t.name, err)
-		}
+// reconcileLocked is catalog.reconcile, which Purge repeats if it fails to remove something.
+func (d *Dir) reconcileLocked(name string) (metadata, error) {
+	md, err := d.catalog.reconcile(name)
+	if err == nil {
+		d.unfinished.Delete(name)
+	} else if md.Partitions < md.Extent {
+		d.unfinished.Store(name, nil)
 	}
+	return md, err
 }
 
 // Topics returns the names of the topics, sorted.
@@ -113,61 +119,85 @@ func (d *Dir) Topics() ([]string, error) {
 		return nil, opError("list the topics of", d.catalog.String(), partition.ErrClosed)
 	}
 	names, err := d.catalog.names()
-	return slices.DeleteFunc(names, func(name string) bool { return !d.catalog.has(name) }), opError("list the topics of", d.catalog.String(), err)
+	names = slices.DeleteFunc(names, func(name string) bool { return d.writersTopic(name) == nil && !d.catalog.has(name) })
+	return names, opError("list the topics of", d.catalog.String(), d.unlessClosed(err))
 }
 
 // Topic returns an existing topic, or ErrNotFound. The Topic stays valid until it is
 // deleted or the Dir is closed. To append keyed records to a topic that has a custom
 // partitioner, use Ensure instead.
 func (d *Dir) Topic(name string) (*Topic, error) {
-	if t := d.open.get(name); t != nil && !d.opts.Defaults.ReadOnly {
-		return t, nil
-	}
-	d.admin.Lock()
-	defer d.admin.Unlock()
-	t, err := d.topicLocked(name)
+	t, err := d.topic(name)
 	return t, opError("open topic", name, err)
 }
 
-func (d *Dir) topicLocked(name string) (*Topic, error) {
-	if d.ctx.Err() != nil {
-		return nil, partition.ErrClosed
-	}
-	t := d.open.get(name)
-	if t != nil {
-		if err := t.refresh(); err != nil {
-			return nil, err
-		} else if t.ctx.Err() == nil {
+func (d *Dir) topic(name string) (*Topic, error) {
+	for d.ctx.Err() == nil {
+		if t := d.writersTopic(name); t != nil {
 			return t, nil
 		}
+		t := d.open.get(name)
+		if t == nil {
+			t = newTopic(d, name)
+		}
+		err := t.refresh()
+		isOpen := d.open.get(name) == t
+		if !isOpen {
+			t.cancel()
+		}
+		if err != nil {
+			return nil, d.unlessClosed(err)
+		} else if isOpen && t.ctx.Err() == nil {
+			return t, nil
+		}
+		// The topic was deleted, or another call opened it first.
 	}
-	t = newTopic(d, name)
-	if err := t.refresh(); err != nil {
-		return nil, errors.Join(err, t.close())
-	}
-	d.open.add(t)
-	return t, nil
+	return nil, partition.ErrClosed
 }
 
-// Close closes every topic and releases the directory's lock. A Poll that is waiting,
-// and all later calls, get partition.ErrClosed.
-func (d *Dir) Close() error {
-	d.admin.Lock()
-	defer d.admin.Unlock()
+// writersTopic returns the open topic of a Dir that is not read-only, or nil. No other process
+// can have deleted or grown it.
+func (d *Dir) writersTopic(name string) *Topic {
+	if d.opts.Defaults.ReadOnly {
+		return nil
+	}
+	return d.open.get(name)
+}
+
+// Close closes every topic and releases the directory's lock. A call that is waiting, such as
+// a Poll, and all later calls, get partition.ErrClosed. Close waits for the changes that are
+// being written to the disk, and for no store, policy or other code of the caller's.
+func (d *Dir) Close() error { return d.closing.with(context.Background(), d.closeLocked) }
+
+func (d *Dir) closeLocked() error {
 	if d.ctx.Err() != nil {
 		return opError("close", d.catalog.String(), partition.ErrClosed)
 	}
 	d.cancel()
-	d.polling.Wait()
-	var err error
-	for _, t := range d.open.all() {
-		err = errors.Join(err, t.close())
-	}
+	err := d.closeTopics()
 	if d.lock != nil {
-		err = errors.Join(err, d.catalog.checkExists(), d.lock.Close())
+		d.names.drain()
+		err = errors.Join(err, d.closeTopics(), d.catalog.checkExists(), d.lock.release()) // some topics were being opened
 	}
+	waitBriefly(func() {
+		d.names.drain()
+		d.poller.running.Wait()
+	})
 	d.catalog.close()
+	d.catalog.logger.Drain()
 	return err
+}
+
+func (d *Dir) closeTopics() error {
+	topics := d.open.all()
+	failures := make([]error, len(topics))
+	var closing sync.WaitGroup
+	for i, t := range topics {
+		// Closing a topic uses many threads, so the next starts only if this one is slow.
+		startAndWait(&closing, pollOverlapAfter, func() { failures[i] = t.close() })
+	}
+	closing.Wait()
+	return errors.Join(failures...)
 }
 
 // writable returns an error if the Dir is closed or read-only.
@@ -181,10 +211,29 @@ func (d *Dir) writable() error {
 	return nil
 }
 
-// warn logs err, if it is not nil. It is for failures that no caller receives.
+// unlessClosed adds ErrClosed to the error of a call that Close has interrupted.
+func (d *Dir) unlessClosed(err error) error {
+	if err != nil && d.ctx.Err() != nil && !errors.Is(err, partition.ErrClosed) {
+		return errors.Join(partition.ErrClosed, err)
+	}
+	return err
+}
+
+// bind returns a context that Close cancels too.
+func (d *Dir) bind(ctx context.Context) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(d.ctx, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+// warn logs err, if it is not nil. It is for failures that no caller receives, and is safe
+// under any lock.
 func (d *Dir) warn(what, topic string, err error) {
 	if err != nil {
-		d.opts.Defaults.Logger.Warn(what, "dir", d.catalog.String(), "topic", topic, "error", err)
+		d.catalog.logger.Warn(what, "dir", d.catalog.String(), "topic", topic, "error", err)
 	}
 }
 

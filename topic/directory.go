@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/seglog/seglog/internal/logqueue"
 	"github.com/seglog/seglog/internal/vfs"
 )
 
@@ -14,7 +15,9 @@ type catalog struct {
 	root    vfs.Path
 	handle  *vfs.Dir
 	listing *cachedListing
-	index   *nameIndex // nil except in a writer's Dir
+	edits   *editLock
+	index   *nameIndex      // nil except in a writer's Dir
+	logger  *logqueue.Queue // nil outside a Dir
 }
 
 // openCatalog opens the data directory at path. Unless mustExist is set, it creates the
@@ -28,7 +31,8 @@ func openCatalog(path string, mustExist bool) (catalog, error) {
 	if err != nil {
 		return catalog{}, err
 	}
-	return catalog{root: handle.Path(), handle: handle, listing: new(cachedListing)}, nil
+	edits := &editLock{mu: newMutex(), naming: newMutex()}
+	return catalog{root: handle.Path(), handle: handle, listing: new(cachedListing), edits: edits}, nil
 }
 
 func locate(path string, mustExist bool) (root vfs.Path, err error) {

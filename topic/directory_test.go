@@ -120,3 +120,16 @@ func TestADiskThatTellsCaseApart(t *testing.T) {
 	require.NoError(t, d.Delete("ORDERS"))
 	require.Equal(t, []string{"orders"}, must(d.Topics())(t))
 }
+
+func TestDeleteSaysThatTheDataOfALinkStays(t *testing.T) {
+	path, elsewhere, messages := t.TempDir(), t.TempDir(), new(logBuffer)
+	require.NoError(t, must(partition.Open(elsewhere, partition.Options{}))(t).Close())
+	if err := os.Symlink(elsewhere, filepath.Join(path, "orders-0")); err != nil || errorOf(os.Readlink(filepath.Join(path, "orders-0"))) != nil {
+		t.Skip("this system makes no symbolic links")
+	}
+	d := must(topic.Open(path, topic.Options{Defaults: partition.Options{Logger: messages.logger()}}))(t)
+	require.NoError(t, errors.Join(d.Delete("orders"), d.Close()))
+	require.Contains(t, messages.String(), "its data stays")
+	require.Contains(t, messages.String(), filepath.Base(elsewhere))
+	require.NoError(t, must(partition.Open(elsewhere, partition.Options{MustExist: true}))(t).Close())
+}

@@ -7,7 +7,8 @@
 //	  orders.topic              topic metadata: partition count, partitioner, overrides
 //	                            (the first three partitions each hold a copy)
 //	  seglog.writer.lock        held by the one Dir that writes here
-//	  seglog.edit.lock          held briefly, by any process, to change a .topic file
+//	  seglog.edit.lock          held briefly, by any process, to change a .topic file;
+//	                            shows open Dirs which topics have changed
 //
 // Every method is safe for concurrent use, except that only one goroutine at a time may
 // call a Member's Poll. Errors of package partition, such as ErrLocked, ErrReadOnly,
@@ -27,6 +28,9 @@
 //     data directory until its objects are deleted from the store.
 //  6. A topic does not open while a copy shows that its .topic file is lost or old, so
 //     it never shrinks or changes its partitioner unasked. Repair rebuilds the file.
+//  7. A change that fails is undone, unless its error is ErrUnknownOutcome or it is a
+//     Delete that could not reach the store.
+//  8. Every file is reached through the directory that Open opened, and not by its path.
 //
 // # Locks
 //
@@ -34,11 +38,14 @@
 // contributors, the other locks are taken in this order, and all before any lock of
 // package partition:
 //
-//  1. Dir.admin, to open, create, restore, delete or close a topic.
-//  2. Topic.mu, to change a topic or its groups. An append takes Topic.mu only for a
-//     topic's first keyed record.
-//  3. Either seglog.edit.lock, to change a .topic file, or Batch.mu, for a commit.
+//  1. Topic.cursors, to add, reset or delete a group's cursors, and by Grow.
+//  2. The lock of a topic's name, to open, create, change, delete or close that topic.
+//     An append takes it only for a topic's first keyed record.
+//  3. Either seglog.edit.lock, to change a .topic file, or Batch.mu, for a commit. The
+//     topics of one Dir share seglog.edit.lock, and so do not wait for each other.
 //
-// The mutex of the registry of open topics is a leaf. Topic.mu is held while waiting
-// for a member's fetch goroutines to stop, so they must never take it.
+// Close wakes those who wait for the first two. Topic.mu and the other mutexes are never held
+// for I/O. No lock is held across Options.Configure, a partitioner or a store, and the Logger
+// is called from a goroutine of its own. A retention policy can run under Topic.cursors, when a
+// new cursor needs room in the disk budget.
 package topic

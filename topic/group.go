@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -18,8 +19,8 @@ type Group struct {
 	name  string
 
 	// topic.mu guards these.
-	members     []*Member     // oldest first
-	assignments []*assignment // by partition; the latest, whose member may have left
+	balance balance
+	members int // including those that are leaving, and may still be committing
 }
 
 // Group returns the group with the given name, which is up to 255 bytes of text.
@@ -28,7 +29,7 @@ func (t *Topic) Group(name string) *Group {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.groups[name] == nil {
-		t.groups[name] = &Group{topic: t, name: name}
+		t.groups[name] = &Group{topic: t, name: name, balance: newBalance()}
 	}
 	return t.groups[name]
 }
@@ -36,18 +37,17 @@ func (t *Topic) Group(name string) *Group {
 // Groups returns the names of the groups that have committed offsets, sorted. These are
 // the names of all the partitions' cursors.
 func (t *Topic) Groups() ([]string, error) {
-	var names []string
-	for _, p := range t.state.Load().partitions {
+	names := map[string]bool{}
+	for _, p := range t.state.Load().opened() {
 		cursors, err := p.Cursors()
 		if err != nil {
 			return nil, err
 		}
 		for _, c := range cursors {
-			names = append(names, c.Name)
+			names[c.Name] = true
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names), nil
+	return slices.Sorted(maps.Keys(names)), nil
 }
 
 // Position is a group's committed offset in one partition.
@@ -77,7 +77,7 @@ func (g *Group) Positions() ([]Position, error) {
 // positions returns a Position for every partition. missing lists the partitions that
 // have no cursor for the group; their Offset is their start offset.
 func (g *Group) positions() (all []Position, missing []int, err error) {
-	for n, p := range g.topic.state.Load().partitions {
+	for n, p := range g.topic.state.Load().opened() {
 		offset, err := p.Cursor(g.name)
 		start, end := p.StartOffset(), p.EndOffset()
 		if errors.Is(err, partition.ErrNotFound) {
@@ -98,8 +98,8 @@ func (g *Group) errNoGroup() error { return fmt.Errorf("%w on topic %q", ErrNotF
 // any of them, the error is partition.ErrOutOfRange and nothing changes. If the group
 // has members, the error is ErrGroupActive.
 //
-// Reset is atomic in each partition, but not across them. If it is interrupted, run it
-// again.
+// Reset is atomic in each partition, but not across them. After an error every offset is as it
+// was, unless the error is partition.ErrUnknownOutcome. After that or a crash, run it again.
 func (g *Group) Reset(from int64, partitions ...int) error {
 	return g.reset(partitions, func(p *partition.Partition) (int64, error) {
 		switch start, end := p.StartOffset(), p.EndOffset(); {
@@ -120,56 +120,78 @@ func (g *Group) ResetToTime(ctx context.Context, t time.Time, partitions ...int)
 	return g.reset(partitions, func(p *partition.Partition) (int64, error) { return p.OffsetAt(ctx, t) })
 }
 
+// reset finds the offsets under no lock, since target may have to ask the store.
 func (g *Group) reset(numbers []int, target func(*partition.Partition) (int64, error)) error {
-	return g.withoutMembers("reset group", func(all []*partition.Partition) error {
-		if len(numbers) == 0 {
-			for n := range all {
-				numbers = append(numbers, n)
-			}
-		}
-		offsets := make([]int64, len(numbers))
-		for i, n := range numbers {
-			p, err := g.topic.Partition(n)
-			if err != nil {
-				return err
-			}
-			offsets[i], err = target(p)
-			if err != nil {
-				return fmt.Errorf("%s: %w", partitionName(g.topic.name, n), err)
-			}
-		}
-		return inParallel(0, len(numbers), func(i int) error { return all[numbers[i]].CommitCursor(g.name, offsets[i]) })
-	})
-}
-
-// Delete removes the group's committed offsets. It returns ErrNotFound if there are
-// none, and ErrGroupActive if the group has members.
-func (g *Group) Delete() error {
-	return g.withoutMembers("delete group", func(all []*partition.Partition) error {
-		result := g.errNoGroup()
-		for _, p := range all {
-			if err := p.DeleteCursor(g.name); err == nil {
-				result = nil
-			} else if !errors.Is(err, partition.ErrNotFound) {
-				return err
-			}
-		}
-		return result
-	})
-}
-
-func (g *Group) withoutMembers(op string, work func([]*partition.Partition) error) error {
 	t := g.topic
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	err := t.writableLocked()
-	if err == nil && len(g.members) > 0 {
-		err = ErrGroupActive
+	offsets, wholeTopic := map[int]int64{}, len(numbers) == 0
+	err := g.checkIdle()
+	for done := false; err == nil && !done; {
+		for n := len(numbers); wholeTopic && n < len(t.state.Load().partitions); n++ {
+			numbers = append(numbers, n)
+		}
+		if err = g.findOffsets(offsets, numbers, target); err != nil {
+			break
+		}
+		err = g.withoutMembers(func() error {
+			done = !wholeTopic || len(numbers) == len(t.state.Load().partitions)
+			if !done { // the topic has grown meanwhile
+				return nil
+			}
+			return g.setCursorsLocked(offsets)
+		})
 	}
-	if err == nil {
-		err = work(t.state.Load().partitions)
+	return opError("reset group", g.name, err)
+}
+
+func (g *Group) findOffsets(offsets map[int]int64, numbers []int, target func(*partition.Partition) (int64, error)) error {
+	for _, n := range numbers {
+		p, err := g.topic.Partition(n)
+		if err != nil {
+			return err
+		}
+		if offsets[n], err = target(p); err != nil {
+			return fmt.Errorf("%s: %w", partitionName(g.topic.name, n), err)
+		}
 	}
-	return opError(op, g.name, err)
+	return nil
+}
+
+// Delete removes the group's committed offsets, or after an error none of them, as in Reset. It
+// returns ErrNotFound if there are none, and ErrGroupActive if the group has members.
+func (g *Group) Delete() error {
+	return opError("delete group", g.name, g.withoutMembers(func() error {
+		positions, missing, err := g.positions()
+		if err != nil {
+			return err
+		} else if len(missing) == len(positions) {
+			return g.errNoGroup()
+		}
+		offsets := map[int]int64{}
+		for _, at := range positions {
+			offsets[at.Partition] = noCursor
+		}
+		return g.setCursorsLocked(offsets)
+	}))
+}
+
+// checkIdle fails unless the topic is writable and the group has no members.
+func (g *Group) checkIdle() error {
+	g.topic.mu.Lock()
+	defer g.topic.mu.Unlock()
+	if err := g.topic.writable(); err != nil || g.members == 0 {
+		return err
+	}
+	return ErrGroupActive
+}
+
+// withoutMembers runs work under Topic.cursors, which a group's first member needs to join.
+func (g *Group) withoutMembers(work func() error) error {
+	return g.topic.cursors.with(g.topic.ctx, func() error {
+		if err := g.checkIdle(); err != nil {
+			return err
+		}
+		return work()
+	})
 }
 
 // createCursorsLocked commits a cursor in every partition that has none for the group.
@@ -184,52 +206,83 @@ func (g *Group) createCursorsLocked(reset partition.OffsetReset) error {
 	if isNew && reset == partition.ResetNone {
 		return fmt.Errorf("%w, and auto.offset.reset is none; reset it first", g.errNoGroup())
 	}
-	all := g.topic.state.Load().partitions
-	return inParallel(0, len(missing), func(i int) error {
-		at := positions[missing[i]]
+	offsets := map[int]int64{}
+	for _, n := range missing {
+		offsets[n] = positions[n].Offset
 		if isNew && reset == partition.ResetLatest {
-			at.Offset = at.EndOffset
+			offsets[n] = positions[n].EndOffset
 		}
-		return all[at.Partition].CommitCursor(g.name, at.Offset)
-	})
+	}
+	return g.setCursorsLocked(offsets)
 }
 
-// rebalanceLocked spreads the partitions evenly over the members, and moves as few as
-// it can.
-func (g *Group) rebalanceLocked() {
-	if len(g.members) == 0 {
-		return
-	}
-	all := g.topic.state.Load().partitions
-	g.assignments = append(g.assignments, make([]*assignment, len(all)-len(g.assignments))...)
-	owned := map[*Member][]int{}
-	byLoad := func(a, b *Member) int { return len(owned[a]) - len(owned[b]) }
-	var free []int
-	for n, a := range g.assignments {
-		if a != nil && slices.Contains(g.members, a.owner) {
-			owned[a.owner] = append(owned[a.owner], n)
-		} else {
-			free = append(free, n)
+// noCursor stands for the offset of a cursor that does not exist.
+const noCursor int64 = -1
+
+// setCursorsLocked gives the group these offsets, by partition. After a failure it puts the old ones back.
+func (g *Group) setCursorsLocked(offsets map[int]int64) error {
+	partitions := g.topic.state.Load().partitions
+	numbers, old := slices.Sorted(maps.Keys(offsets)), make([]int64, len(offsets))
+	changed := make([]bool, len(offsets))
+	err := inParallel(0, len(numbers), func(i int) (err error) {
+		p := partitions[numbers[i]]
+		if old[i], err = g.cursorIn(p); err != nil {
+			return err
 		}
+		err = g.setCursor(p, offsets[numbers[i]])
+		changed[i] = err == nil
+		return err
+	})
+	if err == nil {
+		return nil
 	}
-	for _, n := range free {
-		least := slices.MinFunc(g.members, byLoad)
-		owned[least] = append(owned[least], n)
-	}
-	for {
-		least, most := slices.MinFunc(g.members, byLoad), slices.MaxFunc(g.members, byLoad)
-		if byLoad(most, least) <= 1 {
-			break
+	return afterUndo(err, forEach(0, len(numbers), func(i int) error {
+		if !changed[i] {
+			return nil
 		}
-		last := len(owned[most]) - 1
-		owned[least] = append(owned[least], owned[most][last])
-		owned[most] = owned[most][:last]
+		return g.setCursor(partitions[numbers[i]], old[i])
+	}))
+}
+
+func (g *Group) cursorIn(p *partition.Partition) (int64, error) {
+	offset, err := p.Cursor(g.name)
+	if errors.Is(err, partition.ErrNotFound) {
+		return noCursor, nil
 	}
-	for m, numbers := range owned {
-		for _, n := range numbers {
-			if old := g.assignments[n]; old == nil || old.owner != m {
-				g.assignments[n] = startAssignment(m, n, all[n], old)
+	return offset, err
+}
+
+func (g *Group) setCursor(p *partition.Partition, offset int64) error {
+	if offset != noCursor {
+		return p.CommitCursor(g.name, offset)
+	} else if err := p.DeleteCursor(g.name); !errors.Is(err, partition.ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+// assignNewPartitions hands the partitions that were added to the members of every group.
+func (t *Topic) assignNewPartitions() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for g := range t.active {
+		g.balance.grow(len(t.state.Load().partitions))
+	}
+}
+
+// waitForMembers waits for the fetch goroutines of a topic whose context has ended.
+func (t *Topic) waitForMembers() {
+	var members []*Member
+	t.mu.Lock()
+	for g := range t.active {
+		members = append(members, g.balance.least.members...)
+	}
+	t.mu.Unlock()
+	if len(members) > 0 {
+		waitBriefly(func() {
+			for _, m := range members {
+				m.fetchers.Wait()
 			}
-		}
+		})
 	}
 }

@@ -21,55 +21,58 @@ type GrowOptions struct {
 
 // Grow raises the number of partitions to n, while writers and readers run. Old records
 // stay where they are, and every group starts the new partitions at their first record.
-// After a crash the topic has all of the new partitions or none.
+// After a crash the topic has all of the new partitions or none. After an error it has none,
+// unless the error is partition.ErrUnknownOutcome.
 //
 // Grow returns the fraction of keys, from 0 to 1, that now go to another partition. If
 // the topic may hold keyed records (see Description.Keyed) and opts.MoveKeys is not
 // set, Grow changes nothing and returns a *KeysMoveError.
 func (t *Topic) Grow(n int, opts GrowOptions) (moved float64, err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if err := errors.Join(t.writableLocked(), checkCount(n)); err != nil {
+	if err := errors.Join(t.writable(), checkCount(n)); err != nil {
 		return 0, opError("grow topic", t.name, err)
 	}
-	groups, err := t.Groups()
-	if err != nil {
-		return 0, err
-	}
-	err = t.dir.catalog.extend(t.name, n, func(md *metadata) error {
-		if n <= md.Partitions {
+	prepare := func(md *metadata) error {
+		old := &t.state.Load().metadata
+		switch {
+		case !md.continues(old):
+			return t.errReplaced()
+		case n <= md.Partitions:
 			return fmt.Errorf("it has %d partitions, and they can only be added; ask for more than %[1]d", md.Partitions)
-		}
-		if md.Keyed {
+		case md.Keyed:
 			moved = shareMoved(md.Partitioner, md.Partitions, n)
 		}
 		if md.Keyed && !opts.MoveKeys {
 			return &KeysMoveError{From: md.Partitions, To: n, Share: moved}
 		}
 		return nil
-	}, func(from int) error {
-		return inParallel(from, n, func(i int) error { return t.addPartition(i, groups) })
-	})
-	if err == nil {
-		err = t.refreshLocked()
 	}
-	return moved, opError("grow topic", t.name, err)
+	options := t.dir.opts.configure(t.name, len(t.state.Load().partitions), n)
+	err = t.cursors.with(t.ctx, func() error {
+		groups, err := t.Groups()
+		if err != nil {
+			return err
+		}
+		return t.change(func() error {
+			return t.extendLocked(n, prepare, options, func(i int) error { return t.addPartition(i, options.of(i), groups) })
+		})
+	})
+	return moved, opError("grow topic", t.name, t.dir.unlessClosed(err))
 }
 
 // addPartition creates partition n with a cursor at offset 0 for each group. Without
 // the cursor, auto.offset.reset could make a group skip the partition's first records,
 // and retention.Consumed could delete them unread.
-func (t *Topic) addPartition(n int, groups []string) error {
+func (t *Topic) addPartition(n int, opts partition.Options, groups []string) error {
 	d := t.dir
 	path := d.catalog.partitionPath(t.name, n)
-	err := d.createPartition(t.name, n, nil)
+	err := d.createPartition(t.name, n, opts, nil)
 	if err == nil && d.opts.Defaults.Guest {
 		err = inheritSettings(d.catalog.partitionPath(t.name, 0), path)
 	}
 	if err != nil || len(groups) == 0 {
 		return err
 	}
-	p, err := partition.Open(path, d.opts.forPartition(t.name, n))
+	p, err := partition.Open(path, opts)
 	if err != nil {
 		return err
 	}

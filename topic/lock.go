@@ -1,35 +1,148 @@
 package topic
 
 import (
+	"context"
 	"errors"
-	"io"
+	"maps"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition"
 )
 
-const writerLock, editLock = "seglog.writer.lock", "seglog.edit.lock"
+// mutex is a lock that may be held during I/O. Unlike with a sync.Mutex, Close can wake those who
+// wait for it, and the clock of testing/synctest advances meanwhile.
+type mutex chan struct{}
 
-// lockWriter takes the writer's lock, which holds even if its file is deleted.
-func (c catalog) lockWriter() (vfs.File, error) { return exposeHeld(c.handle.Lock(writerLock)) }
+func newMutex() mutex { return make(mutex, 1) }
 
-func lock(path vfs.Path) (vfs.File, error) { return exposeHeld(path.Lock()) }
-
-func exposeHeld(file vfs.File, err error) (vfs.File, error) {
-	if held, ok := errors.AsType[*vfs.HeldError](err); ok {
-		err = (*partition.LockedError)(held)
+// with runs work under the lock, or returns partition.ErrClosed if ctx ends first.
+func (m mutex) with(ctx context.Context, work func() error) error {
+	select {
+	case m <- struct{}{}:
+		defer func() { <-m }()
+	case <-ctx.Done():
 	}
-	return file, err
+	if ctx.Err() != nil {
+		return partition.ErrClosed
+	}
+	return work()
 }
 
-// lockWithRetry waits for a file lock that other processes hold only briefly.
-func lockWithRetry(path vfs.Path) (io.Closer, error) {
-	const timeout, pause = 10 * time.Second, 2 * time.Millisecond
-	for began := time.Now(); ; time.Sleep(pause) {
-		held, err := lock(path)
-		if !errors.Is(err, partition.ErrLocked) || time.Since(began) > timeout {
-			return held, err
+// nameLocks has a mutex for each topic name that is in use. Names that could collide share one.
+type nameLocks struct {
+	mu    sync.Mutex
+	locks map[string]*nameLock // by folded name
+}
+
+type nameLock struct {
+	mutex
+	users int // who hold it or wait for it
+}
+
+func (l *nameLocks) with(ctx context.Context, name string, work func() error) error {
+	lock := l.addUsers(fold(name), 1)
+	defer l.addUsers(fold(name), -1)
+	return lock.with(ctx, work)
+}
+
+func (l *nameLocks) addUsers(key string, n int) mutex {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	lock := l.locks[key]
+	if lock == nil {
+		lock = &nameLock{mutex: newMutex()}
+		l.locks[key] = lock
+	}
+	lock.users += n
+	if lock.users == 0 {
+		delete(l.locks, key)
+	}
+	return lock.mutex
+}
+
+// drain waits for each lock that is held to be released.
+func (l *nameLocks) drain() {
+	l.mu.Lock()
+	keys := slices.Collect(maps.Keys(l.locks))
+	l.mu.Unlock()
+	for _, key := range keys {
+		_ = l.with(context.Background(), key, func() error { return nil })
+	}
+}
+
+const writerLockName, editLockName = "seglog.writer.lock", "seglog.edit.lock"
+
+// lockWriter takes the writer's lock, which holds even if its file is deleted.
+func (c catalog) lockWriter() (vfs.File, error) {
+	file, err := c.handle.Lock(writerLockName)
+	if err != nil {
+		return nil, exposeHeld(err)
+	}
+	clearFailures(file)
+	return file, nil
+}
+
+func exposeHeld(err error) error {
+	if held, ok := errors.AsType[*vfs.HeldError](err); ok {
+		return (*partition.LockedError)(held)
+	}
+	return err
+}
+
+// editLock is seglog.edit.lock, which keeps other catalogs from changing any .topic file. The
+// edits of one catalog share it, so that one topic does not wait for the files of another.
+type editLock struct {
+	closed <-chan struct{} // ends the wait for another process; may be nil
+	naming mutex           // held to use the temporary name of a new .topic file
+
+	mu      mutex
+	holders int
+	file    vfs.File
+}
+
+func (c catalog) withEditLock(work func() error) error {
+	const timeout = 10 * time.Second
+	l, deadline := c.edits, time.Now().Add(timeout)
+	err := l.mu.with(context.Background(), func() (err error) {
+		if l.holders == 0 {
+			l.file, err = l.lockWithRetry(c.join(editLockName), deadline)
+		}
+		if err == nil {
+			l.holders++
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer l.release()
+	return work()
+}
+
+func (l *editLock) release() {
+	_ = l.mu.with(context.Background(), func() error { // the file holds nothing that must last
+		l.holders--
+		if l.holders > 0 {
+			return nil
+		}
+		return l.file.Close()
+	})
+}
+
+func (l *editLock) lockWithRetry(path vfs.Path, deadline time.Time) (vfs.File, error) {
+	const pause = 2 * time.Millisecond // other processes hold the lock only briefly
+	for {
+		file, err := path.Lock()
+		if !errors.Is(err, partition.ErrLocked) || time.Now().After(deadline) {
+			return file, exposeHeld(err)
+		}
+		select {
+		case <-time.After(pause):
+		case <-l.closed:
+			return nil, partition.ErrClosed
 		}
 	}
 }

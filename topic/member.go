@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -48,6 +47,12 @@ type Member struct {
 	batches  chan *Batch // sent by the fetch goroutines of its assignments
 	fetchers sync.WaitGroup
 	current  *Batch // returned by the last Poll, and not yet released
+
+	// Topic.mu guards these.
+	partitions []int // in ascending order
+	seniority  int
+	positions  [2]int // in the heaps of the group's balance
+	left       bool
 }
 
 // Batch is the next records of one partition. The caller may keep and change them.
@@ -60,7 +65,7 @@ type Batch struct {
 	Missed partition.Range
 
 	err      error
-	group    string
+	owner    *Member
 	released chan struct{}     // closed by the next Poll
 	mu       sync.Mutex        // held for a commit
 	reader   *partition.Reader // positioned just after the batch; nil once Commit is refused
@@ -72,20 +77,40 @@ type Batch struct {
 // Leave when done.
 func (g *Group) Join(opts MemberOptions) (*Member, error) {
 	t := g.topic
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	err := errors.Join(t.writableLocked(), opts.check())
-	if err == nil {
-		err = g.createCursorsLocked(opts.AutoOffsetReset)
-	}
-	if err != nil {
+	if err := errors.Join(t.writable(), opts.check()); err != nil {
 		return nil, opError("join group", g.name, err)
 	}
 	m := &Member{group: g, opts: opts, batches: make(chan *Batch)}
-	m.ctx, m.cancel = context.WithCancel(t.ctx)
-	g.members = append(g.members, m)
-	g.rebalanceLocked()
+	if joined := g.admit(m, false); joined {
+		return m, nil
+	}
+	err := t.cursors.with(t.ctx, func() error {
+		err := g.createCursorsLocked(opts.AutoOffsetReset)
+		if err == nil {
+			g.admit(m, true)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, opError("join group", g.name, err)
+	}
 	return m, nil
+}
+
+// admit adds m to the group if its cursors are known to exist, as they do while it has members.
+func (g *Group) admit(m *Member, hasCursors bool) bool {
+	t := g.topic
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !hasCursors && g.members == 0 {
+		return false
+	}
+	m.ctx, m.cancel = context.WithCancel(t.ctx)
+	g.members++
+	t.active[g] = true
+	g.balance.add(m)
+	g.balance.grow(len(t.state.Load().partitions))
+	return true
 }
 
 func (o *MemberOptions) check() (err error) {
@@ -147,12 +172,10 @@ func (m *Member) Poll(ctx context.Context) (*Batch, error) {
 func (m *Member) Partitions() (numbers []int) {
 	m.group.topic.mu.Lock()
 	defer m.group.topic.mu.Unlock()
-	for n, a := range m.group.assignments {
-		if a.owner == m && m.ctx.Err() == nil {
-			numbers = append(numbers, n)
-		}
+	if m.ctx.Err() != nil {
+		return nil
 	}
-	return numbers
+	return append(numbers, m.partitions...)
 }
 
 // Leave removes the member from the group, and commits nothing. Its partitions go to
@@ -160,14 +183,26 @@ func (m *Member) Partitions() (numbers []int) {
 // the records after the last Commit in each partition are delivered again. Leaving
 // twice is harmless.
 func (m *Member) Leave() {
-	g := m.group
-	g.topic.mu.Lock()
-	defer g.topic.mu.Unlock()
+	g, t := m.group, m.group.topic
+	t.mu.Lock()
 	m.cancel()
-	m.fetchers.Wait()
-	g.members = slices.DeleteFunc(g.members, func(other *Member) bool { return other == m })
-	if !g.topic.closed {
-		g.rebalanceLocked()
+	isFirstCall := !m.left
+	if isFirstCall {
+		m.left = true
+		g.balance.remove(m)
+	}
+	t.mu.Unlock()
+
+	m.fetchers.Wait() // and so for a Commit that is under way
+	if !isFirstCall {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	g.members--
+	if g.members == 0 {
+		g.balance = newBalance()
+		delete(t.active, g)
 	}
 }
 
@@ -176,16 +211,23 @@ func (m *Member) Leave() {
 // that was polled and never committed. Other partitions are not affected.
 //
 // Call Commit before the member's next Poll. Commit stores nothing and returns
-// ErrNotOwner after that Poll, after Leave, once the topic is closed, or when
+// ErrNotOwner after that Poll, after Leave, once the topic is closed or the partition reopened, or when
 // HandOverTimeout has passed since the partition was reassigned. It returns
 // partition.ErrTruncated if a truncation has removed any of the records read.
 func (b *Batch) Commit() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.reader == nil {
-		return fmt.Errorf("commit partition %d of group %q: %w", b.Partition, b.group, ErrNotOwner)
+	if b.owner == nil { // not from Poll
+		return ErrNotOwner
 	}
-	return b.reader.Commit(b.group)
+	group, err := b.owner.group.name, ErrNotOwner
+	if b.reader != nil && b.owner.ctx.Err() == nil {
+		if err = b.reader.Commit(group); !errors.Is(err, partition.ErrClosed) {
+			return err
+		}
+		err = fmt.Errorf("%w: %w", ErrNotOwner, err)
+	}
+	return fmt.Errorf("commit partition %d of group %q: %w", b.Partition, group, err)
 }
 
 // revoke waits for a Commit that is under way, and makes later ones fail.

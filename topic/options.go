@@ -22,11 +22,16 @@ type Options struct {
 	Defaults partition.Options
 	// Configure, if set, may change the options of one partition before it opens:
 	// to give a topic its own retention policy, say. It may be called concurrently,
-	// and must not call the Dir.
+	// and must not open, create or grow that topic.
 	Configure func(topic string, n int, opts *partition.Options)
 	// Partitions is num.partitions: the count for a new topic whose Config gives none. The
 	// default is 1.
 	Partitions int
+	// Partial lets a topic open with only some of its partitions, as in the directory of a Kafka
+	// broker, or if one cannot be read. Topic.Partitions then has nil for each of the others, and
+	// Topic.Partition says why: ErrNotFound if the partition is not meant to be here. Partial
+	// needs Defaults.ReadOnly.
+	Partial bool
 
 	adjusted []string // what Load changed, and no Logger has been told yet
 }
@@ -78,6 +83,9 @@ func (o *Options) check() error {
 	d.Logger = cmp.Or(d.Logger, slog.New(slog.DiscardHandler))
 	o.warnAdjusted()
 	o.Partitions = cmp.Or(o.Partitions, 1)
+	if o.Partial && !d.ReadOnly {
+		return errors.New("a topic cannot be written with only some of its partitions; set Defaults.ReadOnly, or leave Partial unset")
+	}
 	_, err := settings.Parse(settings.Properties(d.Properties))
 	return errors.Join(err, checkCount(o.Partitions))
 }
@@ -92,4 +100,23 @@ func (o *Options) forPartition(topic string, n int) partition.Options {
 	}
 	opts.MustExist, opts.ReadOnly, opts.Guest = true, o.Defaults.ReadOnly, o.Defaults.Guest
 	return opts
+}
+
+// configured is the options of a topic's partitions, from some number up to end.
+type configured struct {
+	of  func(n int) partition.Options
+	end int
+}
+
+// configure makes the calls of Configure for the partitions in [from, to) now, so that none is
+// made under a lock.
+func (o *Options) configure(topic string, from, to int) configured {
+	if o.Configure == nil {
+		return configured{func(n int) partition.Options { return o.forPartition(topic, n) }, to}
+	}
+	var list []partition.Options
+	for n := from; n < to; n++ {
+		list = append(list, o.forPartition(topic, n))
+	}
+	return configured{func(n int) partition.Options { return list[n-from] }, to}
 }

@@ -26,44 +26,28 @@ func purgeName(id [16]byte, suffix string) string { return fmt.Sprintf("seglog.%
 
 var errStoreMismatch = fmt.Errorf("%w with the topic's store", partition.ErrUnavailable)
 
-// removePartition removes a partition's directory, and keeps its manifest, if any, as a
-// purge file. That is a rename, so it needs no free space.
-func (c catalog) removePartition(topic string, n int) error {
-	path := c.partitionDir(topic, n)
-	if path.Remove() == nil { // absent, empty, or a symbolic link, whose target is left alone
-		return nil
-	}
-	manifest := path.Join(cold.ManifestName)
-	m, err := cold.OpenManifest(manifest)
-	if err == nil {
-		err = manifest.Rename(c.join(purgeName(m.Prefix.ID, purgeSuffix)))
-	}
-	if err == nil {
-		err = c.sync()
-	}
-	if err != nil && !errors.Is(err, partition.ErrCorrupt) { // a missing manifest is ErrCorrupt too
-		return err
-	}
-	return removeAll(path)
-}
-
-// Purge deletes the objects that deleted topics have left in their store, because
-// Delete could not reach the store or was interrupted. Retain does this too.
+// Purge deletes what deleted topics have left in their store and on the disk, because
+// Delete could not reach or remove it, or was interrupted. Retain does this too.
 func (d *Dir) Purge(ctx context.Context) error {
 	err := d.writable()
-	if err == nil {
-		err = d.purge(ctx, "")
+	if err != nil {
+		return opError("purge", d.catalog.String(), err)
 	}
-	return opError("purge", d.catalog.String(), err)
+	for key := range d.unfinished.Range {
+		name := key.(string)
+		err = errors.Join(err, d.names.with(d.ctx, name, func() error {
+			_, err := d.reconcileLocked(name)
+			return err
+		}))
+	}
+	files, listErr := d.catalog.list()
+	return opError("purge", d.catalog.String(), d.unlessClosed(errors.Join(err, listErr, d.purge(ctx, files))))
 }
 
-// purge deletes the objects of the removed partitions of the topic named only or, if
-// only is empty, of all topics. It takes no lock.
-func (d *Dir) purge(ctx context.Context, only string) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(d.ctx, cancel)()
-	files, err := d.catalog.root.List()
+// purge deletes the objects of the partitions that have a purge file among files. It takes no lock.
+func (d *Dir) purge(ctx context.Context, files []string) (err error) {
+	ctx, release := d.bind(ctx)
+	defer release()
 	var notInStore []vfs.Path
 	for _, file := range files {
 		isPurgeFile := strings.HasPrefix(file, "seglog.") && (filepath.Ext(file) == purgeSuffix || filepath.Ext(file) == purgedSuffix)
@@ -71,7 +55,7 @@ func (d *Dir) purge(ctx context.Context, only string) error {
 			continue
 		}
 		path := d.catalog.join(file)
-		empty, oneErr := d.purgeOne(ctx, path, only)
+		empty, oneErr := d.purgeOne(ctx, path)
 		err = errors.Join(err, oneErr)
 		if empty {
 			notInStore = append(notInStore, path)
@@ -96,18 +80,17 @@ func (d *Dir) purge(ctx context.Context, only string) error {
 // that file. If the partition uploaded no segment and the store has nothing of it,
 // there is no telling whether the store is the right one: purgeOne then reports empty,
 // and leaves the file to the caller.
-func (d *Dir) purgeOne(ctx context.Context, path vfs.Path, only string) (empty bool, err error) {
+func (d *Dir) purgeOne(ctx context.Context, path vfs.Path) (empty bool, err error) {
 	m, err := cold.OpenManifest(path)
 	if exists, _ := path.Exists(); errors.Is(err, partition.ErrCorrupt) && exists {
 		return false, fmt.Errorf("%w; remove the file, and delete the objects with partition.Purge (seglog purge)", err)
 	} else if err != nil && exists {
 		return false, err
 	}
-	topic, n, _ := parsePartitionName(m.Prefix.Label)
-	otherTopic := only != "" && topic != only
-	if err != nil || otherTopic { // with an error, a concurrent purge has renamed or removed the file
+	if err != nil { // a concurrent purge has renamed or removed the file
 		return false, nil
 	}
+	topic, n, _ := parsePartitionName(m.Prefix.Label)
 	purged := d.catalog.join(purgeName(m.Prefix.ID, purgedSuffix))
 	err = cold.Store{Tier: d.opts.forPartition(topic, n).Tier}.Purge(ctx, m.Prefix, func() error {
 		if path != purged {

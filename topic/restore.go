@@ -25,21 +25,22 @@ import (
 // store has none, or if the topic needs objects that a Delete in this directory has yet
 // to remove. After a failure or a crash the topic does not exist.
 func (d *Dir) Restore(ctx context.Context, name string) (*Topic, error) {
+	ctx, release := d.bind(ctx)
+	defer release()
 	t, err := d.restore(ctx, name)
-	return t, opError("restore topic", name, err)
+	return t, opError("restore topic", name, d.unlessClosed(err))
 }
 
 func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
 	name, id, _ := strings.Cut(choice, "/")
-	if err := errors.Join(d.writable(), checkName(name)); err != nil {
+	if err := d.checkFree(name); err != nil {
 		return nil, err
 	}
 	files, err := d.beginRestore(name)
 	if err != nil {
 		return nil, err
 	}
-	// Make all requests to the store before taking d.admin, so that a slow store does
-	// not keep other topics from being opened.
+	// Make all requests to the store under no lock.
 	found, err := d.findRemotePartitions(ctx, name, 0, name+"-")
 	if err != nil {
 		return nil, err
@@ -63,37 +64,29 @@ func (d *Dir) restore(ctx context.Context, choice string) (*Topic, error) {
 		return nil, err
 	}
 
-	d.admin.Lock()
-	defer d.admin.Unlock()
 	md.Keyed = true // the topic may have taken keys after this metadata was published
 	md.Source, md.Copied = md.ID, md.Partitions
-	err = d.add(name, md, md.Partitions, func(n int) error {
+	md.Owned = md.Owned || !d.opts.Defaults.Guest
+	options := d.opts.configure(name, 0, md.Partitions)
+	return d.add(name, md, nil, options, func(n int) error {
 		if manifests[n] == nil { // retention never ran on the partition, so it uploaded nothing
-			return d.createPartition(name, n, nil)
+			return d.createPartition(name, n, options.of(n), nil)
 		}
 		_, err := partition.Restore(ctx, cold.Prefetched{Manifest: manifests[n]}, manifests[n].Prefix.String(), d.catalog.partitionPath(name, n))
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return d.topicLocked(name)
 }
 
-// beginRestore fails if the topic exists, and finishes any interrupted Delete of it. It
+// beginRestore finishes any interrupted Delete of the topic. It
 // returns the directory's file names, for checkNoPendingPurge. They are listed before
 // the store is read: a purge that ends after the store is read would leave no file to
 // show that the objects are gone.
 func (d *Dir) beginRestore(name string) ([]string, error) {
-	d.admin.Lock()
-	defer d.admin.Unlock()
-	md, err := d.catalog.read(name)
-	if err := cmp.Or(d.writable(), err); err != nil {
-		return nil, err
-	} else if md.Partitions > 0 {
-		return nil, ErrExists
-	}
-	if _, err := d.catalog.reconcile(name); err != nil {
+	err := d.names.with(d.ctx, name, func() error {
+		_, err := d.reconcileLocked(name)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	return d.catalog.root.List()

@@ -1,9 +1,10 @@
 package topic
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"sync"
 	"time"
 
 	"github.com/seglog/seglog/retention"
@@ -15,9 +16,9 @@ import (
 const retainOverlapAfter = time.Second
 
 // Retain runs retention once on every partition of every topic, and adds up the
-// results. A partition that fails does not stop the others. If one takes more than a
-// second, the next starts beside it, so a policy that partitions share must be safe for
-// concurrent use. Retain then calls Purge.
+// results. A partition that fails, or whose policy panics, is an error that does not stop the
+// others. If one takes more than a second, the next starts beside it, so a policy that
+// partitions share must be safe for concurrent use. Retain then calls Purge.
 //
 // With this method a Dir is a retention.Target:
 //
@@ -25,10 +26,10 @@ const retainOverlapAfter = time.Second
 func (d *Dir) Retain(ctx context.Context) (total retention.Result, err error) {
 	type partitionRun struct {
 		retention.Result
-		err  error
-		done chan struct{}
+		err error
 	}
 	var runs []*partitionRun
+	var running sync.WaitGroup
 	names, err := d.Topics()
 topics:
 	for _, name := range names {
@@ -39,27 +40,28 @@ topics:
 			err = errors.Join(err, openErr)
 			continue
 		}
-		for _, p := range t.Partitions() {
-			run := &partitionRun{done: make(chan struct{})}
+		for n := range t.state.Load().opened() {
+			run := new(partitionRun)
 			runs = append(runs, run)
-			go func() {
-				defer close(run.done)
-				run.Result, run.err = p.Retain(ctx)
+			startAndWait(&running, retainOverlapAfter, func() {
+				run.err = catch(func() error {
+					p, err := t.Partition(n)
+					if err == nil {
+						run.Result, err = p.Retain(ctx)
+					}
+					return err
+				})
 				if ctx.Err() == nil && t.ctx.Err() != nil { // the topic was deleted or closed during the run
 					run.err = nil
 				}
-			}()
-			select {
-			case <-run.done:
-			case <-time.After(retainOverlapAfter):
-			}
+			})
 			if ctx.Err() != nil {
 				break topics
 			}
 		}
 	}
+	running.Wait()
 	for _, run := range runs {
-		<-run.done
 		total.Dropped = append(total.Dropped, run.Dropped...)
 		total.Bytes += run.Bytes
 		total.Uploaded += run.Uploaded
@@ -75,14 +77,12 @@ topics:
 // RetentionInterval is the shortest log.retention.check.interval.ms among the open
 // topics. retention.Run uses it when given no interval.
 func (d *Dir) RetentionInterval() time.Duration {
-	var intervals []time.Duration
+	var shortest time.Duration
 	for _, t := range d.open.all() {
-		for _, p := range t.Partitions() {
-			intervals = append(intervals, p.RetentionInterval())
+		for _, p := range t.state.Load().opened() {
+			interval := p.RetentionInterval()
+			shortest = min(cmp.Or(shortest, interval), interval)
 		}
 	}
-	if len(intervals) == 0 {
-		return retention.DefaultInterval
-	}
-	return slices.Min(intervals)
+	return cmp.Or(shortest, retention.DefaultInterval)
 }

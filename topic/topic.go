@@ -31,20 +31,16 @@ type Topic struct {
 	state       atomic.Pointer[state]
 	nextKeyless atomic.Uint64 // modulo the partition count, where the next records without keys go
 
-	mu     sync.Mutex // held to change the state or a group
-	closed bool
-	groups map[string]*Group
-}
+	polling atomic.Bool // the poller is refreshing the topic
+	cursors mutex       // held to add, reset or delete a group's cursors, and by Grow
 
-// state is an immutable snapshot of a topic. A change stores a new one.
-type state struct {
-	metadata   metadata
-	partitions []*partition.Partition
-	place      func(key []byte, n int) int // nil until Ensure supplies a custom partitioner, or an adopted topic gets one
+	mu     sync.Mutex // guards groups and their members, and is never held for I/O
+	groups map[string]*Group
+	active map[*Group]bool // the groups that have members
 }
 
 func newTopic(d *Dir, name string) *Topic {
-	t := &Topic{dir: d, name: name, groups: map[string]*Group{}}
+	t := &Topic{dir: d, name: name, cursors: newMutex(), groups: map[string]*Group{}, active: map[*Group]bool{}}
 	t.ctx, t.cancel = context.WithCancel(d.ctx)
 	t.state.Store(&state{})
 	return t
@@ -55,16 +51,24 @@ func (t *Topic) Name() string { return t.name }
 
 // Partitions returns the current partitions, indexed by number. Read from them freely,
 // but do not close them: the Dir does that. Append through Append or AppendTo, because
-// Grow does not learn of keys that are appended to a partition directly.
+// Grow does not learn of keys that are appended to a partition directly. Only with
+// Options.Partial can any be nil.
 func (t *Topic) Partitions() []*partition.Partition { return slices.Clone(t.state.Load().partitions) }
 
-// Partition returns partition n, or ErrNotFound.
+// Partition returns partition n, or ErrNotFound. For a partition that did not open, in Reopen or
+// with Options.Partial, it returns that error.
 func (t *Topic) Partition(n int) (*partition.Partition, error) {
-	all := t.state.Load().partitions
-	if n < 0 || n >= len(all) {
-		return nil, fmt.Errorf("partition %d %w: topic %q has 0 to %d", n, ErrNotFound, t.name, len(all)-1)
+	s := t.state.Load()
+	if n < 0 || n >= len(s.partitions) {
+		return nil, t.errNoPartition(s, n)
+	} else if err := s.unusable[n]; err != nil {
+		return nil, err
 	}
-	return all[n], nil
+	return s.partitions[n], nil
+}
+
+func (t *Topic) errNoPartition(s *state, n int) error {
+	return fmt.Errorf("partition %d %w: topic %q has 0 to %d", n, ErrNotFound, t.name, len(s.partitions)-1)
 }
 
 // Description is a topic's metadata and the statistics of its partitions.
@@ -79,6 +83,10 @@ type Description struct {
 	Owned      bool
 	Overrides  map[string]string
 	Partitions []partition.Stats
+	// Errors says, by number, what is wrong with partitions, and is nil if nothing is. It has the
+	// error of Topic.Partition, or partition.ErrFailed for one that needs Topic.Reopen. A read-only
+	// topic shows the failures of the running writer, here and in Stats.Failed.
+	Errors map[int]error
 }
 
 // Describe returns the topic's current Description. For the value and the source of
@@ -89,106 +97,61 @@ func (t *Topic) Describe() Description {
 		Name: t.name, Partitioner: cmp.Or(s.metadata.Partitioner, murmur2Name),
 		Keyed: s.metadata.Keyed, Owned: s.metadata.Owned, Overrides: maps.Clone(s.metadata.Overrides),
 	}
-	for _, p := range s.partitions {
-		d.Partitions = append(d.Partitions, p.Stats())
+	d.Partitions = make([]partition.Stats, len(s.partitions))
+	failures, problems := t.failures(s), maps.Clone(s.unusable)
+	if problems == nil {
+		problems = map[int]error{}
+	}
+	for n, p := range s.opened() {
+		d.Partitions[n] = p.Stats()
+		if cause, known := failures[n]; known || d.Partitions[n].Failed {
+			d.Partitions[n].Failed = true
+			problems[n] = cmp.Or(problems[n], errFailed(cause))
+		}
+	}
+	if len(problems) > 0 {
+		d.Errors = problems
 	}
 	return d
 }
 
-// refresh rereads the topic's metadata, opens the partitions that are not open yet, and
-// applies changed overrides. The first call opens the topic.
-func (t *Topic) refresh() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.refreshLocked()
+func errFailed(cause string) error {
+	if cause == "" {
+		return partition.ErrFailed
+	}
+	return fmt.Errorf("%w, after: %s", partition.ErrFailed, cause)
 }
 
-func (t *Topic) refreshLocked() error {
-	if t.closed {
-		return nil
-	}
-	c := t.dir.catalog
-	old := t.state.Load()
-	writer := !t.dir.opts.Defaults.ReadOnly
-	md, err := c.read(t.name)
-	if err == nil && writer && md.needsSync() {
-		md, err = c.reconcile(t.name)
-	}
-	switch opened := len(old.partitions); {
-	case err != nil:
-		return err
-	case opened == 0 && md.Partitions == 0:
-		return c.errNoTopic()
-	case opened > 0 && (!md.isSameTopic(&old.metadata) || md.Partitions < opened):
-		if writer {
-			return cmp.Or(c.checkExists(), fmt.Errorf("%w: %s was removed or replaced", partition.ErrCorrupt, c.metadataPath(t.name)))
-		}
-		return t.closeLocked() // the writer deleted it
-	}
-
-	s := &state{metadata: md, place: old.place}
-	if place := builtIn(md.Partitioner); place != nil {
-		s.place = place
-	}
-	s.partitions, err = t.openPartitions(old.partitions, &md)
-	if err != nil {
+// change runs work under the lock of the topic's name, if the topic is writable.
+func (t *Topic) change(work func() error) error {
+	if err := t.writable(); err != nil {
 		return err
 	}
-	added := s.partitions[len(old.partitions):]
-	owned := md.Owned || !t.dir.opts.Defaults.Guest
-	if writer && (!md.stored || owned != md.Owned) {
-		s.metadata, err = c.edit(t.name, func(md *metadata) error { md.Owned = owned; return nil })
+	// A file that cannot be read, or not soon, should hold up no one else.
+	if _, err := t.dir.catalog.read(t.name); err != nil {
+		return t.dir.unlessClosed(err)
 	}
-	if writer && err == nil {
-		err = s.applyOverrides(old)
-	}
-	if err != nil {
-		return errors.Join(err, closeAll(added))
-	}
-	t.state.Store(s)
-	if writer && len(old.partitions) == 0 {
-		t.dir.warn("the copies of a topic's metadata could not be written", t.name, c.renewCopies(t.name))
-	}
-	if len(added) > 0 {
-		t.nextKeyless.Store(s.shortestPartition())
-		for _, g := range t.groups {
-			g.rebalanceLocked()
-		}
-	}
-	return nil
+	return t.dir.names.with(t.ctx, t.name, work)
 }
 
-// openPartitions returns all the partitions that md lists. It reuses have, the ones
-// that are already open, and opens the rest.
-func (t *Topic) openPartitions(have []*partition.Partition, md *metadata) ([]*partition.Partition, error) {
-	all := make([]*partition.Partition, md.Partitions)
-	copy(all, have)
-	err := inParallel(len(have), len(all), func(i int) (err error) {
-		all[i], err = partition.Open(t.dir.catalog.partitionPath(t.name, i), t.partitionOptions(i, md.Owned))
-		if md.stored {
-			return adviseRepair(err)
-		}
-		return err
-	})
-	if err != nil {
-		return nil, errors.Join(err, closeAll(all[len(have):]))
-	}
-	return all, nil
-}
-
-// editLocked changes the stored metadata, and then applies it to the open topic.
+// editLocked changes the stored metadata and the state's copy of it. It applies no overrides.
 func (t *Topic) editLocked(change func(*metadata) error) error {
-	if err := t.writableLocked(); err != nil {
-		return err
+	old := t.state.Load().metadata
+	md, err := t.dir.catalog.edit(t.name, func(md *metadata) error {
+		if !md.continues(&old) {
+			return t.errReplaced()
+		}
+		return change(md)
+	})
+	if err == nil {
+		md.Partitions = old.Partitions // it takes a refresh to open any others
+		t.update(func(s *state) { s.metadata = md })
 	}
-	if _, err := t.dir.catalog.edit(t.name, change); err != nil {
-		return err
-	}
-	return t.refreshLocked()
+	return err
 }
 
-func (t *Topic) writableLocked() error {
-	if t.closed {
+func (t *Topic) writable() error {
+	if t.ctx.Err() != nil {
 		return partition.ErrClosed
 	}
 	return t.dir.writable()
@@ -197,60 +160,70 @@ func (t *Topic) writableLocked() error {
 // match returns ErrMismatch if config contradicts the stored metadata. Otherwise it
 // installs config's partitioner, and stores its name if the topic has none yet.
 func (t *Topic) match(config Config) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	md := t.state.Load().metadata
-	want := config.Partitioner
-	switch err := want.check(); {
+	md, want := t.state.Load().metadata, config.Partitioner
+	checkPartitioner := func(md *metadata) error {
+		if md.Partitioner != "" && want.Name != md.Partitioner {
+			return fmt.Errorf("the partitioner %q is %w: its keys are placed by %q", want.Name, ErrMismatch, md.Partitioner)
+		}
+		md.Partitioner = want.Name
+		return nil
+	}
+	err := want.check()
+	switch {
 	case err != nil:
 		return err
 	case config.Partitions != 0 && config.Partitions != md.Partitions:
 		return fmt.Errorf("%d partitions is %w: it has %d; ask for those, or use Grow", config.Partitions, ErrMismatch, md.Partitions)
 	case want.Name == "":
 		return nil
-	case md.Partitioner != "" && want.Name != md.Partitioner:
-		return fmt.Errorf("the partitioner %q is %w: its keys are placed by %q", want.Name, ErrMismatch, md.Partitioner)
 	case md.Partitioner == "" && !t.dir.opts.Defaults.ReadOnly:
-		if err := t.editLocked(func(md *metadata) error { md.Partitioner = want.Name; return nil }); err != nil {
-			return err
-		}
+		err = t.change(func() error { return t.editLocked(checkPartitioner) })
+	default:
+		err = checkPartitioner(&md)
 	}
-	if builtIn(want.Name) == nil {
-		s := *t.state.Load()
-		s.place = want.Place
-		t.state.Store(&s)
+	if err == nil && builtIn(want.Name) == nil {
+		t.update(func(s *state) { s.place = want.Place })
 	}
-	return nil
+	return err
 }
 
+// close waits for a change that is under way. If that takes long, it closes the partitions
+// meanwhile, which wakes their readers, and goes on waiting only if the change writes.
 func (t *Topic) close() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.closeLocked()
-}
-
-func (t *Topic) closeLocked() error {
-	if t.closed {
+	soon, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	var err error
+	closeNow := func() error {
+		err = errors.Join(err, t.shutDown())
 		return nil
 	}
-	t.closed = true
-	t.dir.open.remove(t)
-	t.cancel()
-	for _, g := range t.groups {
-		for _, m := range g.members {
-			m.fetchers.Wait()
+	if timedOut := t.dir.names.with(soon, t.name, closeNow); timedOut != nil {
+		err = t.shutDown()
+		if t.dir.lock != nil {
+			_ = t.dir.names.with(context.Background(), t.name, closeNow)
 		}
 	}
-	return closeAll(t.state.Load().partitions)
+	return err
 }
 
+// shutDown closes what is open of the topic. Unless the caller holds the lock of its name, a
+// change may go on to open more.
+func (t *Topic) shutDown() error {
+	t.dir.open.remove(t)
+	t.cancel()
+	err := closeAll(t.state.Load().partitions)
+	t.waitForMembers()
+	return err
+}
+
+// closeAll passes over the partitions that are nil or closed.
 func closeAll(partitions []*partition.Partition) error {
-	errs := make([]error, len(partitions))
-	_ = inParallel(0, len(partitions), func(n int) error {
-		if p := partitions[n]; p != nil {
-			errs[n] = p.Close()
+	return forEach(0, len(partitions), func(n int) error {
+		if partitions[n] == nil {
+			return nil
+		} else if err := partitions[n].Close(); !errors.Is(err, partition.ErrClosed) {
+			return err
 		}
-		return nil // an error would leave the other partitions open
+		return nil
 	})
-	return errors.Join(errs...)
 }

@@ -20,6 +20,9 @@ const (
 	CheckpointName = "seglog.checkpoint"
 	SettingsName   = "seglog.settings"
 	LockName       = "seglog.lock"
+	// DeletedName is what the checkpoint is renamed to before a partition's files are removed. It
+	// is removed last.
+	DeletedName = "seglog.deleted"
 )
 
 // RetentionNote is the note in a partition's lock file once its writer has run retention.

@@ -73,6 +73,9 @@ func (p Path) Lock() (File, error) {
 // A lock file has two lines: who holds the lock, and a note from the holder.
 const holderSize, noteSize = 128, 32
 
+// LockTextSize is the length of those lines. The holder may use the rest of the file.
+const LockTextSize = holderSize + noteSize
+
 func paddedLine(text string, size int) []byte {
 	line := bytes.Repeat([]byte(" "), size)
 	copy(line, text)
@@ -87,5 +90,5 @@ func SetLockNote(lock File, note string) { _, _ = lock.WriteAt(paddedLine(note, 
 // LockNote returns the note in the lock file p, or "".
 func (p Path) LockNote() string {
 	text, _ := p.ReadFile()
-	return strings.TrimSpace(string(text[min(len(text), holderSize):]))
+	return strings.TrimSpace(string(text[min(len(text), holderSize):min(len(text), LockTextSize)]))
 }

@@ -1,6 +1,8 @@
 package meta
 
 import (
+	"errors"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -101,4 +103,13 @@ func (l Listing) LogCovering(offset int64) int64 {
 		return offset
 	}
 	return logs[i-1]
+}
+
+// IsBeingDeleted reports whether the removal of a topic has begun on dir.
+func IsBeingDeleted(dir *segment.Dir) bool {
+	if marked, _ := Root(dir).Join(sidefile.DeletedName).Exists(); marked {
+		return true
+	}
+	names, err := Root(dir).List() // the mark is removed last
+	return len(names) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist))
 }

@@ -141,6 +141,9 @@ func (w *Watcher) explainRemoval(err error) error {
 	if gone := w.handle.CheckInPlace(); errors.Is(gone, fs.ErrNotExist) {
 		return fmt.Errorf("the log is %w; if the directory now holds another log, open it again: %w", errs.ErrNotFound, gone)
 	}
+	if meta.IsBeingDeleted(w.opts.Dir) {
+		return fmt.Errorf("the log is %w: it is being deleted: %w", errs.ErrNotFound, fs.ErrNotExist)
+	}
 	return err
 }
 

@@ -1,0 +1,173 @@
+package topic
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/partition"
+)
+
+// Reopen closes partition n and opens it again, which recovers it after partition.ErrFailed or
+// partition.ErrUnknownOutcome. The other partitions go on meanwhile.
+//
+// The old *partition.Partition is closed for good, so get the new one from Partition. A group's
+// member continues from the committed offset. If the partition does not open, Partition and
+// Describe give the error, and its directory is free for partition.Repair; then call Reopen again.
+func (t *Topic) Reopen(n int) error {
+	if s := t.state.Load(); n < 0 || n >= len(s.partitions) {
+		return t.errNoPartition(s, n)
+	}
+	options := t.dir.opts.configure(t.name, n, n+1)
+	return opError("reopen", partitionName(t.name, n), t.dir.names.with(t.ctx, t.name, func() error {
+		s := t.state.Load()
+		t.dir.warn("a partition did not close", t.name, closeAll(s.partitions[n:n+1]))
+		p, err := t.openPartition(n, &s.metadata, options)
+		if err == nil && t.dir.lock != nil {
+			err = applyOverrides([]*partition.Partition{p}, &s.metadata)
+		}
+		if err != nil {
+			_ = closeAll([]*partition.Partition{p}) // err says what is wrong with it
+		}
+		t.update(func(s *state) { s.replace(n, p, err) })
+		t.dir.lock.setFailure(partitionID{t.name, n}, func() error { return err })
+		return err
+	}))
+}
+
+// noteFailure records that partition n takes no writes, if that is so, for other processes to see.
+func (t *Topic) noteFailure(n int, cause error) {
+	id := partitionID{t.name, n}
+	if t.dir.lock == nil || t.dir.lock.failure(id) != nil {
+		return
+	}
+	t.dir.lock.setFailure(id, func() error {
+		s := t.state.Load()
+		if n >= len(s.partitions) || t.ctx.Err() != nil {
+			return nil
+		} else if !s.partitions[n].Stats().Failed { // the cause was from before a Reopen
+			return s.unusable[n]
+		}
+		return cause
+	})
+}
+
+// failureHandler passes a partition's messages on. Its errors are the only sign of a failure in
+// the background, or in a call that did not go through the Topic.
+type failureHandler struct {
+	slog.Handler
+	note func(cause error)
+}
+
+func (h failureHandler) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelError || h.Handler.Enabled(ctx, level)
+}
+
+func (h failureHandler) Handle(ctx context.Context, r slog.Record) error {
+	if r.Level >= slog.LevelError {
+		for attr := range r.Attrs {
+			if cause, ok := attr.Value.Any().(error); ok {
+				h.note(cause)
+			}
+		}
+	}
+	if !h.Handler.Enabled(ctx, r.Level) {
+		return nil
+	}
+	return h.Handler.Handle(ctx, r)
+}
+
+type partitionID struct {
+	topic string
+	n     int
+}
+
+// writerLock is seglog.writer.lock. After the name of its holder, the file has a line for each
+// partition that takes no writes: its name, a space, and the cause. The file is already open and
+// needs no sync, so this mostly works on a disk that is failing.
+type writerLock struct {
+	writing mutex
+	file    vfs.File
+
+	mu       sync.Mutex
+	failures map[partitionID]error
+}
+
+func (l *writerLock) failure(id partitionID) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failures[id]
+}
+
+// setFailure stores the result of current, which may be nil. No other setFailure comes between
+// the two. A nil writerLock does nothing.
+func (l *writerLock) setFailure(id partitionID, current func() error) {
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	old, cause := l.failures[id], current()
+	l.failures[id] = cause
+	if cause == nil {
+		delete(l.failures, id)
+	}
+	l.mu.Unlock()
+	if old != nil || cause != nil {
+		_ = l.writing.with(context.Background(), l.write) // if it fails, only this process knows
+	}
+}
+
+func (l *writerLock) write() error {
+	l.mu.Lock()
+	failures := maps.Clone(l.failures)
+	l.mu.Unlock()
+	var text []byte
+	for id, cause := range failures {
+		text = fmt.Appendf(text, "%s %.400s\n", partitionName(id.topic, id.n), strings.ReplaceAll(cause.Error(), "\n", "; "))
+	}
+	_, err := l.file.WriteAt(text, vfs.LockTextSize)
+	return errors.Join(err, l.file.Truncate(int64(vfs.LockTextSize+len(text))))
+}
+
+func (l *writerLock) release() error {
+	return l.writing.with(context.Background(), l.file.Close)
+}
+
+// clearFailures removes the lines of the writer before.
+func clearFailures(lock vfs.File) {
+	if size, _ := lock.Size(); size > vfs.LockTextSize {
+		_ = lock.Truncate(vfs.LockTextSize) // at worst, readers show failures that are over
+	}
+}
+
+// failures returns, by number, why the directory's writer takes no writes for partitions of the topic.
+func (t *Topic) failures(s *state) map[int]string {
+	causes := map[int]string{}
+	if lock := t.dir.lock; lock != nil {
+		for n := range s.partitions {
+			if cause := lock.failure(partitionID{t.name, n}); cause != nil {
+				causes[n] = cause.Error()
+			}
+		}
+		return causes
+	}
+	path := t.dir.catalog.join(writerLockName)
+	text, _ := path.ReadFile()
+	for line := range strings.Lines(string(text[min(len(text), vfs.LockTextSize):])) {
+		name, cause, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if topic, n, ok := parsePartitionName(name); ok && topic == t.name {
+			causes[n] = cause
+		}
+	}
+	if len(causes) > 0 {
+		if running, _ := path.Locked(); !running { // the next writer opens every partition afresh
+			return nil
+		}
+	}
+	return causes
+}
