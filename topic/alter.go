@@ -2,6 +2,8 @@ package topic
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 
@@ -114,11 +116,13 @@ func alter(path, topic string, set map[string]string, unset []string) error {
 }
 
 // checkOverrides fails if the overrides in md contradict the settings that the owner
-// stored in any partition. It skips a partition that cannot be opened.
+// stored in any partition. It skips a damaged partition.
 func (c catalog) checkOverrides(topic string, md *metadata) error {
 	return inParallel(0, md.Partitions, func(n int) error {
 		p, err := partition.Open(c.partitionPath(topic, n), partition.Options{ReadOnly: true})
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) && !md.stored { // with a .topic file, the partition would count as lost
+			return fmt.Errorf("this directory has only some of its partitions, and so can only be read: %w", err)
+		} else if err != nil {
 			return nil
 		}
 		return errors.Join(p.AlterDryRun(md.Overrides, md.Unset...), p.Close())

@@ -72,7 +72,7 @@ func (t *Topic) appendTo(s *state, n int, records []Record) (first int64, err er
 		return 0, t.writable() // only a read-only topic has such a partition
 	}
 	first, err = s.partitions[n].Append(records...)
-	if errors.Is(err, partition.ErrUnknownOutcome) {
+	if errors.Is(err, partition.ErrUnknownOutcome) || errors.Is(err, partition.ErrFailed) {
 		t.noteFailure(n, err)
 	}
 	return first, err

@@ -35,7 +35,7 @@ type poller struct {
 
 func (p *poller) run() {
 	defer sleepers.set(p, false)
-	pacer := pace.New(pollInterval)
+	pacer := pace.New(pollInterval, time.Minute)
 	timer := time.NewTimer(pollInterval)
 	defer timer.Stop()
 	for {

@@ -45,8 +45,8 @@ func (c catalog) removePartition(topic string, n int) (purgeFile string, err err
 	target, _ := os.Readlink(dir.String()) // only for the warning
 	err = dir.Remove()
 	if err == nil && target != "" {
-		c.logger.Warn("a deleted partition was a symbolic link; its data stays, with any objects in a store",
-			"link", dir.String(), "target", target)
+		c.logger.Warn("a deleted partition was a symbolic link, so its data stays, in any store and where the link pointed",
+			"link", dir.String(), "path", target)
 	}
 	if !isOccupied(err) {
 		return "", err

@@ -4,7 +4,10 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"iter"
+	"log/slog"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,6 +26,7 @@ type app struct {
 	messages io.Writer     // standard error
 	terminal terminals
 	now      func() time.Time
+	logger   *slog.Logger // for the data directory; mostly nil
 
 	dir, tier string
 	json      bool
@@ -54,8 +58,8 @@ func (a *app) withDir(need access, work func(*topic.Dir) error) error {
 	if err != nil {
 		return err
 	}
-	d, err := topic.Open(a.dir, topic.Options{Defaults: partition.Options{
-		Guest: true, ReadOnly: need == reading, MustExist: need != creating, Clock: a.now, Tier: store,
+	d, err := topic.Open(a.dir, topic.Options{Partial: need == reading, Defaults: partition.Options{
+		Guest: true, ReadOnly: need == reading, MustExist: need != creating, Clock: a.now, Tier: store, Logger: a.logger,
 	}})
 	if err != nil {
 		return err
@@ -70,19 +74,42 @@ func (a *app) withDir(need access, work func(*topic.Dir) error) error {
 }
 
 func (a *app) withTopic(need access, name string, work func(*topic.Topic) error) error {
-	return a.withDir(need, func(d *topic.Dir) error {
-		t, err := d.Topic(name)
-		if err != nil {
-			return err
-		}
-		return work(t)
-	})
+	return a.eachTopic(need, []string{name}, work)
 }
 
 // eachTopic runs work on the topics named, or on all if names is empty. It continues
 // after a failure, and returns the errors joined.
 func (a *app) eachTopic(need access, names []string, work func(*topic.Topic) error) error {
-	return a.withDir(need, func(d *topic.Dir) error { return eachTopicIn(d, names, work) })
+	return a.withDir(need, func(d *topic.Dir) error { return eachTopicIn(d, names, ifReadable(work)) })
+}
+
+// ifReadable returns work that fails instead if a partition did not open. The partitions that a
+// broker's directory does not have are no failure.
+func ifReadable(work func(*topic.Topic) error) func(*topic.Topic) error {
+	return func(t *topic.Topic) error {
+		for n := range t.Partitions() {
+			if _, err := t.Partition(n); err != nil && !errors.Is(err, topic.ErrNotFound) {
+				return err
+			}
+		}
+		return work(t)
+	}
+}
+
+// present yields the partitions that opened, with their numbers.
+func present(t *topic.Topic) iter.Seq2[int, *partition.Partition] {
+	return func(yield func(int, *partition.Partition) bool) {
+		for n, p := range t.Partitions() {
+			if p != nil && !yield(n, p) {
+				return
+			}
+		}
+	}
+}
+
+// presentList is present without the numbers.
+func presentList(t *topic.Topic) []*partition.Partition {
+	return slices.DeleteFunc(t.Partitions(), func(p *partition.Partition) bool { return p == nil })
 }
 
 func eachTopicIn(d *topic.Dir, names []string, work func(*topic.Topic) error) (failures error) {

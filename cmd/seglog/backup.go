@@ -36,7 +36,7 @@ func (a *app) backup(ctx context.Context, args []string) error {
 	}
 	if found.dataDir != "" {
 		a.dir = found.dataDir
-		return a.eachTopic(reading, found.only, func(t *topic.Topic) error { return copyOne("topic "+t.Name(), t.Backup, t.Partitions()...) })
+		return a.eachTopic(reading, found.only, func(t *topic.Topic) error { return copyOne("topic "+t.Name(), t.Backup, presentList(t)...) })
 	}
 	p, err := partition.Open(found.partitions[0], partition.Options{ReadOnly: true})
 	if err != nil {

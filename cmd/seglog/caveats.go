@@ -36,7 +36,7 @@ func hasStore(dir string) bool {
 }
 
 func (a *app) anyPartition(t *topic.Topic, has func(dir string) bool) bool {
-	for n := range t.Partitions() {
+	for n := range present(t) {
 		if has(a.partitionPath(t, n)) {
 			return true
 		}
@@ -68,7 +68,7 @@ func (a *app) idleSettings(ctx context.Context, t *topic.Topic, keys []settings.
 		}
 	}
 	hasPolicy := func() bool {
-		return slices.ContainsFunc(t.Partitions(), func(p *partition.Partition) bool {
+		return slices.ContainsFunc(presentList(t), func(p *partition.Partition) bool {
 			_, err := p.RetainDryRun(ctx)
 			return errors.Is(err, partition.ErrOwnerPolicy)
 		})
@@ -89,7 +89,7 @@ func (a *app) noteIdleSettings(ctx context.Context, t *topic.Topic, keys []setti
 
 // noteActiveSegment warns of a limit that the active segment, which is never dropped, can exceed.
 func (a *app) noteActiveSegment(t *topic.Topic, keys []settings.Key) {
-	values := valuesOf(t.Partitions()[0])
+	values := valuesOf(presentList(t)[0])
 	for i, roll := range []settings.Key{settings.SegmentMs, settings.SegmentBytes} {
 		limit := totalLimits[i]
 		if slices.Contains(keys, limit) && values[limit] != settings.Off && values[limit] < values[roll] {

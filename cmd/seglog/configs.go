@@ -83,8 +83,7 @@ type settingRow struct {
 func (a *app) describeConfigs(ctx context.Context, args []string) error {
 	return a.withTopic(reading, args[0], func(t *topic.Topic) error {
 		var rows []settingRow
-		all, stored := t.Partitions(), t.Describe().Overrides
-		first := all[0].Settings()
+		first, stored := presentList(t)[0].Settings(), t.Describe().Overrides
 		for _, s := range first {
 			row := settingRow{s.Name, s.Value, s.Source}
 			if value, ok := stored[s.Name]; ok { // a running writer may not have applied this override yet
@@ -93,7 +92,7 @@ func (a *app) describeConfigs(ctx context.Context, args []string) error {
 			rows = append(rows, row)
 		}
 		show(a, rows, "NAME\tVALUE\tSOURCE", func(r settingRow) []string { return []string{r.Name, r.Value, string(r.Source)} })
-		for n, p := range all {
+		for n, p := range present(t) {
 			for i, s := range p.Settings() {
 				if s.Value != first[i].Value {
 					a.note("partition %d differs: %s=%s (%s)", n, s.Name, s.Value, s.Source)
@@ -191,7 +190,7 @@ func waitUntilApplied(ctx context.Context, t *topic.Topic, unset []settings.Key)
 // of those in unset.
 func isApplied(t *topic.Topic, unset []settings.Key) bool {
 	stored := t.Describe().Overrides
-	for _, p := range t.Partitions() {
+	for _, p := range present(t) {
 		for key, s := range p.Settings() {
 			want, set := stored[s.Name]
 			removed := slices.Contains(unset, settings.Key(key))

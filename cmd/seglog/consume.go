@@ -40,7 +40,11 @@ func consumeCommand(a *app) *cobra.Command {
 		if r.group != "" {
 			need = writing
 		}
-		return a.withTopic(need, args[0], func(t *topic.Topic) error { return r.run(ctx, t) })
+		read := func(t *topic.Topic) error { return r.run(ctx, t) }
+		if !r.partition.given { // otherwise the other partitions need not open
+			read = ifReadable(read)
+		}
+		return a.withDir(need, func(d *topic.Dir) error { return eachTopicIn(d, args, read) })
 	})
 	flags := c.Flags()
 	flags.BoolVar(&r.fromBeginning, "from-beginning", false, "start at the earliest record; the default, unless following")
@@ -58,16 +62,19 @@ func consumeCommand(a *app) *cobra.Command {
 }
 
 func (c *consumer) run(ctx context.Context, t *topic.Topic) error {
-	if _, err := t.Partition(c.partition.value); err != nil {
+	if _, err := t.Partition(c.partition.value); err != nil && c.partition.given {
 		return err
 	}
 	all := t.Partitions()
+	if here := len(presentList(t)); here < len(all) && !c.partition.given {
+		c.note("this directory has only %s of topic %s", counted(here, "partition"), t.Name())
+	}
 	numericOffset := c.offset.given && c.offset.value != partition.Earliest && c.offset.value != partition.Latest
 	if numericOffset && !c.partition.given && len(all) > 1 {
 		return fmt.Errorf("each of the %d partitions has its own offsets; name one with --partition", len(all))
 	}
 	var streams []stream
-	for n, p := range all {
+	for n, p := range present(t) {
 		if !c.partition.given || n == c.partition.value {
 			from, err := c.start(ctx, p)
 			if err != nil {
@@ -127,9 +134,14 @@ func (c *consumer) followAll(interrupt context.Context, t *topic.Topic, streams 
 	ctx, stop := context.WithCancelCause(interrupt)
 	defer stop(nil)
 	var readers sync.WaitGroup
+	known := map[int]bool{}
+	for _, s := range streams {
+		known[s.number] = true
+	}
 	for started := 0; ctx.Err() == nil; {
-		for n, p := range t.Partitions() {
-			if n >= len(streams) && !c.partition.given {
+		for n, p := range present(t) {
+			if !known[n] && !c.partition.given {
+				known[n] = true
 				streams = append(streams, stream{number: n, p: p, from: partition.Earliest})
 			}
 		}

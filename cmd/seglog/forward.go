@@ -102,21 +102,3 @@ func (f *forwarder) advise(err error) error {
 	}
 	return err
 }
-
-// noteHandler prints each slog message, with its error attribute, through app.note.
-type noteHandler struct {
-	slog.Handler
-	app *app
-}
-
-func (noteHandler) Enabled(context.Context, slog.Level) bool { return true }
-
-func (h noteHandler) Handle(_ context.Context, r slog.Record) error {
-	for attr := range r.Attrs {
-		if attr.Key == "error" {
-			r.Message += ": " + attr.Value.String()
-		}
-	}
-	h.app.note("%s", r.Message)
-	return nil
-}

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -25,6 +27,24 @@ func (a *app) note(format string, args ...any) {
 		text = append(appendEscaped(text, []byte(line)), '\n')
 	}
 	_, _ = a.messages.Write(text) // a failure to write to standard error cannot be reported
+}
+
+// noteHandler prints each slog message, with its error or path, through app.note.
+type noteHandler struct {
+	slog.Handler
+	app *app
+}
+
+func (noteHandler) Enabled(context.Context, slog.Level) bool { return true }
+
+func (h noteHandler) Handle(_ context.Context, r slog.Record) error {
+	for attr := range r.Attrs {
+		if attr.Key == "error" || attr.Key == "path" {
+			r.Message += ": " + attr.Value.String()
+		}
+	}
+	h.app.note("%s", r.Message)
+	return nil
 }
 
 // progress keeps a status line on a terminal until stop is called. The line first

@@ -38,12 +38,12 @@ func retainCommand(a *app) *cobra.Command {
 		stop := a.progress(func() string { return "running retention" })
 		err := a.withDir(need, func(d *topic.Dir) error {
 			var reports []func() error
-			failures := eachTopicIn(d, names, func(t *topic.Topic) error {
+			failures := eachTopicIn(d, names, ifReadable(func(t *topic.Topic) error {
 				untiered := func(dir string) bool { return !hasStore(dir) }
 				if a.tier != "" && t.Describe().Owned && a.anyPartition(t, untiered) {
 					a.note("nothing is uploaded from the partitions of %s that its service has never tiered, as it could not read them back", t.Name())
 				}
-				for n, p := range t.Partitions() {
+				for n, p := range present(t) {
 					if err := checkRetentionConfigured(ctx, t, p); err != nil {
 						return err
 					}
@@ -58,7 +58,7 @@ func retainCommand(a *app) *cobra.Command {
 					})
 				}
 				return nil
-			})
+			}))
 			for _, report := range reports {
 				failures = errors.Join(failures, report())
 			}

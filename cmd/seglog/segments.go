@@ -33,11 +33,11 @@ func segmentsCommand(a *app) *cobra.Command {
 	var only option[int]
 	c := leaf("segments TOPIC", "Show each segment's tier, size and age, and when it will expire", 1, 1, func(ctx context.Context, args []string) error {
 		return a.withTopic(reading, args[0], func(t *topic.Topic) error {
-			if _, err := t.Partition(only.value); err != nil {
+			if _, err := t.Partition(only.value); err != nil && only.given {
 				return err
 			}
 			var rows []segmentRow
-			for n, p := range t.Partitions() {
+			for n, p := range present(t) {
 				if !only.given || n == only.value {
 					rows = append(rows, a.describeSegments(ctx, t, n, p)...)
 				}

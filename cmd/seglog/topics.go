@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"maps"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -111,22 +113,18 @@ type partitionRow struct {
 	End       int64 `json:"end_offset"`
 	Segments  int   `json:"segments"`
 	Bytes     int64 `json:"bytes"`
+	// Error is why the running service takes no writes for the partition, or empty.
+	Error string `json:"error"`
 }
 
 func (a *app) describeTopics(_ context.Context, names []string) error {
 	rows := []topicRow{}
-	err := a.eachTopic(reading, names, func(t *topic.Topic) error {
-		d := t.Describe()
-		row := topicRow{Topic: d.Name, Partitioner: d.Partitioner, Keyed: d.Keyed, Overrides: d.Overrides}
-		if row.Overrides == nil {
-			row.Overrides = map[string]string{}
-		}
-		for n, s := range d.Partitions {
-			row.Partitions = append(row.Partitions, partitionRow{n, s.StartOffset, s.EndOffset, s.Segments, s.Bytes})
-		}
+	describe := func(t *topic.Topic) error {
+		row, err := describeTopic(t)
 		rows = append(rows, row)
-		return nil
-	})
+		return err
+	}
+	err := a.withDir(reading, func(d *topic.Dir) error { return eachTopicIn(d, names, describe) })
 	if a.json {
 		showJSON(a, rows)
 		return err
@@ -143,8 +141,31 @@ func (a *app) describeTopics(_ context.Context, names []string) error {
 		show(a, row.Partitions, "PARTITION\tSTART\tEND\tSEGMENTS\tSIZE", func(p partitionRow) []string {
 			return []string{number(p.Partition), number(p.Start), number(p.End), number(p.Segments), formatBytes(p.Bytes)}
 		})
+		for _, p := range row.Partitions {
+			if p.Error != "" {
+				a.printf("partition %d has failed: %s\n", p.Partition, escaped(p.Error))
+			}
+		}
 	}
 	return err
+}
+
+// describeTopic has a row for each partition that opened. The error is that of those that should have.
+func describeTopic(t *topic.Topic) (row topicRow, unreadable error) {
+	d := t.Describe()
+	row = topicRow{Topic: d.Name, Partitioner: d.Partitioner, Keyed: d.Keyed, Overrides: map[string]string{}, Partitions: []partitionRow{}}
+	maps.Copy(row.Overrides, d.Overrides)
+	for n, s := range d.Partitions {
+		switch err := d.Errors[n]; {
+		case err == nil:
+			row.Partitions = append(row.Partitions, partitionRow{n, s.StartOffset, s.EndOffset, s.Segments, s.Bytes, ""})
+		case s.Failed:
+			row.Partitions = append(row.Partitions, partitionRow{n, s.StartOffset, s.EndOffset, s.Segments, s.Bytes, err.Error()})
+		case !errors.Is(err, topic.ErrNotFound):
+			unreadable = errors.Join(unreadable, fmt.Errorf("partition %d of topic %s: %w", n, d.Name, err))
+		}
+	}
+	return row, unreadable
 }
 
 func growTopicCommand(a *app) *cobra.Command {
@@ -174,6 +195,7 @@ func growTopicCommand(a *app) *cobra.Command {
 func deleteTopicCommand(a *app) *cobra.Command {
 	var ifExists bool
 	c := leaf("delete TOPIC", "Delete a topic, with its records and its groups", 1, 1, func(_ context.Context, args []string) error {
+		a.logger = slog.New(noteHandler{slog.DiscardHandler, a}) // to which Delete says what data stays
 		err := a.withDir(writing, func(d *topic.Dir) error { return d.Delete(args[0]) })
 		if err == nil {
 			a.note("deleted topic %s", args[0])
