@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/internal/pace"
 )
 
 // DefaultInterval is the default of log.retention.check.interval.ms.
@@ -25,6 +26,7 @@ type Target interface {
 // RetentionInterval method gives, or else DefaultInterval. For a partition that is
 // log.retention.check.interval.ms, and a change to the setting applies within a second.
 func Run(ctx context.Context, every time.Duration, onError func(error), targets ...Target) {
+	pacer := pace.New(time.Second, 6*time.Hour)
 	for {
 		began := time.Now()
 		for _, target := range targets {
@@ -37,7 +39,7 @@ func Run(ctx context.Context, every time.Duration, onError func(error), targets 
 				onError(err)
 			}
 		}
-		if !wait(ctx, began, every, targets) {
+		if !wait(ctx, began, every, targets, pacer) {
 			return
 		}
 	}
@@ -50,14 +52,14 @@ func retain(ctx context.Context, target Target) (err error) {
 }
 
 // wait returns true when the next round is due, and false when ctx ends.
-func wait(ctx context.Context, began time.Time, every time.Duration, targets []Target) bool {
+func wait(ctx context.Context, began time.Time, every time.Duration, targets []Target, pacer *pace.Pacer) bool {
 	for ctx.Err() == nil {
 		left := interval(every, targets) - time.Since(began)
 		if left <= 0 {
 			return true
 		}
 		if every <= 0 {
-			left = min(left, time.Second) // wake up to see whether a target's interval has changed
+			left = min(left, pacer.Next()) // wake up to see whether a target's interval has changed
 		}
 		select {
 		case <-ctx.Done():

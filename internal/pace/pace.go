@@ -11,9 +11,7 @@ import (
 )
 
 const (
-	// steadyPolls is how many waits in a row must be too quick before any grows.
-	steadyPolls = 128
-	// Each later wait is longer by this fraction, and so stays small beside the time that has passed.
+	// A wait that grows is longer than the last by this fraction, and so stays small beside the time that has passed.
 	growth  = 64
 	maxWait = time.Hour
 )
@@ -21,12 +19,16 @@ const (
 // Pacer is not safe for concurrent use.
 type Pacer struct {
 	interval, wait time.Duration
+	steady         int // how many waits in a row must be too quick before any grows
 	quick          int // the waits in a row that took under half the interval
 	last           time.Duration
 }
 
-// New returns a Pacer for a loop that polls at an interval.
-func New(interval time.Duration) *Pacer { return &Pacer{interval: interval, wait: interval} }
+// New returns a Pacer for a loop that polls at an interval. Even under a fake clock, it keeps to
+// that for the time given by steady.
+func New(interval, steady time.Duration) *Pacer {
+	return &Pacer{interval: interval, wait: interval, steady: int(steady / interval)}
+}
 
 // Next returns how long to wait now. It is called once for each poll.
 func (p *Pacer) Next() time.Duration {
@@ -34,7 +36,7 @@ func (p *Pacer) Next() time.Duration {
 	p.quick++
 	if now-p.last >= p.interval/2 {
 		p.Reset()
-	} else if p.quick > steadyPolls {
+	} else if p.quick > p.steady {
 		p.wait = min(p.wait+p.wait/growth, maxWait)
 	}
 	p.last = now

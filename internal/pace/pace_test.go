@@ -8,8 +8,8 @@ import (
 )
 
 func TestWaitsGrowOnlyWhileTheyTakeNoRealTime(t *testing.T) {
-	const interval = time.Minute
-	p := New(interval)
+	const interval, steadyPolls = time.Minute, 100
+	p := New(interval, steadyPolls*interval)
 	for range steadyPolls {
 		require.Equal(t, interval, p.Next())
 	}
