@@ -1,83 +1,68 @@
 package vfs
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"os"
-	"path/filepath"
-	"time"
+	"strings"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
 )
 
-// lockedByte lies far past the lock file's text, which others must be able to read.
-const lockedByte = 1 << 30
-
 // IsFull reports whether err means that the disk or the quota has no room.
 func IsFull(err error) bool {
 	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL) ||
-		errors.Is(err, windows.ERROR_DISK_QUOTA_EXCEEDED)
+		errors.Is(err, windows.ERROR_DISK_QUOTA_EXCEEDED) || errors.Is(err, syscall.ENOSPC) // the last is the simulated disk's
 }
 
-// disk is the operating system's file system. It looks every path up in full: Windows refuses
-// to rename a directory that has an open file below it, so a locked one cannot move.
-type disk struct{}
-
-func (disk) Mkdir(path string) error                   { return os.Mkdir(path, 0o777) }
-func (disk) Remove(path string) error                  { return os.Remove(path) }
-func (disk) Link(from string, _ FS, to string) error   { return os.Link(from, to) }
-func (disk) openDir(path string) (*os.File, error)     { return os.Open(path) }
-func (disk) SetModTime(path string, t time.Time) error { return os.Chtimes(path, time.Time{}, t) }
-
-func (disk) Stat(path string) (Info, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return Info{}, err
-	}
-	return Info{Size: info.Size(), ModTime: info.ModTime(), IsDir: info.IsDir()}, nil
+type openDir struct {
+	disk
+	pin   *os.File // nil until Exclude
+	event windows.Handle
 }
 
-// isAt reports whether path still names the open file f.
-func (disk) isAt(f *os.File, path string) bool {
-	opened, err1 := f.Stat()
-	named, err2 := os.Stat(path)
-	return err1 == nil && err2 == nil && os.SameFile(opened, named)
-}
-
-// openFile goes through os.Root, whose files may be renamed and removed while open.
-func (disk) openFile(path string, flag int) (*os.File, error) {
-	root, err := os.OpenRoot(filepath.Dir(path))
+func (d disk) OpenDir(path string) (DirFS, error) {
+	dir, err := d.openDir(path)
 	if err != nil {
 		return nil, err
 	}
-	defer root.Close()
-	return root.OpenFile(filepath.Base(path), flag, 0o666)
+	return &openDir{disk: disk{dir}}, nil
 }
 
-// Rename goes through os.Root, which can replace a file that is open.
-func (disk) Rename(from string, _ FS, to string) error {
-	if filepath.Dir(from) != filepath.Dir(to) {
-		return os.Rename(from, to)
-	}
-	root, err := os.OpenRoot(filepath.Dir(from))
-	if err != nil {
+// Sync has nothing to do: NTFS journals names, and flushing any file flushes the journal.
+func (*openDir) Sync() error { return nil }
+
+// Exclude pins the directory to its path, and creates an event that is named after that path,
+// because Windows cannot lock a directory. The event exists until its last handle is closed.
+func (d *openDir) Exclude() (err error) {
+	r := toList
+	r.deny = windows.FILE_SHARE_DELETE // which a rename needs too
+	if d.pin, err = d.open("lock", d.dir.Name(), r); err != nil {
 		return err
 	}
-	defer root.Close()
-	return root.Rename(filepath.Base(from), filepath.Base(to))
+	path := make([]uint16, windows.MAX_LONG_PATH)
+	if _, err := windows.GetFinalPathNameByHandle(windows.Handle(d.pin.Fd()), &path[0], uint32(len(path)), 0); err != nil {
+		return nil // as on a volume with no drive letter; the lock file still excludes others
+	}
+	name := fmt.Sprintf(`Global\seglog-%x`, sha256.Sum256([]byte(strings.ToUpper(windows.UTF16ToString(path)))))
+	d.event, err = windows.CreateEvent(nil, 0, 0, windows.StringToUTF16Ptr(name))
+	if errors.Is(err, windows.ERROR_ALREADY_EXISTS) {
+		return ErrLocked
+	}
+	return nil
 }
 
-// journalledDir has nothing to sync: NTFS journals names, and flushing any file
-// flushes the journal.
-type journalledDir struct{ disk }
-
-func (journalledDir) Sync() error    { return nil }
-func (journalledDir) Exclude() error { return nil }
-func (journalledDir) Close() error   { return nil }
-
-func (disk) OpenDir(path string) (DirFS, error) {
-	_, err := os.Stat(path)
-	return journalledDir{}, err
+func (d *openDir) Close() error {
+	if err := d.dir.Close(); err != nil || d.pin == nil {
+		return err
+	}
+	if d.event != 0 {
+		_ = windows.CloseHandle(d.event) // fails only for a handle that is not open
+	}
+	return d.pin.Close()
 }
 
 // Map fails for a range past the end of the file; callers then use ReadAt.
@@ -101,20 +86,51 @@ func (m *memory) Close() error {
 	return windows.UnmapViewOfFile(uintptr(unsafe.Pointer(unsafe.SliceData(m.data))))
 }
 
-func lock(f *os.File) error {
-	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
-	err := windows.LockFileEx(windows.Handle(f.Fd()), flags, 0, 1, 0, &windows.Overlapped{Offset: lockedByte})
+// A lock covers two bytes far past the lock file's text, which others must be able to read.
+// A Kafka broker locks every byte of its lock file, so it holds both too.
+const (
+	// lockedByte decides who has the lock.
+	lockedByte = 1 << 30
+	// probedByte shows others that the lock is held. They may lock it for a moment to find
+	// out, which on lockedByte would turn a writer away.
+	probedByte = lockedByte + 1
+)
+
+func lockByte(f *os.File, at, flags uint32) error {
+	err := windows.LockFileEx(windows.Handle(f.Fd()), flags, 0, 1, 0, &windows.Overlapped{Offset: at})
 	if errors.Is(err, windows.ERROR_LOCK_VIOLATION) {
 		return ErrLocked
 	}
 	return err
 }
 
-func unlock(f *os.File) error {
-	return windows.UnlockFileEx(windows.Handle(f.Fd()), 0, 1, 0, &windows.Overlapped{Offset: lockedByte})
+func unlockByte(f *os.File, at uint32) error {
+	return windows.UnlockFileEx(windows.Handle(f.Fd()), 0, 1, 0, &windows.Overlapped{Offset: at})
 }
 
+func lock(f *os.File) error {
+	if err := lockByte(f, lockedByte, windows.LOCKFILE_EXCLUSIVE_LOCK|windows.LOCKFILE_FAIL_IMMEDIATELY); err != nil {
+		return err
+	}
+	return lockByte(f, probedByte, windows.LOCKFILE_EXCLUSIVE_LOCK) // waits only for a probe
+}
+
+func unlock(f *os.File) error {
+	return errors.Join(unlockByte(f, probedByte), unlockByte(f, lockedByte))
+}
+
+// locked detects both seglog's lock and the kind that a Kafka broker takes.
 func locked(f *os.File) (bool, error) {
-	_, err := f.ReadAt(make([]byte, 1), lockedByte)
-	return errors.Is(err, windows.ERROR_LOCK_VIOLATION), nil
+	// Where reads are checked against locks, this also finds a holder of lockedByte alone,
+	// as the first release is. Wine does not check them.
+	if _, err := f.ReadAt(make([]byte, 1), lockedByte); errors.Is(err, windows.ERROR_LOCK_VIOLATION) {
+		return true, nil
+	}
+	switch err := lockByte(f, probedByte, windows.LOCKFILE_FAIL_IMMEDIATELY); {
+	case errors.Is(err, ErrLocked):
+		return true, nil
+	case err != nil:
+		return false, err
+	}
+	return false, unlockByte(f, probedByte)
 }

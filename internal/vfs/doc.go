@@ -14,6 +14,8 @@
 //     another one takes its name.
 //  5. A new file or directory can be used by the owner of the directory that holds it,
 //     whoever creates it.
+//  6. A file can be replaced or removed while it is open, and its readers keep the old
+//     contents. That holds on Windows too: see OverWindows.
 //
 // # Locks
 //

@@ -16,6 +16,8 @@ import (
 // are looked up in that open directory.
 type disk struct{ dir *os.File }
 
+var system FS = disk{}
+
 // at makes a system call with the directory and the relative name that stand for path.
 func (d disk) at(op, path string, call func(dirfd int, name string) error) (err error) {
 	retrying := func(dirfd int, name string) {

@@ -77,7 +77,7 @@ type File interface {
 }
 
 // Mapping is a memory-mapped file. Its methods turn a fault into ErrFault. A mapped
-// file must not be shrunk, renamed or removed: Windows refuses.
+// file must not be shrunk or removed: Windows refuses.
 type Mapping interface {
 	io.ReaderAt
 	io.WriterAt
@@ -119,7 +119,7 @@ func mounted(path string) FS {
 		}
 		parent := filepath.Dir(path)
 		if parent == path {
-			return disk{}
+			return system
 		}
 		path = parent
 	}

@@ -95,7 +95,12 @@ func newDisk(top *node, mode Mode) *Disk {
 }
 
 // Mount routes the paths under the disk's root to the disk, until unmount is called.
-func (d *Disk) Mount() (unmount func()) { return vfs.Mount(d.root, d) }
+func (d *Disk) Mount() (unmount func()) {
+	if d.mode == Windows {
+		return vfs.Mount(d.root, vfs.OverWindows(d))
+	}
+	return vfs.Mount(d.root, d)
+}
 
 // Use mounts the disk for the length of a test, which fails if it leaves anything open.
 func (d *Disk) Use(tb testing.TB) *Disk {

@@ -4,8 +4,8 @@
 // durable. A crash keeps any subset of the unsynced directory changes and sectors. Each
 // other sector is lost, torn or zeroed; bytes that no write changed stay as they are.
 // After a failed sync, some unsynced writes never become durable although reads still
-// return them, as on Linux. Like Windows, the disk refuses to shrink, rename or remove a
-// mapped file.
+// return them, as on Linux. In every Mode the disk refuses to shrink or remove a mapped
+// file, because Windows does.
 //
 // # Locks
 //

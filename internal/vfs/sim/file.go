@@ -129,6 +129,9 @@ func (f *file) Truncate(size int64) error {
 }
 
 func (f *file) Reserve(off, n int64) error {
+	if f.disk.mode == Windows {
+		return errors.ErrUnsupported
+	}
 	return f.do(Reserve, func(error) error {
 		if size := min(int(off+n), f.room()); size > len(f.node.data) {
 			f.change(change{at: size})
@@ -170,6 +173,7 @@ func (f *file) Close() error {
 	f.node.locked = f.node.locked && !f.locks
 	d.usage.Files--
 	d.unref(f.node, &f.node.handles)
+	d.dropRemovedNames(f.node)
 	return nil
 }
 
@@ -177,6 +181,9 @@ func (f *file) Map(n int, writable bool) (m vfs.Mapping, err error) {
 	err = f.do(Map, func(error) error {
 		if writable && !f.writable {
 			return fs.ErrPermission
+		}
+		if f.disk.mode == Windows && (writable || n > len(f.node.data)) {
+			return errors.ErrUnsupported
 		}
 		f.node.mappings++
 		f.disk.usage.Mappings++

@@ -27,7 +27,8 @@ type node struct {
 
 	links, handles, mappings int
 	locked                   bool
-	inode                    uint64 // given by the first Stat
+	removedNames             []entry // see isRemoved
+	inode                    uint64  // given by the first Stat
 }
 
 var inodes atomic.Uint64
@@ -94,7 +95,7 @@ func (v view) find(path string) (e entry, n *node, err error) {
 		return e, nil, syscall.EXDEV
 	}
 	n = v.dir
-	for name := range strings.FieldsFuncSeq(rest, func(r rune) bool { return r == filepath.Separator }) {
+	for name := range strings.FieldsFuncSeq(rest, func(r rune) bool { return r == '/' || r == filepath.Separator }) {
 		if n == nil {
 			return entry{}, nil, fs.ErrNotExist
 		} else if n.names == nil {
@@ -112,7 +113,7 @@ func (v view) on(kind Kind, path string, operation func(entry, *node) error) err
 		e, n, err := v.find(path)
 		if err != nil {
 			return err
-		} else if n == nil {
+		} else if n == nil || n.isRemoved(e) {
 			return fs.ErrNotExist
 		}
 		return operation(e, n)
@@ -125,6 +126,8 @@ func (v view) add(path string, n *node) error {
 	switch {
 	case err != nil:
 		return err
+	case old.isRemoved(e):
+		return fs.ErrPermission
 	case old != nil:
 		return fs.ErrExist
 	case e.dir.links == 0:
@@ -151,7 +154,10 @@ func (v view) open(path string, flag int) (f *file, err error) {
 		kind = Create
 	}
 	err = v.disk.do(kind, path, func(error) error {
-		_, n, err := v.find(path)
+		e, n, err := v.find(path)
+		if n.isRemoved(e) {
+			n = nil
+		}
 		switch {
 		case err != nil:
 			return err
@@ -270,14 +276,24 @@ func (v view) SetModTime(path string, t time.Time) error {
 }
 
 // Remove implements vfs.FS.
-func (v view) Remove(path string) error {
+func (v view) Remove(path string) error { return v.remove(path, false) }
+
+// RemoveOnClose implements vfs.WindowsFS.
+func (v view) RemoveOnClose(path string) error { return v.remove(path, true) }
+
+func (v view) remove(path string, onClose bool) error {
 	return v.on(Remove, path, func(e entry, n *node) error {
 		if len(n.names) > 0 {
 			return syscall.ENOTEMPTY
-		} else if n.mappings > 0 && n.links == 1 {
-			return errMapped
 		}
-		v.disk.changeDir(dirChange{from: e, node: n})
+		if err := v.disk.mode.checkRemove(n, onClose); err != nil {
+			return err
+		}
+		if onClose && n.handles > 0 {
+			n.removedNames = append(n.removedNames, e)
+		} else {
+			v.disk.changeDir(dirChange{from: e, node: n})
+		}
 		return nil
 	})
 }
@@ -296,8 +312,10 @@ func (v view) Rename(from string, in vfs.FS, to string) error {
 			}
 		case old != nil && old.names != nil:
 			return fs.ErrExist
-		case n.mappings > 0 || old != nil && old.mappings > 0:
-			return errMapped
+		default:
+			if err := v.disk.mode.checkRename(n, old); err != nil {
+				return err
+			}
 		}
 		v.disk.changeDir(dirChange{from: e, to: target, node: n})
 		return nil
