@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,12 +22,13 @@ import (
 // onEachDisk runs a test in an empty directory of the real disk, and of a simulated one.
 func onEachDisk(t *testing.T, test func(t *testing.T, root string)) {
 	t.Run("simulated", func(t *testing.T) { test(t, sim.New().Use(t).Path()) })
-	t.Run("real", func(t *testing.T) {
-		if runtime.GOOS == "windows" {
-			t.Skip("Windows does not move or delete a directory that has open files")
-		}
-		test(t, t.TempDir())
-	})
+	t.Run("real", func(t *testing.T) { test(t, t.TempDir()) })
+}
+
+func skipIfDirectoriesArePinned(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("on Windows, a writer's directory cannot be moved or deleted")
+	}
 }
 
 func removeAll(t *testing.T, dir string) {
@@ -37,6 +39,7 @@ func removeAll(t *testing.T, dir string) {
 }
 
 func TestHandleStaysWithARenamedDirectory(t *testing.T) {
+	skipIfDirectoriesArePinned(t)
 	onEachDisk(t, func(t *testing.T, root string) {
 		dir, moved := filepath.Join(root, "log"), filepath.Join(root, "moved")
 		store := newStore(t)
@@ -94,9 +97,6 @@ var removals = map[string]func(t *testing.T, dir string){
 }
 
 func TestWriterNoticesThatItsFilesAreGone(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("Windows does not delete a mapped file")
-	}
 	calls := map[string]func(*partition.Partition) error{
 		"Sync":  (*partition.Partition).Sync,
 		"Roll":  (*partition.Partition).Roll,
@@ -116,6 +116,9 @@ func TestWriterNoticesThatItsFilesAreGone(t *testing.T) {
 		for removal, apply := range removals {
 			for name, call := range calls {
 				t.Run(removal+"/"+name, func(t *testing.T) {
+					if strings.HasPrefix(removal, "directory") {
+						skipIfDirectoriesArePinned(t)
+					}
 					t.Parallel()
 					synctest.Test(t, func(t *testing.T) {
 						dir := filepath.Join(t.TempDir(), "log")
@@ -135,9 +138,6 @@ func TestWriterNoticesThatItsFilesAreGone(t *testing.T) {
 }
 
 func TestReaderOfADeletedLogDoesNotReportDamage(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("Windows does not delete a directory that has open files")
-	}
 	dir := filled(t, filepath.Join(t.TempDir(), "log"), 25)
 	reader := open(t, dir, Options{ReadOnly: true})
 	require.NoError(t, os.RemoveAll(dir))

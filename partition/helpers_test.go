@@ -144,8 +144,13 @@ func sameRecord(a, b Record) bool {
 		slices.EqualFunc(a.Headers, b.Headers, func(a, b partition.Header) bool { return a.Key == b.Key && same(a.Value, b.Value) })
 }
 
+// file returns the path of a segment's file. A relative one has slashes, as in a sim.Op.
 func file(dir string, base int64, suffix string) string {
-	return filepath.Join(dir, fmt.Sprintf("%020d%s", base, suffix))
+	path := filepath.Join(dir, fmt.Sprintf("%020d%s", base, suffix))
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.ToSlash(path)
 }
 
 // The helpers for files work on a simulated disk too.

@@ -151,29 +151,31 @@ var sampleRapidChecks = sync.OnceFunc(func() {
 func TestModel(t *testing.T) {
 	inEachMode(t, func(t *testing.T, opts Options) {
 		t.Parallel()
-		checkProperty(t, func(rt *rapid.T) {
-			w := newWorkload(t.TempDir(), opts, func(n int) int { return rapid.IntRange(0, n-1).Draw(rt, "choice") })
-			require.NoError(rt, w.open())
-			defer func() { _ = w.p.Close() }()
-			watcher, err := partition.Open(w.dir, Options{ReadOnly: true})
-			require.NoError(rt, err)
-			defer func() { require.NoError(rt, watcher.Close()) }()
-
-			actions := map[string]func(*rapid.T){"": func(rt *rapid.T) {
-				offset, at := int64(w.choose(int(w.model.end)+3)-1), w.someTime()
-				for _, p := range []*partition.Partition{w.p, watcher} {
-					require.NoError(rt, w.model.checkState(p, w.model.end))
-					require.NoError(rt, w.model.checkLookups(p, offset, at))
-				}
-			}}
-			for i, s := range steps {
-				actions[fmt.Sprint(i, " ", s.name)] = func(rt *rapid.T) { require.NoError(rt, s.run(w)) }
-			}
-			rt.Repeat(actions)
-
-			_, err = partition.Verify(context.Background(), w.dir, partition.VerifyOptions{})
-			require.NoError(rt, err)
-			require.NoError(rt, w.model.checkBackups(w.root, false))
-		})
+		checkProperty(t, func(rt *rapid.T) { checkModel(rt, t.TempDir(), opts) })
 	})
+}
+
+func checkModel(rt *rapid.T, root string, opts Options) {
+	w := newWorkload(root, opts, func(n int) int { return rapid.IntRange(0, n-1).Draw(rt, "choice") })
+	require.NoError(rt, w.open())
+	defer func() { _ = w.p.Close() }()
+	watcher, err := partition.Open(w.dir, Options{ReadOnly: true})
+	require.NoError(rt, err)
+	defer func() { require.NoError(rt, watcher.Close()) }()
+
+	actions := map[string]func(*rapid.T){"": func(rt *rapid.T) {
+		offset, at := int64(w.choose(int(w.model.end)+3)-1), w.someTime()
+		for _, p := range []*partition.Partition{w.p, watcher} {
+			require.NoError(rt, w.model.checkState(p, w.model.end))
+			require.NoError(rt, w.model.checkLookups(p, offset, at))
+		}
+	}}
+	for i, s := range steps {
+		actions[fmt.Sprint(i, " ", s.name)] = func(rt *rapid.T) { require.NoError(rt, s.run(w)) }
+	}
+	rt.Repeat(actions)
+
+	_, err = partition.Verify(context.Background(), w.dir, partition.VerifyOptions{})
+	require.NoError(rt, err)
+	require.NoError(rt, w.model.checkBackups(w.root, false))
 }

@@ -34,21 +34,25 @@ func TestTierModel(t *testing.T) {
 	checkProperty(t, func(rt *rapid.T) {
 		disk := sim.New()
 		defer disk.Mount()()
-		w := newWorkload(disk.Path(), Options{}, func(n int) int { return rapid.IntRange(0, n-1).Draw(rt, "choice") })
-		require.NoError(rt, errors.Join(w.addStore(), w.open()))
-		defer func() { _ = w.p.Close() }()
-		watcher, err := partition.Open(w.dir, withStore(w.root, Options{ReadOnly: true}))
-		require.NoError(rt, err)
-		defer func() { require.NoError(rt, watcher.Close()) }()
-		for range 40 {
-			require.NoError(rt, w.nextStep(steps).run(w))
-			offset, at := w.someOffset(), w.someTime()
-			for _, p := range []*partition.Partition{w.p, watcher} {
-				require.NoError(rt, errors.Join(w.model.checkState(p, w.model.end), w.model.checkLookups(p, offset, at)))
-			}
-		}
-		require.NoError(rt, checkStoreCatchesUp(w.model, w.root, w.p))
+		checkTierModel(rt, disk.Path())
 	})
+}
+
+func checkTierModel(rt *rapid.T, root string) {
+	w := newWorkload(root, Options{}, func(n int) int { return rapid.IntRange(0, n-1).Draw(rt, "choice") })
+	require.NoError(rt, errors.Join(w.addStore(), w.open()))
+	defer func() { _ = w.p.Close() }()
+	watcher, err := partition.Open(w.dir, withStore(w.root, Options{ReadOnly: true}))
+	require.NoError(rt, err)
+	defer func() { require.NoError(rt, watcher.Close()) }()
+	for range 40 {
+		require.NoError(rt, w.nextStep(steps).run(w))
+		offset, at := w.someOffset(), w.someTime()
+		for _, p := range []*partition.Partition{w.p, watcher} {
+			require.NoError(rt, errors.Join(w.model.checkState(p, w.model.end), w.model.checkLookups(p, offset, at)))
+		}
+	}
+	require.NoError(rt, checkStoreCatchesUp(w.model, w.root, w.p))
 }
 
 func (w *workload) addStore() error {

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -51,9 +50,6 @@ func requireOutage(t *testing.T, store tier.Store) {
 }
 
 func TestAStoreLeavesAloneTheDirectoryThatTakesItsName(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("a directory has no inode number on Windows")
-	}
 	for _, root := range []string{filepath.Join(t.TempDir(), "cold"), sim.New().Use(t).Path("cold")} {
 		store, unused := dir(t, root), dir(t, root)
 		require.NoError(t, put(t, store, "a/b", "ours"))
