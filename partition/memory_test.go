@@ -265,3 +265,42 @@ func TestSteadyAppendsKeepTheirPreallocatedSpace(t *testing.T) {
 		})
 	})
 }
+
+// Followers that wait share their buffers, so each must still get its own records, and a
+// collection must not make every one of them allocate.
+func TestWaitingFollowersShareBuffers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const followers, rounds = 60, 5
+		p := open(t, t.TempDir(), unsyncedWith("uncompressed"))
+		kept := make([][]Record, followers)
+		for i := range followers {
+			reuse := i%2 == 0
+			r, err := p.NewReader(0, partition.ReaderOptions{Follow: true, ReuseBuffers: reuse})
+			require.NoError(t, err)
+			go func() {
+				for records, err := r.Read(t.Context()); err == nil; records, err = r.Read(t.Context()) {
+					assert.Equal(t, value(records[0].Offset), records[0].Headers[0].Value)
+					if !reuse {
+						kept[i] = append(kept[i], records...)
+					}
+				}
+			}()
+		}
+		var allocated int64
+		for offset := range int64(rounds) {
+			synctest.Wait()
+			runtime.GC()
+			allocated = allocatedBy(func() {
+				appendBatches(t, p, 1, 1, Record{Value: value(offset), Headers: []partition.Header{{Value: value(offset)}}})
+				synctest.Wait()
+			})
+		}
+		require.Less(t, allocated, int64(followers*8<<10))
+		for i := 1; i < followers; i += 2 {
+			requireValues(t, kept[i], 0, rounds)
+			for _, r := range kept[i] {
+				require.Equal(t, r.Value, r.Headers[0].Value)
+			}
+		}
+	})
+}

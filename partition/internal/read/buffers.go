@@ -2,6 +2,7 @@ package read
 
 import (
 	"slices"
+	"sync"
 	"unsafe"
 	"weak"
 
@@ -14,25 +15,54 @@ type buffers struct {
 	decoder log.Decoder
 	records []log.Record
 	headers []log.Header // of Reader.next
+
+	self  weak.Pointer[buffers]
+	large bool // they have grown, and so are not shared
+}
+
+// Readers with nothing to read share their small buffers. Otherwise a thousand followers would
+// each allocate new ones after every garbage collection, and so bring on the next. Readers with
+// ReuseBuffers have their own pool, because their decoders overwrite what they have returned.
+var spareBuffers, spareReusedBuffers sync.Pool
+
+func (r *Reader) spare() *sync.Pool {
+	if r.opts.ReuseBuffers {
+		return &spareReusedBuffers
+	}
+	return &spareBuffers
 }
 
 // takeBuffers gives the reader buffers, unless it has them.
 func (r *Reader) takeBuffers() {
-	if r.buffers != nil {
-		return
+	if r.buffers == nil {
+		r.buffers = r.released.Value()
 	}
-	if r.buffers = r.released.Value(); r.buffers == nil {
+	if r.buffers == nil {
+		r.buffers, _ = r.spare().Get().(*buffers)
+	}
+	if r.buffers == nil {
 		r.buffers = new(buffers)
-		r.released = weak.Make(r.buffers)
+		r.self = weak.Make(r.buffers)
 	}
 }
 
 // releaseIfDrained lets go of the reader's memory if nothing in it is still to be returned.
-// The reader keeps a weak pointer. So one that is soon busy again allocates nothing, and one
-// that stays idle loses its buffers at the next garbage collection.
-func (r *Reader) releaseIfDrained() {
+// inUse means that the caller is about to get records, which may be in that memory.
+//
+// If the buffers cannot be shared, the reader keeps a weak pointer. So one that is soon busy
+// again allocates nothing, and one that stays idle loses them at the next garbage collection.
+func (r *Reader) releaseIfDrained(inUse bool) {
 	if r.hasNext || r.decoder.More() || len(r.batches) > 0 {
 		return
+	}
+	r.released = r.self
+	if !inUse && !r.large {
+		r.released = weak.Pointer[buffers]{}
+		clear(r.records[:cap(r.records)])
+		if !r.opts.ReuseBuffers {
+			r.decoder = log.Decoder{} // which refers to records that the caller owns
+		}
+		r.spare().Put(r.buffers)
 	}
 	r.buffers, r.batches, r.next, r.transactions = nil, nil, log.Record{}, transactions{}
 	if r.position.stream != nil {

@@ -60,7 +60,10 @@ func (r *Reader) decode(ctx context.Context, end int64) ([]log.Record, error) {
 	if r.opts.ReuseBuffers {
 		r.recycle()
 	}
-	records := r.records[:0]
+	var records []log.Record
+	if r.reuseRecords {
+		records = r.records[:0]
+	}
 	for room := newAllowance(r.opts.MaxBytes); len(records) < r.opts.MaxRecords && !room.exceeded(); {
 		if !r.hasNext && !r.decoder.More() {
 			if more, err := r.nextBatch(ctx, end, len(records) == 0); !more {

@@ -97,8 +97,9 @@ func (r *Reader) read(ctx context.Context) ([]log.Record, error) {
 		if r.reuseRecords {
 			r.records = records
 		}
+		r.large = r.large || max(cap(r.buf), r.decoder.Expanded()) > minChunk
 		if r.offset >= end {
-			r.releaseIfDrained()
+			r.releaseIfDrained(len(records) > 0)
 		}
 		if len(records) > 0 {
 			r.atEarliest = false
