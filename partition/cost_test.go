@@ -150,15 +150,19 @@ func TestOneCursorCostsTheSameAmongMany(t *testing.T) {
 }
 
 func TestRetainCostsTheSameAmongManySegments(t *testing.T) {
-	allocated := func(segments int) int64 {
-		p := open(t, sim.New().Use(t).Path("log"), Options{SegmentBytes: batchSize, SyncInterval: time.Hour})
-		retain := func() {
-			_, err := p.Retain(t.Context())
-			require.NoError(t, err)
-		}
-		fill(t, p, segments)
-		retain()
-		return allocatedBy(retain)
+	allocated := func(segments int) (bytes int64) {
+		synctest.Test(t, func(t *testing.T) {
+			p := open(t, sim.New().Use(t).Path("log"), Options{SegmentBytes: batchSize, SyncInterval: time.Hour})
+			retain := func() {
+				_, err := p.Retain(t.Context())
+				require.NoError(t, err)
+			}
+			fill(t, p, segments)
+			retain()
+			synctest.Wait() // for the sealing in the background, which allocates too
+			bytes = allocatedBy(retain)
+		})
+		return bytes
 	}
 	require.Less(t, allocated(300), 2*allocated(30))
 }

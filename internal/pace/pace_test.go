@@ -2,24 +2,27 @@ package pace
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 )
 
-func TestWaitsGrowOnlyWhileTheyTakeNoRealTime(t *testing.T) {
+func TestWaitsGrowOnlyUnderAFakeClock(t *testing.T) {
 	const interval, steadyPolls = time.Minute, 100
-	p := New(interval, steadyPolls*interval)
-	for range steadyPolls {
-		require.Equal(t, interval, p.Next())
-	}
-	for range 1000 {
-		p.Next()
-	}
-	require.Equal(t, maxWait, p.Next())
+	synctest.Test(t, func(t *testing.T) {
+		p := New(interval, steadyPolls*interval)
+		for range steadyPolls {
+			require.Equal(t, interval, p.Next())
+		}
+		for range 1000 {
+			p.Next()
+		}
+		require.Equal(t, maxWait, p.Next())
+	})
 
+	p := New(interval, steadyPolls*interval)
 	for range 2 * steadyPolls {
-		p.last -= interval // as if the wait had been real
 		require.Equal(t, interval, p.Next())
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/seglog/seglog/internal/pace"
 	"github.com/seglog/seglog/partition/internal/ctxmutex"
 	"github.com/seglog/seglog/partition/internal/expiry"
 	"github.com/seglog/seglog/partition/internal/meta"
@@ -31,6 +32,10 @@ type Engine struct {
 
 func newEngine(lock *meta.LockedDir, opts Options) *Engine {
 	shared := &env{opts: opts, dir: opts.Dir, lock: lock, current: snapshot.NewCurrent()}
+	if pace.FakeClock() {
+		dir := meta.Root(opts.Dir).String()
+		shared.current.OnWake = func() { pace.Notify(dir) }
+	}
 	closed := shared.current.Closed()
 	e := &Engine{env: shared, downloadMu: ctxmutex.New(closed)}
 	e.tail.init(shared, func(d depth) { _ = e.syncer.flush(d) }) // a failure is kept for the next call

@@ -64,8 +64,7 @@ func (r *Result) findSegmentsAfter(earlier *Result, published *snapshot.Snapshot
 			return err
 		}
 		r.passSeal(seg)
-		writtenAt = max(writtenAt, seg.Info().WrittenAt)
-		seg.Touch(writtenAt, false)
+		writtenAt = orderWriteTime(seg, writtenAt)
 		r.Sealed, base = append(r.Sealed, seg), seg.End().Offset
 	}
 	if base != r.Checkpoint.Synced.Segment {

@@ -78,10 +78,7 @@ func (r *Result) findSealed(reuse map[int64]*segment.Segment) error {
 				return err
 			}
 		}
-		if info := seg.Info(); !info.ClockBehind { // a rebuilt segment has only its file's time
-			writtenAt = max(writtenAt, info.WrittenAt)
-			seg.Touch(writtenAt, false)
-		}
+		writtenAt = orderWriteTime(seg, writtenAt)
 		base = seg.End().Offset
 		if base > c.Start {
 			r.Sealed = append(r.Sealed, seg)
@@ -90,6 +87,17 @@ func (r *Result) findSealed(reuse map[int64]*segment.Segment) error {
 		}
 	}
 	return nil
+}
+
+// orderWriteTime dates a segment no earlier than latest, the last write to those before it, and
+// returns the new latest. A rebuilt segment has only its file's time, which may be anything.
+// One that was written with the clock behind keeps its own reading.
+func orderWriteTime(seg *segment.Segment, latest int64) int64 {
+	if info := seg.Info(); !info.ClockBehind {
+		latest = max(latest, info.WrittenAt)
+		seg.Touch(latest, false)
+	}
+	return latest
 }
 
 // nextBase returns the highest offset at which the segment at base can end. That is usually

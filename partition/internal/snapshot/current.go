@@ -11,6 +11,9 @@ import (
 
 // Current holds the latest snapshot of a log.
 type Current struct {
+	// OnWake, if set before the first snapshot is published, is called by each Wake.
+	OnWake func()
+
 	snapshot atomic.Pointer[Snapshot]
 	changed  atomic.Pointer[chan struct{}] // closed at the next change; nil while no reader waits
 	closed   chan struct{}
@@ -109,6 +112,9 @@ func (c *Current) Synced() int64 {
 
 // Wake ends every Wait. It costs one atomic load while no reader waits.
 func (c *Current) Wake() {
+	if c.OnWake != nil {
+		c.OnWake()
+	}
 	if c.changed.Load() != nil {
 		if changed := c.changed.Swap(nil); changed != nil {
 			close(*changed)

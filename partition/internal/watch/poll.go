@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/internal/pace"
+	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 )
 
@@ -23,7 +25,13 @@ type poller struct {
 	mu        sync.Mutex
 	timer     *time.Timer
 	waiting   int  // readers
-	following bool // the next poll is at most followInterval away
+	following bool // the next poll is at most followInterval away, unless resting
+
+	// These are for a fake clock, under which a writer in this process announces its changes.
+	stopListening func()    // nil under the real clock
+	resting       bool      // the next poll is later than it would be under the real clock
+	announced     bool      // a change was announced since the last poll began
+	restSince     time.Time // when a poll last found a change that was not announced
 
 	// The log as the last poll found it, and since when it has been so.
 	seen      *snapshot.Snapshot
@@ -33,17 +41,34 @@ type poller struct {
 
 func (w *Watcher) startPolling() {
 	p := &w.poller
+	var stopListening func()
+	if pace.FakeClock() {
+		stopListening = pace.Listen(meta.Root(w.opts.Dir).String(), p.stopResting)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.timer = time.AfterFunc(minIdleInterval, w.poll)
+	p.timer, p.stopListening, p.restSince = time.AfterFunc(minIdleInterval, w.poll), stopListening, time.Now()
 }
 
 // stopPolling must come after the closed snapshot is published.
 func (w *Watcher) stopPolling() {
 	p := &w.poller
+	if p.stopListening != nil {
+		p.stopListening()
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.timer.Stop()
+}
+
+func (p *poller) stopResting() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.announced = true
+	if p.resting {
+		p.resting = false
+		p.timer.Reset(followInterval)
+	}
 }
 
 // Wait implements snapshot.Source.
@@ -59,7 +84,7 @@ func (w *Watcher) addWaiting(n int) {
 	defer p.mu.Unlock()
 	p.waiting += n
 	if p.waiting > 0 && !p.following {
-		p.following = true
+		p.following, p.resting = true, false
 		p.timer.Reset(followInterval)
 	}
 }
@@ -70,22 +95,42 @@ func (w *Watcher) refreshInBackground() (err error) {
 }
 
 func (w *Watcher) poll() {
+	p := &w.poller
+	announced := p.takeAnnouncement()
 	if err := w.refreshInBackground(); err != nil {
 		w.current.Wake() // each reader then refreshes, and gets the error if it lasts
 	}
-	p := &w.poller
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := w.current.Load()
 	if s != p.seen || s.End() != p.seenEnd {
 		p.seen, p.seenEnd, p.seenSince = s, s.End(), time.Now()
+		if !announced && !p.announced {
+			p.restSince = p.seenSince
+		}
 	}
+	if !s.Closed {
+		p.scheduleLocked()
+	}
+}
+
+func (p *poller) takeAnnouncement() (announced bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	announced, p.announced, p.resting = p.announced, false, false
+	return announced
+}
+
+func (p *poller) scheduleLocked() {
+	interval := min(max(time.Since(p.seenSince)/8, minIdleInterval), maxIdleInterval)
 	p.following = p.waiting > 0
-	switch {
-	case s.Closed:
-	case p.following:
-		p.timer.Reset(followInterval)
-	default:
-		p.timer.Reset(min(max(time.Since(p.seenSince)/8, minIdleInterval), maxIdleInterval))
+	if p.following {
+		interval = followInterval
 	}
+	next := interval
+	if !p.announced {
+		next = pace.Stretch(interval, p.restSince)
+	}
+	p.resting = next > interval
+	p.timer.Reset(next)
 }
