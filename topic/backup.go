@@ -46,6 +46,9 @@ func (t *Topic) backup(ctx context.Context, path string) error {
 
 // copyTopic needs no lock of the name, because only the backup has this Dir.
 func (d *Dir) copyTopic(ctx context.Context, name string, s *state) error {
+	if err := d.catalog.indexSimilarTo(name); err != nil {
+		return err
+	}
 	if err := d.checkFree(name); err != nil {
 		return err
 	}

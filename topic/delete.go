@@ -38,7 +38,7 @@ func (d *Dir) remove(name string) (purgeFiles []string, err error) {
 		return nil, err
 	}
 	if d.catalog.index.lacks(name) { // someone may have put partitions here since the last listing
-		if _, err := d.catalog.names(); err != nil {
+		if err := d.catalog.indexSimilarTo(name); err != nil {
 			return nil, err
 		}
 	}

@@ -67,12 +67,13 @@ func newDir(path string, opts Options) (*Dir, error) {
 	c.logger = logqueue.New(opts.Defaults.Logger)
 	d := &Dir{catalog: c, opts: opts, closing: newMutex()}
 	d.names.locks, d.open.topics = map[string]*nameLock{}, map[string]*Topic{}
-	d.poller = poller{dir: d, wake: make(chan struct{}, 1)}
+	d.poller.dir = d
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	c.edits.closed = d.ctx.Done()
 	if opts.Defaults.ReadOnly {
 		return d, nil
 	}
+	d.catalog.index = &nameIndex{names: map[string][]string{}}
 	file, err := c.lockWriter()
 	if err == nil {
 		d.lock = &writerLock{file: file, failures: map[partitionID]error{}, writing: newMutex()}
@@ -87,7 +88,6 @@ func newDir(path string, opts Options) (*Dir, error) {
 // recover reconciles every topic with its metadata and, unless the Dir is a guest,
 // opens it.
 func (d *Dir) recover() error {
-	d.catalog.index = &nameIndex{names: map[string][]string{}}
 	names, err := d.catalog.names()
 	for _, name := range names {
 		md, err := d.reconcileLocked(name) // no one else has the Dir yet

@@ -16,52 +16,50 @@ import (
 
 // A listing of the data directory costs as much as there are partitions, so a call about one
 // topic avoids it. The writer, which makes the changes, keeps a nameIndex. Any catalog reuses
-// a listing for as long as the directory's modification time stays the same.
+// a listing for up to a second, if the directory has not changed.
 
 type cachedListing = atomic.Pointer[listing]
 
 type listing struct {
 	files   []string
-	modTime time.Time
+	version vfs.DirVersion
+	at      time.Time
 }
 
 // list returns the sorted names in the directory, which the caller must not change.
 func (c catalog) list() ([]string, error) {
-	began := time.Now()
-	info, err := c.root.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if last := c.listing.Load(); last != nil && last.modTime.Equal(info.ModTime) {
-		return last.files, nil
-	}
+	version, at := c.root.DirVersion(), time.Now()
 	files, err := c.root.List()
-	if err == nil && isPastTick(info.ModTime, began) {
-		c.listing.Store(&listing{files, info.ModTime})
+	if err == nil {
+		c.listing.Store(&listing{files, version, at})
 	} else if errors.Is(err, fs.ErrNotExist) { // deleted, and so empty
 		return nil, nil
 	}
 	return files, err
 }
 
-// isPastTick reports whether a change after now is sure to get another time than modTime. File
-// systems count time in ticks, which on some are as long as two seconds.
-func isPastTick(modTime, now time.Time) bool {
-	tick := 50 * time.Millisecond
-	if modTime.Nanosecond() == 0 {
-		tick += 2 * time.Second
+// listCheaply is list for a call about one topic.
+func (c catalog) listCheaply() ([]string, error) {
+	if last := c.listing.Load(); last != nil && time.Since(last.at) < time.Second && last.version.Same(c.root.DirVersion()) {
+		return last.files, nil
 	}
-	return !modTime.IsZero() && now.Sub(modTime) > tick
+	return c.list()
 }
 
 // names returns the topic names that have a .topic file or a partition directory, sorted.
-func (c catalog) names() ([]string, error) {
+func (c catalog) names() ([]string, error) { return c.namesIn(func(string) bool { return true }) }
+
+// namesIn is names for only the files that are wanted. It adds the names to the index.
+func (c catalog) namesIn(wanted func(file string) bool) ([]string, error) {
 	files, err := c.list()
 	if err == nil && len(files) == 0 {
 		err = c.checkExists()
 	}
 	found := map[string]bool{}
 	for _, file := range files {
+		if !wanted(file) {
+			continue
+		}
 		name, ok := strings.CutSuffix(file, metadataSuffix)
 		if !ok || checkName(name) != nil {
 			name, _, ok = parsePartitionName(file)
@@ -74,6 +72,13 @@ func (c catalog) names() ([]string, error) {
 	return slices.Sorted(maps.Keys(found)), err
 }
 
+// indexSimilarTo adds to the index what a call about one topic needs to know.
+func (c catalog) indexSimilarTo(name string) error {
+	key := fold(name)
+	_, err := c.namesIn(func(file string) bool { return len(file) > len(key) && fold(file[:len(key)]) == key })
+	return err
+}
+
 // partitionNumbers returns the numbers of the directories that are named as a topic's
 // partitions, in ascending order.
 func (c catalog) partitionNumbers(name string) (numbers []int, err error) {
@@ -83,7 +88,7 @@ func (c catalog) partitionNumbers(name string) (numbers []int, err error) {
 			return nil, err
 		}
 	}
-	files, err := c.list()
+	files, err := c.listCheaply()
 	prefix := name + "-"
 	for i, _ := slices.BinarySearch(files, prefix); i < len(files) && strings.HasPrefix(files[i], prefix); i++ {
 		if topic, n, ok := parsePartitionName(files[i]); ok && topic == name {
@@ -113,7 +118,7 @@ func (c catalog) checkSpelling(name string) error {
 	if ignoresCase, err := c.join(strings.ToUpper(path.Base())).Exists(); !ignoresCase {
 		return err
 	}
-	files, err := c.list()
+	files, err := c.listCheaply()
 	if _, found := slices.BinarySearch(files, path.Base()); found || err != nil {
 		return err
 	}
@@ -126,17 +131,13 @@ func (c catalog) checkSpelling(name string) error {
 }
 
 // checkNoCollision fails with ErrExists if another topic has a name that Kafka takes for this one.
-func (c catalog) checkNoCollision(name string) (err error) {
-	others := c.index.similarTo(name)
-	if c.index == nil && strings.ContainsAny(name, "._") {
-		others, err = c.names()
-	}
-	for _, other := range others {
+func (c catalog) checkNoCollision(name string) error {
+	for _, other := range c.index.similarTo(name) {
 		if other != name && collide(name, other) && c.has(other) {
 			return fmt.Errorf("topic %q %w, and Kafka treats . and _ as the same", other, ErrExists)
 		}
 	}
-	return err
+	return nil
 }
 
 // has reports whether there is a topic of that name. A damaged topic is still a topic.

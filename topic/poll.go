@@ -23,7 +23,6 @@ const (
 // more in turn, to find the changes that leave no stamp, such as a broker's.
 type poller struct {
 	dir     *Dir
-	wake    chan struct{}
 	running sync.WaitGroup
 
 	seen  stamps
@@ -34,21 +33,32 @@ type poller struct {
 }
 
 func (p *poller) run() {
-	defer sleepers.set(p, false)
-	pacer := pace.New(pollInterval, time.Minute)
-	timer := time.NewTimer(pollInterval)
+	// Under a test's fake clock the polls grow rare, until this process changes a topic.
+	changed := make(chan struct{}, 1)
+	if pace.FakeClock() {
+		defer pace.Listen(p.dir.catalog.String(), func() {
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		})()
+	}
+	pacer, wait := pace.New(pollInterval, time.Minute), pollInterval
+	timer := time.NewTimer(wait)
 	defer timer.Stop()
 	for {
 		select {
 		case <-p.dir.ctx.Done():
 			return
-		case <-p.wake:
+		case <-changed:
 			pacer.Reset()
+			if wait == pollInterval {
+				continue
+			}
 		case <-timer.C:
+			p.poll()
 		}
-		wait := pacer.Next()
-		sleepers.set(p, wait > pollInterval)
-		p.poll()
+		wait = pacer.Next()
 		timer.Reset(wait)
 	}
 }
@@ -108,37 +118,4 @@ func (p *poller) takeDue() []*Topic {
 	due := p.due
 	p.due = nil
 	return slices.Collect(maps.Keys(due))
-}
-
-// sleepers are the pollers that have slowed down because their clock is a test's. A change that
-// this process makes wakes them, so that it still takes effect within a second by that clock.
-var sleepers = sleeperSet{paths: map[*poller]string{}}
-
-type sleeperSet struct {
-	mu    sync.Mutex
-	paths map[*poller]string
-}
-
-func (s *sleeperSet) set(p *poller, asleep bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if asleep {
-		s.paths[p] = p.dir.catalog.String()
-	} else {
-		delete(s.paths, p)
-	}
-}
-
-func (s *sleeperSet) wake(path string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for p, itsPath := range s.paths {
-		if itsPath == path {
-			delete(s.paths, p)
-			select {
-			case p.wake <- struct{}{}:
-			default:
-			}
-		}
-	}
 }

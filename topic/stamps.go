@@ -6,6 +6,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/seglog/seglog/internal/pace"
 	"github.com/seglog/seglog/internal/vfs"
 )
 
@@ -29,7 +30,9 @@ func (c catalog) announce(name string) {
 	var stamp [stampSize]byte
 	_, _ = rand.Read(stamp[:])
 	_, _ = c.edits.file.WriteAt(stamp[:], int64(stampPosition(name))) // without it, the topic waits for its turn to be read
-	sleepers.wake(c.String())
+	if pace.FakeClock() {
+		pace.Notify(c.String())
+	}
 }
 
 // readStamps returns zeros for what it cannot read.

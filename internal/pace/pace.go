@@ -11,7 +11,7 @@ import (
 
 const (
 	// A wait that grows is longer than the last by this fraction, and so stays small beside the time that has passed.
-	growth  = 64
+	growth  = 32
 	maxWait = time.Hour
 )
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/internal/pace"
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 )
@@ -18,6 +19,8 @@ const (
 	// space is freed. The interval is an eighth of the time for which the log has not changed,
 	// within these bounds.
 	minIdleInterval, maxIdleInterval = time.Second, time.Minute
+	// Such a poll is one Stat if the directory shows no change, but no more often in a row than this.
+	maxSkips = 63
 )
 
 // poller refreshes a Watcher from one timer, however many readers wait.
@@ -37,6 +40,9 @@ type poller struct {
 	seen      *snapshot.Snapshot
 	seenEnd   int64
 	seenSince time.Time
+
+	version vfs.DirVersion // from before the last look of Open or of an idle poll
+	skips   int            // the polls since then
 }
 
 func (w *Watcher) startPolling() {
@@ -94,11 +100,33 @@ func (w *Watcher) refreshInBackground() (err error) {
 	return w.Refresh(false)
 }
 
+// needsLook reports whether a reader waits, or the writer may have dropped a file.
+func (w *Watcher) needsLook() bool {
+	p := &w.poller
+	p.mu.Lock()
+	following := p.following
+	p.mu.Unlock()
+	if following {
+		return true
+	}
+	version := w.handle.Path().DirVersion()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if version.Same(p.version) && p.skips < maxSkips {
+		p.skips++
+		return false
+	}
+	p.version, p.skips = version, 0
+	return true
+}
+
 func (w *Watcher) poll() {
 	p := &w.poller
 	announced := p.takeAnnouncement()
-	if err := w.refreshInBackground(); err != nil {
-		w.current.Wake() // each reader then refreshes, and gets the error if it lasts
+	if w.needsLook() {
+		if err := w.refreshInBackground(); err != nil {
+			w.current.Wake() // each reader then refreshes, and gets the error if it lasts
+		}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

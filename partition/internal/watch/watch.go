@@ -54,6 +54,7 @@ func Open(opts Options) (*Watcher, error) {
 	if w.handle, err = meta.OpenDir(opts.Dir); err != nil {
 		return nil, err
 	}
+	w.poller.version = w.handle.Path().DirVersion()
 	if err := w.rescanLocked(now); err != nil {
 		return nil, errors.Join(err, w.handle.Close())
 	}
