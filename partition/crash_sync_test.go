@@ -50,6 +50,10 @@ type catch struct {
 // prints an entry to add here. They name no site, so moving or renaming code leaves them valid.
 // The catches of the sites that are hardest to expose come first.
 var knownCatches = []catch{
+	{2, 11, 74}, {tieredSeed + 32, 28, 31}, {18, 20, 18}, {13, 11, 11}, {14, 23, 9},
+	{tieredSeed + 3, 25, 8}, {tieredSeed + 7, 18, 7}, {11, 30, 6}, {tieredSeed + 3, 9, 3}, {4, 11, 3},
+	{tieredSeed + 4, 15, 2}, {tieredSeed + 1, 22, 1}, {tieredSeed, 7, 0}, {tieredSeed, 2, 0}, {tieredSeed, 17, 0},
+	{0, 5, 0}, {0, 27, 0}, {0, 25, 0}, {0, 15, 0},
 	{5, 8, 5}, {19, 21, 16}, {13, 18, 8}, {2, 21, 1}, {12, 4, 6}, {5, 16, 2}, {1, 27, 1}, {0, 30, 0}, {3, 11, 2},
 	{tieredSeed, 10, 0}, {tieredSeed + 3, 1, 3}, {tieredSeed + 3, 23, 0}, {tieredSeed, 8, 0},
 	{0, 1, 0}, {0, 7, 0}, {0, 8, 0}, {0, 10, 0}, {0, 12, 0}, {0, 21, 0}, {1, 10, 0},
@@ -118,7 +122,8 @@ func findSyncSites(t *testing.T) map[string]siteSteps {
 	}
 	all := sitesOfWorkloads(tieredSeed, 50)
 	maps.Copy(all, local) // a site that needs no store is tested without one
-	require.Greater(t, len(local), 40)
-	require.Greater(t, len(all), len(local)+5)
+	// Fewer would mean that syncSite no longer tells some apart: see syncsForOthers.
+	require.GreaterOrEqual(t, len(local), 63)
+	require.GreaterOrEqual(t, len(all), 77)
 	return all
 }

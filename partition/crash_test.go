@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -103,7 +104,10 @@ func (s *crashSweep) add(crashedIn map[string]int) {
 	}
 }
 
-// syncSite names the calling sync by its call chain, from the Partition method that wants it.
+// syncsForOthers matches the helpers that sync on behalf of several callers. Each caller is a site.
+var syncsForOthers = regexp.MustCompile(`/meta\.|/engine\.\(\*\w+\)\.(syncDir|commitCold|commitSlots|writeSlots|rewriteManifest|allowGapsBelow)\b|\(\*syncer\)\.commit$`)
+
+// syncSite names the calling sync by its call chain, from the function that wants it.
 func syncSite() string {
 	callers := make([]uintptr, 40)
 	var chain []string
@@ -119,7 +123,7 @@ func syncSite() string {
 			chain = append(chain, fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line))
 		}
 		inPartition := strings.Contains(frame.Function, "seglog/partition") && !strings.HasSuffix(frame.File, "_test.go")
-		if inPartition && !strings.Contains(frame.Function, "/meta.") { // meta syncs for many callers
+		if inPartition && !syncsForOthers.MatchString(frame.Function) {
 			return strings.Join(chain, " < ")
 		}
 	}
