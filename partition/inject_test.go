@@ -84,7 +84,8 @@ func failOnce(seed uint64, s step, n int64, cause error, applies func(sim.Op) bo
 
 	var count atomic.Int64
 	disk.SetHook(func(op sim.Op) error {
-		if applies(op) && count.Add(1) == n {
+		isNth := applies(op) && count.Add(1) == n
+		if isNth {
 			failed = op
 			return cause
 		}

@@ -28,7 +28,8 @@ type trap struct {
 }
 
 func (tr *trap) pass() {
-	if !tr.armed.Swap(false) {
+	armed := tr.armed.Swap(false)
+	if !armed {
 		return
 	}
 	tr.reached.Store(true)
@@ -352,7 +353,8 @@ func TestAClockHoldsUpOnlyItsCaller(t *testing.T) {
 			l := mostlyCold(t)
 			var countdown atomic.Int32
 			l.opts.Clock = func() time.Time {
-				if countdown.Add(-1) == 0 {
+				left := countdown.Add(-1)
+				if left == 0 {
 					tr.armed.Store(true)
 					tr.pass()
 				}

@@ -20,7 +20,8 @@ import (
 func beforeFirst(disk *sim.Disk, matches func(sim.Op) bool, do func()) {
 	var done atomic.Bool
 	disk.SetHook(func(op sim.Op) error {
-		if matches(op) && !done.Swap(true) {
+		isFirst := matches(op) && !done.Swap(true)
+		if isFirst {
 			do()
 		}
 		return nil

@@ -50,7 +50,8 @@ func (e *Engine) tryTruncation(s *snapshot.Snapshot, offset int64, prepare func(
 		_ = s.Segments[s.Find(offset)].Load()
 	}
 	download, err := prepare(s)
-	if retry, _ := snapshot.ShouldRetry(e, s, err); retry {
+	retry, _ := snapshot.ShouldRetry(e, s, err)
+	if retry {
 		err = errLogChanged
 	}
 	if err == nil {

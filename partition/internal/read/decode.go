@@ -66,7 +66,8 @@ func (r *Reader) decode(ctx context.Context, end int64) ([]log.Record, error) {
 	}
 	for room := newAllowance(r.opts.MaxBytes); len(records) < r.opts.MaxRecords && !room.exceeded(); {
 		if !r.hasNext && !r.decoder.More() {
-			if more, err := r.nextBatch(ctx, end, len(records) == 0); !more {
+			more, err := r.nextBatch(ctx, end, len(records) == 0)
+			if !more {
 				return records, err
 			}
 			continue

@@ -18,7 +18,8 @@ func (l *Log) OffsetAt(ctx context.Context, t time.Time) (int64, error) {
 			return 0, err
 		}
 		offset, err := l.search(ctx, s, t)
-		if retry, err := snapshot.ShouldRetry(l.source, s, err); !retry {
+		retry, err := snapshot.ShouldRetry(l.source, s, err)
+		if !retry {
 			return offset, err
 		}
 	}
@@ -42,7 +43,8 @@ func (l *Log) search(ctx context.Context, s *snapshot.Snapshot, t time.Time) (in
 		}
 		r := l.NewReader(s, min(max(from, s.Start), end), Options{ReuseBuffers: true})
 		r.limit = min(info.Next, end)
-		if offset, err := r.find(ctx, t); !isEOF(err) {
+		offset, err := r.find(ctx, t)
+		if !isEOF(err) {
 			return offset, err
 		}
 	}

@@ -208,7 +208,8 @@ func StopsAtSynced(dir *segment.Dir, c *meta.Checkpoint) (bool, error) {
 // Extend reads the new batches of a scanned segment, and reports whether another segment
 // starts where they end.
 func Extend(dir *segment.Dir, seg *segment.Segment) (hasNext bool, err error) {
-	if err := seg.Extend(math.MaxInt64); err != nil || seg.End().Offset == seg.Base() {
+	err = seg.Extend(math.MaxInt64)
+	if err != nil || seg.End().Offset == seg.Base() {
 		return false, err
 	}
 	return meta.SegmentFile(dir, seg.End().Offset, segment.Log).Exists()

@@ -116,7 +116,8 @@ func (c *Current) Wake() {
 		c.OnWake()
 	}
 	if c.changed.Load() != nil {
-		if changed := c.changed.Swap(nil); changed != nil {
+		changed := c.changed.Swap(nil)
+		if changed != nil {
 			close(*changed)
 		}
 	}

@@ -62,7 +62,8 @@ func (t *Tierer) collectGarbage(ctx context.Context) error {
 	if err := t.Publish(ctx); err != nil {
 		return err
 	}
-	if needed := t.needsGC.Swap(false); !needed {
+	needed := t.needsGC.Swap(false)
+	if !needed {
 		return nil
 	}
 	var garbage []string

@@ -78,7 +78,8 @@ func (w *Watcher) continueLocked() (upToDate bool, err error) {
 		return false, nil // a full scan explains any error that lasts
 	}
 	err = w.opts.Settings.Load(r.Dir, r.Checkpoint.HasSettings)
-	if _, onlyAppended, _ := w.rereadCheckpoint(r); err != nil || !onlyAppended {
+	_, onlyAppended, _ := w.rereadCheckpoint(r)
+	if err != nil || !onlyAppended {
 		return false, snapshot.CloseSegments(slices.Concat(r.Segments(), unused), last.Segments())
 	}
 	freezeRolled(r)
