@@ -34,7 +34,7 @@ func TestOneTopicCostsTheSameAmongMany(t *testing.T) {
 	costs := map[string][]int64{}
 	for _, count := range []int{4, 40} {
 		synctest.Test(t, func(t *testing.T) {
-			disk := sim.New().Use(t)
+			disk := sim.NewIn(sim.Linux).Use(t) // where case is ignored, a reader needs a listing
 			d, reader := open(t, disk, topic.Options{}), open(t, disk, readOnly)
 			for i := range count {
 				must(d.Create(fmt.Sprint("topic.", i), topic.Config{}))(t)

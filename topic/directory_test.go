@@ -20,7 +20,7 @@ import (
 var readOnly = topic.Options{Defaults: partition.Options{ReadOnly: true}}
 
 func TestADirStaysInItsDirectoryAfterARename(t *testing.T) {
-	roots := []string{sim.New().Use(t).Path()}
+	roots := []string{sim.NewIn(sim.Linux).Use(t).Path()}
 	if runtime.GOOS != "windows" { // which refuses the rename
 		roots = append(roots, t.TempDir())
 	}
