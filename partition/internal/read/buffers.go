@@ -52,7 +52,8 @@ func (r *Reader) takeBuffers() {
 // If the buffers cannot be shared, the reader keeps a weak pointer. So one that is soon busy
 // again allocates nothing, and one that stays idle loses them at the next garbage collection.
 func (r *Reader) releaseIfDrained(inUse bool) {
-	if r.hasNext || r.decoder.More() || len(r.batches) > 0 {
+	holdsLittle := inUse && r.opts.ReuseBuffers && !r.large // and the next Read that finds nothing shares it
+	if holdsLittle || r.hasNext || r.decoder.More() || len(r.batches) > 0 {
 		return
 	}
 	r.released = r.self
