@@ -61,16 +61,17 @@ func RemoteManifestBytes(entries int) int64 { return int64(entries) * entrySize 
 
 // Publish stores and verifies a remote manifest.
 func (s Store) Publish(ctx context.Context, m *RemoteManifest) error {
-	payload := binary.BigEndian.AppendUint32(sidefile.Encode(nil, &m.RemoteHeader), uint32(len(m.Entries)))
-	payload = slices.Grow(payload, int(RemoteManifestBytes(len(m.Entries))))
-	for i := range m.Entries {
-		payload = m.Entries[i].encode(payload)
-	}
 	extras, err := json.Marshal(m.Extras)
 	if err != nil {
 		return err
 	}
-	data := remoteManifestKind.Wrap(nil, append(payload, extras...))
+	data := remoteManifestKind.WrapFunc(nil, int(RemoteManifestBytes(len(m.Entries)))+len(extras), func(dst []byte) []byte {
+		dst = binary.BigEndian.AppendUint32(sidefile.Encode(dst, &m.RemoteHeader), uint32(len(m.Entries)))
+		for i := range m.Entries {
+			dst = m.Entries[i].encode(dst)
+		}
+		return append(dst, extras...)
+	})
 	return s.put(ctx, m.name(), bytes.NewReader(data), int64(len(data)), xxhash.Sum64(data))
 }
 

@@ -38,12 +38,16 @@ type Kind string
 
 // Wrap appends payload to dst in an envelope.
 func (k Kind) Wrap(dst, payload []byte) []byte {
+	return k.WrapFunc(dst, len(payload), func(dst []byte) []byte { return append(dst, payload...) })
+}
+
+// WrapFunc is Wrap for a payload of about size bytes, which is not copied: write appends it in place.
+func (k Kind) WrapFunc(dst []byte, size int, write func([]byte) []byte) []byte {
 	start := len(dst)
-	dst = slices.Grow(dst, headerSize+len(payload)+digestSize)
-	dst = append(dst, k...)
+	dst = append(slices.Grow(dst, headerSize+size+digestSize), k...)
 	dst = binary.BigEndian.AppendUint32(dst, Version)
-	dst = binary.BigEndian.AppendUint32(dst, uint32(len(payload)))
-	dst = append(dst, payload...)
+	dst = write(binary.BigEndian.AppendUint32(dst, 0))
+	binary.BigEndian.PutUint32(dst[start+headerSize-4:], uint32(len(dst)-start-headerSize))
 	return binary.BigEndian.AppendUint64(dst, xxhash.Sum64(dst[start:]))
 }
 
