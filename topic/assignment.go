@@ -26,19 +26,30 @@ type assignment struct {
 	reader *partition.Reader // nil if the next read starts at the committed offset
 }
 
-// startAssignment assigns partition n to m, and cancels its previous assignment old,
-// which may be nil. The caller holds Topic.mu.
-func startAssignment(m *Member, n int, old *assignment) *assignment {
-	a := &assignment{owner: m, number: n, token: make(chan struct{}, 1)}
-	if old != nil {
+// newAssignment gives partition n to m, and cancels its previous assignment old, which may be nil. The
+// caller holds Topic.mu.
+func newAssignment(m *Member, n int, old *assignment) *assignment {
+	a := &assignment{owner: m, number: n, cancel: func() {}}
+	if old == nil {
+		a.token = make(chan struct{}, 1)
+	} else {
 		a.token = old.token
 		old.cancel()
 	}
-	a.ctx, a.cancel = context.WithCancel(m.ctx)
-	if m.ctx.Err() == nil { // otherwise someone may be waiting for the fetchers already
-		m.fetchers.Go(a.fetchLoop)
+	if m.polled {
+		a.start()
 	}
 	return a
+}
+
+// start begins to read. That is put off until the member's first Poll, because members that join
+// one after another pass each partition on several times. The caller holds Topic.mu.
+func (a *assignment) start() {
+	m := a.owner
+	if m.ctx.Err() == nil { // otherwise someone may be waiting for the fetchers already
+		a.ctx, a.cancel = context.WithCancel(m.ctx)
+		m.fetchers.Go(a.fetchLoop)
+	}
 }
 
 func (a *assignment) fetchLoop() {

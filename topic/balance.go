@@ -70,7 +70,7 @@ func (b *balance) assign(n int, m *Member) {
 	at, _ := slices.BinarySearch(m.partitions, n)
 	m.partitions = slices.Insert(m.partitions, at, n)
 	b.fix(m)
-	b.assignments[n] = startAssignment(m, n, b.assignments[n])
+	b.assignments[n] = newAssignment(m, n, b.assignments[n])
 }
 
 func (b *balance) fix(m *Member) {

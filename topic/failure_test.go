@@ -97,7 +97,7 @@ func TestAMemberThatWaitsGoesOnAfterReopen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, _, tp := orders(t, 1)
 		m := join(t, tp, topic.MemberOptions{})
-		synctest.Wait()
+		require.Nil(t, poll(t, m))
 		require.NoError(t, tp.Reopen(0))
 		fill(t, tp, 1)
 		require.NoError(t, poll(t, m).Commit())

@@ -52,6 +52,7 @@ type Member struct {
 	partitions []int // in ascending order
 	seniority  int
 	positions  [2]int // in the heaps of the group's balance
+	polled     bool   // Poll alone writes it, and so reads it without the lock
 	left       bool
 }
 
@@ -148,6 +149,9 @@ func (o *MemberOptions) check() (err error) {
 // returns partition.ErrClosed. Any other error is from reading one partition: the
 // member keeps its partitions, and a later Poll tries that one again.
 func (m *Member) Poll(ctx context.Context) (*Batch, error) {
+	if !m.polled {
+		m.startFetching()
+	}
 	if m.current != nil {
 		m.current.revoke()
 		close(m.current.released)
@@ -166,6 +170,15 @@ func (m *Member) Poll(ctx context.Context) (*Batch, error) {
 		}
 	}
 	return nil, cmp.Or(ctx.Err(), opError("poll group", m.group.name, partition.ErrClosed))
+}
+
+func (m *Member) startFetching() {
+	m.group.topic.mu.Lock()
+	defer m.group.topic.mu.Unlock()
+	m.polled = true
+	for _, n := range m.partitions {
+		m.group.balance.assignments[n].start()
+	}
 }
 
 // Partitions returns the numbers of the partitions assigned to the member.

@@ -21,6 +21,8 @@ const (
 	minIdleInterval, maxIdleInterval = time.Second, time.Minute
 	// Such a poll is one Stat if the directory shows no change, but no more often in a row than this.
 	maxSkips = 63
+	// Idle polls fall on multiples of this, so that one wake-up of the process serves many partitions.
+	idleGrid = 250 * time.Millisecond
 )
 
 // poller refreshes a Watcher from one timer, however many readers wait.
@@ -160,5 +162,8 @@ func (p *poller) scheduleLocked() {
 		next = pace.Stretch(interval, p.restSince)
 	}
 	p.resting = next > interval
+	if !p.following && !pace.FakeClock() {
+		next = time.Until(time.Now().Add(next).Truncate(idleGrid))
+	}
 	p.timer.Reset(next)
 }
