@@ -118,10 +118,15 @@ func (q *Queue) Mark() Mark {
 // delivered when it returns. It does not wait for a handler that has been busy for longer than
 // patience. The caller must hold no lock.
 func (q *Queue) Await(since Mark) {
-	if q.Mark() != since {
-		idle, busySince := q.state()
-		wait(idle, patience-time.Since(busySince))
+	if q != nil && Mark(q.added.Load()) != since {
+		q.await()
 	}
+}
+
+// await is apart so that Await, which every append calls, is inlined.
+func (q *Queue) await() {
+	idle, busySince := q.state()
+	wait(idle, patience-time.Since(busySince))
 }
 
 // Drain waits for every message, but no longer than drainTimeout. The caller must hold no lock.

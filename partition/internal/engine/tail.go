@@ -61,9 +61,7 @@ func (t *tail) writeUnsynced(r *request) {
 	t.mu.Lock()
 	t.writeLocked([]*request{r})
 	if r.err == nil {
-		t.current.Advance(func(p *snapshot.Progress) {
-			p.Last, p.Appended, p.LastWrite = t.active.Info(), t.appended, t.lastWrite
-		})
+		t.current.Show(t.active, t.appended, t.lastWrite)
 		t.intervalSync.schedule(t.opts.SyncInterval)
 	}
 	t.mu.Unlock()

@@ -29,11 +29,8 @@ func (t *tail) appendTimeLocked(now int64) int64 {
 // hasOnlyDeletedStampsLocked reports whether the active segment has only deleted records, dated
 // after r. If r joined them, the segment's largest time would hold back the stamps after it.
 func (t *tail) hasOnlyDeletedStampsLocked(r *request) bool {
-	if !isBehind(r.now, t.lastWrite) || !r.batch.HasAppendTime() {
-		return false
-	}
 	info := t.active.Info()
-	return info.Next <= t.current.Load().Start && isBehind(r.now, info.MaxTime)
+	return r.batch.HasAppendTime() && info.Next <= t.current.Load().Start && isBehind(r.now, info.MaxTime)
 }
 
 // noteWriteLocked records a write, whose appends read the clock from earliest to latest.

@@ -99,7 +99,7 @@ func (t *tail) obstacleLocked(r *request, c *meta.Config, batches int, size, nex
 		return offsetsUsedUp
 	case !t.active.Fits(batches, size, next+r.offsets(), &c.Limits):
 		return segmentFull
-	case c.SegmentIsOld(t.firstAppend, r.now), t.hasOnlyDeletedStampsLocked(r):
+	case c.SegmentIsOld(t.firstAppend, r.now), isBehind(r.now, t.lastWrite) && t.hasOnlyDeletedStampsLocked(r):
 		return segmentOld
 	case t.roomConfig != c || t.active.End().Byte+size > t.room:
 		return beyondRoom

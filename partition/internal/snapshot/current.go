@@ -103,6 +103,18 @@ func (c *Current) Advance(change func(*Progress)) {
 	}
 }
 
+// Show is Advance for an append to seg that readers may see before it is synced. Every such
+// append calls it, so it does without a closure.
+func (c *Current) Show(seg *segment.Segment, appended Appended, lastWrite int64) {
+	c.mu.Lock()
+	p := &c.progress
+	p.Last = seg.Info()
+	p.Appended, p.LastWrite = appended, lastWrite
+	c.Load().Epoch.end.Store(p.Last.Next)
+	c.mu.Unlock()
+	c.Wake()
+}
+
 // Synced is one past the last offset that survives power loss. It is never above the end.
 func (c *Current) Synced() int64 {
 	c.mu.Lock()
