@@ -1,7 +1,8 @@
 package partition_test
 
 import (
-	"context"
+	"errors"
+	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -96,29 +97,33 @@ func TestIdleReadOnlyPartitionPinsNoSpace(t *testing.T) {
 // Meanwhile each roll makes the watcher look at what the scans found. This is for the race detector.
 func TestReadOnlyOnALongKafkaLogWhileItRolls(t *testing.T) {
 	const segments = 80
-	dir := sim.New().Use(t).Path()
+	dir := t.TempDir() // the simulated disk's lock would order the accesses
 	roll := func(base int64) {
 		temp := file(dir, base, ".new")
-		replace(t, temp, encode(t, base, Record{Value: value(base)}))
-		require.NoError(t, vfs.At(temp).Rename(vfs.At(file(dir, base, ".log"))))
+		err := os.WriteFile(temp, encode(t, base, Record{Value: value(base)}), 0o600)
+		assert.NoError(t, errors.Join(err, os.Rename(temp, file(dir, base, ".log"))))
 	}
 	for base := range int64(segments) {
 		roll(base)
 	}
 	p := open(t, dir, Options{ReadOnly: true})
-	ctx, stop := context.WithCancel(t.Context())
-	var reader sync.WaitGroup
-	defer reader.Wait()
-	defer stop()
-	reader.Go(func() {
-		for ctx.Err() == nil {
-			records, err := collect(p, 0)
-			assert.GreaterOrEqual(t, len(records), segments)
-			assert.NoError(t, err)
-		}
-	})
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	progress := make(chan struct{})
+	for first := range int64(4) {
+		readers.Go(func() {
+			for i := range int64(200) {
+				_, err := p.Get(t.Context(), (20*first+i)%segments)
+				assert.NoError(t, err)
+				if i%20 == 19 {
+					progress <- struct{}{}
+				}
+			}
+		})
+	}
 	for base := int64(segments); base < segments+40; base++ {
+		<-progress
 		roll(base)
-		require.Equal(t, base+1, p.EndOffset())
+		assert.Equal(t, base+1, p.EndOffset())
 	}
 }
