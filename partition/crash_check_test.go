@@ -37,7 +37,7 @@ func (c *crashRun) checkRecovery(point crashPoint, disk *sim.Disk, lowestEnd, du
 	acked := func() int64 { return durableEnd }
 	wanted := func(sim.Op) bool { return crashAgain && (c.skipped || !awaitsSkip) }
 	points, err := c.crashPointsOf(disk, acked, wanted, func() (err error) {
-		if point.step == "repair" {
+		if point.step == "repair" && durableEnd == point.before.end { // until the step has synced, it has done no damage
 			if _, err := partition.Repair(context.Background(), dir, partition.RepairOptions{Tier: storeAt(disk.Path())}); err != nil {
 				return err
 			}
@@ -93,7 +93,7 @@ func linkSealed(disk *sim.Disk, dir string) (links map[string][]byte, err error)
 }
 
 func (c *crashRun) checkBeforeRecovery(point crashPoint, disk *sim.Disk, dir string, lowestEnd int64) error {
-	if strings.HasSuffix(point.step, "backup") || point.step == "the end of truncate" { // a truncation must not change a backup through a hard link
+	if strings.HasSuffix(point.step, "backup") || point.step == "the end of truncate" || point.step == "the end of reset" { // a truncation must not change a backup through a hard link
 		if err := point.after.checkBackups(disk.Path(), point.step == "backup"); err != nil {
 			return err
 		}
@@ -120,7 +120,7 @@ func (c *crashRun) checkBeforeRecovery(point crashPoint, disk *sim.Disk, dir str
 		}
 	}
 	// In these cases a crash may leave indexes and seals for the next Open to rebuild, so Verify is skipped.
-	if point.inRecovery || slices.Contains([]string{"adopt", "truncate", "repair"}, point.step) {
+	if point.inRecovery || slices.Contains([]string{"adopt", "truncate", "reset", "repair"}, point.step) {
 		return nil
 	}
 	report, _ := partition.Verify(context.Background(), dir, partition.VerifyOptions{})
@@ -199,8 +199,12 @@ func (c *crashRun) checkCorruption(point crashPoint, lowestEnd int64, target int
 	dir, inBatch := disk.Path("data", "log-0"), target == corruptionTargets-1
 	last := min(point.before.recoveryPoint, point.after.recoveryPoint) - 1
 	if !inBatch {
-		disk.Rot(filepath.Join(dir, []string{"seglog.checkpoint", "seglog.settings"}[target/2]), 20+4096*int64(target%2), 1)
-	} else if path, at, batch, _ := findBatch(dir, last); batch == nil || last < point.after.start || point.step == "truncate" {
+		path, at := filepath.Join(dir, []string{"seglog.checkpoint", "seglog.settings"}[target/2]), 20+4096*int64(target%2)
+		if info, err := vfs.At(path).Stat(); err != nil || info.Size <= at {
+			return errors.Join(fmt.Errorf("%s did not survive whole", filepath.Base(path)), err)
+		}
+		disk.Rot(path, at, 1)
+	} else if path, at, batch, _ := findBatch(dir, last); batch == nil || last < point.after.start || point.step == "truncate" || point.step == "reset" {
 		return nil
 	} else {
 		disk.Rot(path, at+batch.Size()-1, 1)

@@ -50,14 +50,13 @@ type catch struct {
 // prints an entry to add here. They name no site, so moving or renaming code leaves them valid.
 // The catches of the sites that are hardest to expose come first.
 var knownCatches = []catch{
-	{2, 11, 74}, {tieredSeed + 32, 28, 31}, {18, 20, 18}, {13, 11, 11}, {14, 23, 9},
-	{tieredSeed + 3, 25, 8}, {tieredSeed + 7, 18, 7}, {11, 30, 6}, {tieredSeed + 3, 9, 3}, {4, 11, 3},
-	{tieredSeed + 4, 15, 2}, {tieredSeed + 1, 22, 1}, {tieredSeed, 7, 0}, {tieredSeed, 2, 0}, {tieredSeed, 17, 0},
-	{0, 5, 0}, {0, 27, 0}, {0, 25, 0}, {0, 15, 0},
-	{5, 8, 5}, {19, 21, 16}, {13, 18, 8}, {2, 21, 1}, {12, 4, 6}, {5, 16, 2}, {1, 27, 1}, {0, 30, 0}, {3, 11, 2},
-	{tieredSeed, 10, 0}, {tieredSeed + 3, 1, 3}, {tieredSeed + 3, 23, 0}, {tieredSeed, 8, 0},
-	{0, 1, 0}, {0, 7, 0}, {0, 8, 0}, {0, 10, 0}, {0, 12, 0}, {0, 21, 0}, {1, 10, 0},
-	{2, 1, 2}, {2, 2, 2}, {2, 27, 2}, {2, 28, 0}, {13, 12, 0}, {15, 1, 0},
+	{30, 25, 162}, {tieredSeed + 20, 16, 20}, {25, 12, 13}, {24, 4, 12}, {11, 17, 11}, {12, 16, 9}, {16, 11, 8},
+	{11, 15, 7}, {6, 28, 6}, {tieredSeed + 6, 16, 6}, {4, 16, 4}, {5, 6, 4}, {5, 17, 4}, {7, 15, 4}, {tieredSeed + 4, 21, 4},
+	{4, 7, 3}, {4, 29, 3}, {tieredSeed + 3, 1, 3}, {tieredSeed + 3, 13, 3}, {tieredSeed + 3, 28, 3}, {tieredSeed + 12, 17, 3},
+	{2, 1, 2}, {2, 5, 2}, {2, 16, 2}, {4, 16, 2}, {5, 11, 2}, {5, 17, 2}, {1, 8, 1}, {1, 17, 1}, {2, 5, 1}, {2, 16, 1},
+	{4, 16, 1}, {4, 29, 1}, {tieredSeed + 1, 7, 1}, {tieredSeed + 1, 25, 1}, {tieredSeed + 7, 27, 1}, {0, 1, 0},
+	{0, 5, 0}, {0, 10, 0}, {0, 12, 0}, {0, 17, 0}, {0, 18, 0}, {0, 24, 0}, {0, 26, 0}, {0, 27, 0}, {0, 28, 0},
+	{3, 2, 0}, {3, 27, 0}, {15, 1, 0}, {tieredSeed, 2, 0}, {tieredSeed, 20, 0}, {tieredSeed, 26, 0},
 }
 
 // siteSteps has, for each seed whose workload reaches a sync site, the numbers of the steps that

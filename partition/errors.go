@@ -36,7 +36,8 @@ var (
 	// once there is some.
 	ErrFull = errs.ErrFull
 	// ErrUnknownOutcome means that the change may or may not have reached the
-	// disk. Reopen the partition to find out.
+	// disk. Reopen the partition to find out, unless the error also matches a context's:
+	// the append then goes on, and the partition stays usable.
 	ErrUnknownOutcome = log.ErrUnknownOutcome
 	// ErrFailed refuses a write because the outcome of an earlier one is unknown.
 	ErrFailed = errs.ErrFailed

@@ -107,6 +107,17 @@ func collect(p *partition.Partition, from int64) (records []Record, err error) {
 	return records, nil
 }
 
+// collectBackward returns what Backward yields, oldest first.
+func collectBackward(p *partition.Partition, from int64) (records []Record, err error) {
+	for r, readErr := range p.Backward(context.Background(), from) {
+		if err = readErr; err == nil {
+			records = append(records, r)
+		}
+	}
+	slices.Reverse(records)
+	return records, err
+}
+
 func readAll(t testing.TB, p *partition.Partition) []Record {
 	t.Helper()
 	records, err := collect(p, partition.Earliest)

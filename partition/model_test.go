@@ -66,6 +66,12 @@ func (m *model) truncate(offset int64) {
 	}
 }
 
+func (m *model) reset(offset int64) {
+	m.truncate(offset)
+	m.records, m.batchEnds, m.start = nil, []int64{offset}, offset
+	m.syncAll()
+}
+
 func (m *model) between(from, to int64) []Record {
 	return slices.DeleteFunc(slices.Clone(m.records), func(r Record) bool { return r.Offset < from || r.Offset >= to })
 }
@@ -100,7 +106,7 @@ func (m *model) checkState(p *partition.Partition, lowestEnd int64) error {
 	return nil
 }
 
-// checkLookups checks a look-up by offset and one by time against a linear scan.
+// checkLookups checks a look-up by offset, a backward read and a look-up by time against a linear scan.
 func (m *model) checkLookups(p *partition.Partition, offset int64, at time.Time) error {
 	got, err := p.Get(context.Background(), offset)
 	switch want := m.between(offset, offset+1); {
@@ -113,6 +119,12 @@ func (m *model) checkLookups(p *partition.Partition, offset int64, at time.Time)
 	}
 	if err != nil {
 		return fmt.Errorf("Get(%d): %w", offset, err)
+	}
+	if offset >= m.start {
+		got, err := collectBackward(p, offset)
+		if err != nil || !slices.EqualFunc(got, m.between(m.start, offset+1), sameRecord) {
+			return errors.Join(err, fmt.Errorf("Backward(%d) yields %d other records", offset, len(got)))
+		}
 	}
 	want, live := m.end, m.between(m.start, m.end)
 	if i := slices.IndexFunc(live, func(r Record) bool { return !r.Time.Before(at) }); i >= 0 {
@@ -164,7 +176,7 @@ func checkModel(rt *rapid.T, root string, opts Options) {
 	defer func() { require.NoError(rt, watcher.Close()) }()
 
 	actions := map[string]func(*rapid.T){"": func(rt *rapid.T) {
-		offset, at := int64(w.choose(int(w.model.end)+3)-1), w.someTime()
+		offset, at := w.model.end+1-int64(w.choose(int(min(w.model.end, w.model.end-w.model.start+20))+3)), w.someTime()
 		for _, p := range []*partition.Partition{w.p, watcher} {
 			require.NoError(rt, w.model.checkState(p, w.model.end))
 			require.NoError(rt, w.model.checkLookups(p, offset, at))

@@ -163,9 +163,9 @@ func (p *Partition) SyncedOffset() int64 {
 }
 
 // ID names the log and its history: synced records with the same ID and offset are
-// the same record. It survives a restart, and changes with each TruncateFrom and
-// with a Repair that discards records or cannot confirm them. A backup has its own. A directory that Kafka
-// wrote has a new one at each read-only Open, until a writer adopts the directory.
+// the same record. It survives a restart, and changes with each TruncateFrom and ResetTo, and
+// with a Repair that discards records or cannot confirm them. A backup has its own. A directory
+// that Kafka wrote has a new one at each read-only Open, until a writer adopts the directory.
 func (p *Partition) ID() string {
 	s := p.latest()
 	return fmt.Sprintf("%x.%d", s.ID, s.Epoch.Number)

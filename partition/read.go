@@ -21,6 +21,14 @@ func (p *Partition) Follow(ctx context.Context, from int64) iter.Seq2[Record, er
 	return p.iterate(ctx, from, true)
 }
 
+// Backward yields the records at or below from, newest first, down to the start of the log. Latest
+// is the last record. A from that is more than one below the start is ErrOutOfRange, so paging can
+// go on from the last offset seen, less one. If a truncation removes a record that was yielded,
+// the error is ErrTruncated. The records belong to the caller, as with Records.
+func (p *Partition) Backward(ctx context.Context, from int64) iter.Seq2[Record, error] {
+	return p.reads.Backward(ctx, p.latest(), from, func(err error) error { return p.readError(ctx, err) })
+}
+
 func (p *Partition) iterate(ctx context.Context, from int64, follow bool) iter.Seq2[Record, error] {
 	return p.reads.Records(ctx, p.latest(), from, follow, func(err error) error { return p.readError(ctx, err) })
 }

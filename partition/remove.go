@@ -91,3 +91,20 @@ func (p *Partition) TruncateFrom(offset int64) error {
 		return err
 	})
 }
+
+// ResetTo empties the log, and makes offset both its start and its end. The offset may be higher
+// or lower than any that the log has had, but not negative. It is atomic, and durable when it
+// returns. If the log is already empty at offset, nothing changes.
+//
+// It counts as a truncation of every record: ID changes, cursors past the offset move back to it,
+// readers that have passed a record get ErrTruncated, and the store's manifest is updated as by
+// DeleteBefore.
+func (p *Partition) ResetTo(offset int64) error {
+	return p.write("reset", func(e *engine.Engine) error {
+		mayBeUploaded, err := e.ResetTo(offset)
+		if err == nil && mayBeUploaded && p.tierer != nil {
+			p.tierer.PublishRemoval()
+		}
+		return err
+	})
+}

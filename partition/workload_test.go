@@ -56,6 +56,8 @@ var steps = []step{
 	{"reopen", (*workload).reopen},
 	{"backup", (*workload).backup},
 	{"repair", (*workload).repair},
+	{"async", (*workload).appendAsync},
+	{"reset", (*workload).reset},
 }
 
 func newWorkload(root string, opts Options, choose func(int) int) *workload {
@@ -142,18 +144,51 @@ func (w *workload) appendTogether() error {
 		})
 	}
 	group.Wait()
+	return w.noteResults(errs, func(int) []Record { return stored })
+}
+
+// noteResults adds the batches to the model that were written, or may have been.
+func (w *workload) noteResults(errs []error, batch func(i int) []Record) error {
 	unknown := false
-	for _, err := range errs {
+	for i, err := range errs {
 		mayBeWritten := errors.Is(err, partition.ErrUnknownOutcome)
 		unknown = unknown || mayBeWritten
 		if err == nil || mayBeWritten {
-			w.model.append(stored)
+			w.model.append(batch(i))
 		}
 	}
 	if unknown {
 		return errors.Join(errs...)
 	}
 	return w.appended(nil)
+}
+
+// appendAsync queues some batches, and then appends one more with a context.
+func (w *workload) appendAsync() error {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	var batches [4][]Record
+	var pending []*partition.Pending
+	errs := make([]error, len(batches))
+	for i := range batches {
+		var given []Record
+		given, batches[i] = w.someBatch()
+		if i < len(batches)-1 {
+			pending = append(pending, w.p.AppendAsync(ctx, given...))
+		} else {
+			_, errs[i] = w.p.AppendContext(ctx, given...)
+		}
+	}
+	for i, p := range pending {
+		_, errs[i] = p.Wait(ctx)
+	}
+	return w.noteResults(errs, func(i int) []Record { return batches[i] })
+}
+
+func (w *workload) reset() error {
+	offset := []int64{0, w.someOffset(), w.model.end + 100}[w.choose(3)]
+	w.model.reset(offset)
+	return w.p.ResetTo(offset)
 }
 
 func (w *workload) sync() error {
@@ -273,6 +308,7 @@ func (w *workload) repair() error {
 	if err := w.reopen(); err != nil {
 		return err
 	}
+	w.acked.Store(w.model.end)
 	offset := w.someOffset()
 	where := tierOf(w.p, offset)
 	if where == partition.TierCold {

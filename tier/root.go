@@ -38,7 +38,7 @@ func (s sample) isIn(dir vfs.Path) bool {
 // open returns the store's directory, or an error that does not match fs.ErrNotExist, so
 // that an unmounted volume is not mistaken for missing objects.
 func (r *root) open() (*vfs.Dir, error) {
-	dir, err := r.path.OpenDir()
+	dir, err := vfs.At(r.path.String()).OpenDir() // on whatever is mounted there now
 	if err != nil {
 		return nil, r.explainAbsence(err)
 	}

@@ -1,9 +1,11 @@
 package sim
 
 import (
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"syscall"
 )
 
 const sector = 512
@@ -71,6 +73,22 @@ func (d *Disk) Crash(chance *rand.Rand) *Disk {
 	return image
 }
 
+var errPowerCut = fmt.Errorf("the simulated disk has lost power since this was opened: %w", syscall.ESTALE)
+
+// PowerCut makes every later operation on this disk fail. It returns Crash(nil) under the same
+// root, with the same hook and capacity, for the caller to mount.
+func (d *Disk) PowerCut() *Disk {
+	d.mu.Lock()
+	d.dead = true
+	capacity := d.capacity
+	d.mu.Unlock()
+	image := d.Crash(nil)
+	image.root, image.capacity = d.root, capacity
+	image.view = view{image, image.top, d.root}
+	image.hook.Store(d.hook.Load())
+	return image
+}
+
 type crash struct {
 	chance *rand.Rand
 	odds   func() float64 // of an unsynced change surviving, drawn for each file
@@ -100,6 +118,7 @@ func (c *crash) survivor(n *node) *node {
 		c.bytes += blocks(len(data))
 	default:
 		s = newDir()
+		s.inode = n.inode
 		c.copies[n] = s
 		for _, name := range slices.Sorted(maps.Keys(c.namesOf(n))) {
 			s.names[name] = c.survivor(c.namesOf(n)[name])

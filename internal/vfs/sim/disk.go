@@ -80,6 +80,7 @@ type Disk struct {
 	unsynced []dirChange // in order
 	usage    Usage
 	capacity int64
+	dead     bool // after PowerCut
 }
 
 var disks atomic.Int64
@@ -146,7 +147,9 @@ func (d *Disk) do(kind Kind, path string, operation func(injected error) error) 
 	defer d.mu.Unlock()
 	err := injected
 	handlesError := kind == Write || kind == Sync || kind == SyncDir
-	if injected == nil || handlesError {
+	if d.dead {
+		err = errPowerCut
+	} else if injected == nil || handlesError {
 		err = operation(injected)
 	}
 	if err != nil {

@@ -26,20 +26,27 @@ func (c Condition) check(next int64) error {
 	return &errs.ConflictError{Offset: c.Offset, Next: next}
 }
 
-// request is one append on its way to the log.
+// request is one append on its way to the log, or a call of Sync.
 type request struct {
 	batch log.Batch
 	at    Condition
 	now   int64
 
-	// These are kept for the next append that reuses the request.
+	first int64
+	err   error
+
+	// An attached request has lead, and a detached one done: see groupCommit.
+	lead  chan bool // true to lead, and false once another leader has committed the request
+	done  <-chan struct{}
+	async bool // its caller does not wait
+}
+
+// encoder is an attached request, with what is kept for the next append that reuses it.
+type encoder struct {
+	request
 	clock    cachedClock
 	config   *meta.Config
 	encoding log.Encoding // derived from config and now
-
-	first int64
-	err   error
-	lead  chan bool // see groupCommit.join
 }
 
 // maxUnsealed is how many segments a writer may be ahead of the sealing in the background.
@@ -47,23 +54,34 @@ const maxUnsealed = 16
 
 // Append writes records as one batch, and returns the offset of the first.
 func (e *Engine) Append(at Condition, records []log.Record) (first int64, err error) {
-	if err := e.writable(); err != nil {
-		return 0, err
-	}
 	if len(records) == 0 {
+		if err := e.writable(); err != nil {
+			return 0, err
+		}
 		end := e.current.Load().End()
 		return end, at.check(end)
 	}
-	r, _ := e.requests.Get().(*request)
-	if r == nil {
-		r = &request{lead: make(chan bool, 1)}
+	x, err := e.encode(records)
+	if err != nil {
+		return 0, err
 	}
-	r.at, r.now = at, r.clock.nowMillis(&e.opts)
-	if err = r.encode(e.Config(), records); err == nil {
-		first, err = e.write(r)
-	}
-	e.requests.Put(r)
+	x.at = at
+	first, err = e.write(&x.request)
+	e.encoders.Put(x)
 	return first, err
+}
+
+// encode returns an encoder that holds records as a batch. The caller puts it back in the pool.
+func (e *Engine) encode(records []log.Record) (*encoder, error) {
+	if err := e.writable(); err != nil {
+		return nil, err
+	}
+	x, _ := e.encoders.Get().(*encoder)
+	if x == nil {
+		x = &encoder{request: request{lead: make(chan bool, 1)}}
+	}
+	x.now = x.clock.nowMillis(&e.opts)
+	return x, x.encode(e.Config(), records)
 }
 
 // write runs retention and tries again, for as long as that can make room in the disk budget.
@@ -71,12 +89,11 @@ func (e *Engine) write(r *request) (first int64, err error) {
 	for {
 		localStart := e.current.Load().LocalStart()
 		if e.opts.SyncInterval == 0 {
-			e.commits.commit(r, &e.syncer)
+			e.commits.commit(r)
 		} else {
-			if e.tail.unsealed.Load() > maxUnsealed {
-				_ = e.syncer.flush(sealRolled) // after a failure, the write below is refused
-			}
-			e.tail.writeUnsynced(r)
+			e.commits.drain()
+			e.limitUnsealed()
+			e.tail.writeUnsynced([]*request{r})
 		}
 		if r.err == nil {
 			return r.first, nil
@@ -90,25 +107,31 @@ func (e *Engine) write(r *request) (first int64, err error) {
 	}
 }
 
-func (r *request) encode(c *meta.Config, records []log.Record) error {
-	if r.config != c || r.encoding.Now != r.now {
-		now := max(r.now, 0)
-		r.config = c
-		r.encoding = log.Encoding{
+func (e *Engine) limitUnsealed() {
+	if e.tail.unsealed.Load() > maxUnsealed {
+		_ = e.syncer.flush(sealRolled) // after a failure, the next write is refused
+	}
+}
+
+func (x *encoder) encode(c *meta.Config, records []log.Record) error {
+	if x.config != c || x.encoding.Now != x.now {
+		now := max(x.now, 0)
+		x.config = c
+		x.encoding = log.Encoding{
 			Codec:      log.Codec(c.Values[settings.Compression]),
 			MaxSize:    c.Values[settings.MaxMessageBytes],
-			Now:        r.now,
+			Now:        x.now,
 			Earliest:   max(0, now-c.Values[settings.TimestampBeforeMaxMs]),
 			Latest:     now + min(c.Values[settings.TimestampAfterMaxMs], math.MaxInt64-now),
 			AppendTime: c.Values[settings.TimestampType] == settings.LogAppendTime,
 		}
 	}
-	if reuse.IsLarge(r.batch) {
-		r.batch = reuse.Keep(r.batch, roughSize(records))
+	if reuse.IsLarge(x.batch) {
+		x.batch = reuse.Keep(x.batch, roughSize(records))
 	}
-	batch, err := r.encoding.Encode(r.batch, records)
+	batch, err := x.encoding.Encode(x.batch, records)
 	if err == nil {
-		r.batch = batch
+		x.batch = batch
 	}
 	return err
 }

@@ -29,7 +29,7 @@
 // through pauseAll. A method whose name ends in Locked needs its receiver's lock, or for an
 // Engine those five.
 //
-// groupCommit.mu guards only the queue of appends, and is never held with another lock. No
+// groupCommit.mu guards only a queue of appends or syncs, and is never held with another lock. No
 // lock is taken under cursorStore.offsetsMu. Logging only queues a message, so any lock may
 // be held for it.
 package engine

@@ -23,10 +23,11 @@ type Engine struct {
 	cursorStore
 	syncer
 	tail    tail
-	commits groupCommit
+	commits groupCommit // of appends
+	syncs   groupCommit // of calls of Sync
 
 	downloadMu ctxmutex.Mutex
-	requests   sync.Pool // one for each engine, because a channel must stay in its synctest bubble
+	encoders   sync.Pool // one for each engine, because a channel must stay in its synctest bubble
 	torn       []TornTail
 }
 
@@ -40,6 +41,7 @@ func newEngine(lock *meta.LockedDir, opts Options) *Engine {
 	e := &Engine{env: shared, downloadMu: ctxmutex.New(closed)}
 	e.tail.init(shared, func(d depth) { _ = e.syncer.flush(d) }) // a failure is kept for the next call
 	e.syncer.init(shared, &e.tail)
+	e.commits.run, e.syncs.run = e.commitAppends, e.syncer.commitSyncs
 	e.cursorStore = cursorStore{env: shared, syncer: &e.syncer, tail: &e.tail}
 	e.settingsStore = settingsStore{env: shared}
 	e.editor = editor{tx: Tx{env: shared, syncer: &e.syncer, tail: &e.tail}}
@@ -58,8 +60,17 @@ func (e *Engine) Wait(ctx context.Context, s *snapshot.Snapshot, offset int64) {
 // LastWrite returns the latest time that the clock has shown at an append, in milliseconds.
 func (e *Engine) LastWrite() int64 { return e.tail.lastWriteTime() }
 
+// Sync returns when every record appended or queued before the call survives power loss.
+func (e *Engine) Sync() error {
+	e.commits.drain()
+	r := &request{lead: make(chan bool, 1)}
+	e.syncs.commit(r)
+	return r.err
+}
+
 // Roll starts a new active segment, unless the present one is empty.
 func (e *Engine) Roll() error {
+	e.commits.drain()
 	return e.syncer.rollIf(func(expiry.State) bool { return true }, time.Time{})
 }
 

@@ -49,6 +49,9 @@ func Open(lock *meta.LockedDir, opts Options, accept func(*scan.Result) error) (
 		}
 		r, err = scan.SideFiles(opts.Dir, func() int64 { return now })
 	}
+	if err == nil {
+		err = installResetLog(r)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"syscall"
 	"time"
 
 	"github.com/seglog/seglog/internal/vfs"
@@ -57,6 +58,8 @@ func checkSameFile(path vfs.Path, id *vfs.FileID, written int64) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%s was deleted or moved while the partition was open: %w", path, fs.ErrNotExist)
+	case errors.Is(err, syscall.ESTALE): // how a network file system says that it is gone
+		return err
 	case err != nil:
 		return nil // this says nothing about the file, and the next check tries again
 	case *id != vfs.FileID{} && *id != info.ID:

@@ -39,13 +39,15 @@ func (s *syncer) pause() (resume func()) {
 	return s.mu.Unlock
 }
 
-// Sync returns when every record appended before the call survives power loss.
-func (s *syncer) Sync() error {
+// commitSyncs is the work of the group commit for calls of Sync.
+func (s *syncer) commitSyncs(group []*request) {
 	err := s.flush(syncCheckpoint)
 	if errors.Is(err, errs.ErrFailed) { // the appends since the last sync may or may not be on the disk
 		err = fmt.Errorf("%w: %w", log.ErrUnknownOutcome, err)
 	}
-	return err
+	for _, r := range group {
+		r.err = err
+	}
 }
 
 // Checkpoint returns the checkpoint that was written last.
@@ -78,26 +80,28 @@ func (s *syncer) rollIf(due func(expiry.State) bool, now time.Time) error {
 	return err
 }
 
-// commitGroup writes and syncs requests, shows them to readers, and sets their results.
-func (s *syncer) commitGroup(group []*request) {
+// commitGroup writes and syncs requests, shows them to readers, and sets their results. rest is
+// as from writeAllLocked.
+func (s *syncer) commitGroup(group []*request) (rest []*request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	w := s.tail.writeGroup(group)
+	w, rest := s.tail.writeGroup(group)
 	err := s.writable()
 	if err == nil {
 		err = s.flushLocked(w)
 	}
 	if err == nil {
-		return
+		return rest
 	}
 	if !errors.Is(err, errs.ErrClosed) {
 		err = s.fail(err) // also if every append was refused, because one may have rolled first
 	}
-	for _, r := range group {
+	for _, r := range group[:len(group)-len(rest)] {
 		if r.err == nil {
 			r.err = err
 		}
 	}
+	return rest
 }
 
 // syncDir takes the lock because, of two concurrent syncs, only one is told of a failure.

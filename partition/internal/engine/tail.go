@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,27 +56,39 @@ func (t *tail) pause() (resume func()) {
 	return t.mu.Unlock
 }
 
-// writeUnsynced writes one request and shows it to readers. It is the write path under a
-// SyncInterval.
-func (t *tail) writeUnsynced(r *request) {
+// writeUnsynced writes requests and shows them to readers. It is the write path under a
+// SyncInterval. rest is as from writeAllLocked.
+func (t *tail) writeUnsynced(requests []*request) (rest []*request) {
 	t.mu.Lock()
-	t.writeLocked([]*request{r})
-	if r.err == nil {
+	before := t.appended.Batches
+	rest = t.writeAllLocked(requests)
+	if t.appended.Batches != before {
 		t.current.Show(t.active, t.appended, t.lastWrite)
 		t.intervalSync.schedule(t.opts.SyncInterval)
 	}
 	t.mu.Unlock()
+	return rest
 }
 
 // writeGroup writes requests, and returns the flush that will make them durable.
-func (t *tail) writeGroup(group []*request) work {
+func (t *tail) writeGroup(group []*request) (w work, rest []*request) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for len(group) > 0 {
-		n := t.writeLocked(group)
-		group = group[n:]
+	rest = t.writeAllLocked(group)
+	return t.takeWorkLocked(syncData), rest
+}
+
+// writeAllLocked stops at a detached request that is over the disk budget, and returns the
+// requests from that one on.
+func (t *tail) writeAllLocked(requests []*request) (rest []*request) {
+	for len(requests) > 0 {
+		n := t.writeLocked(requests)
+		if first := requests[0]; first.done != nil && errors.Is(first.err, errOverBudget) {
+			break
+		}
+		requests = requests[n:]
 	}
-	return t.takeWorkLocked(syncData)
+	return requests
 }
 
 func (t *tail) takeWork(d depth) work {

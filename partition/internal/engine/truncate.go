@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/vfs"
@@ -27,6 +28,7 @@ type Download struct {
 // truncation, and must return a Download if offset is in an evicted segment. It is called
 // again if the log changes under it.
 func (e *Engine) TruncateFrom(offset int64, prepare func(*snapshot.Snapshot) (*Download, error)) (mayBeUploaded bool, err error) {
+	e.commits.drain()
 	for {
 		mayBeUploaded, err = e.tryTruncation(e.current.Load(), offset, prepare)
 		if !errors.Is(err, errLogChanged) {
@@ -105,22 +107,31 @@ func (e *Engine) truncateLocked(tx *Tx, offset int64, download *Download) error 
 	}
 	removed := old.Segments[len(plan.Sealed):]
 	wasSealed := download == nil && removed[0].Finished()
-	if err := e.commitTruncationRecordLocked(plan, wasSealed); err != nil {
-		return errors.Join(err, plan.Active().Close())
-	}
-
-	plan.Publish(e.current) // readers move to the new snapshot before any file changes under them
-	err = snapshot.CloseSegments(removed, nil)
-	if err == nil {
-		err = e.resumeLocked(plan)
+	if wasSealed { // a backup may share the file through a hard link, so it must not change in place
+		err = plan.Active().CopyCut()
 	}
 	if err == nil {
-		err = e.flushAllLocked()
+		err = e.commitRecordLocked(meta.Truncation{Checkpoint: plan.Checkpoint, Patch: plan.Patch}, wasSealed)
 	}
 	if err != nil {
+		return errors.Join(err, plan.Active().Close())
+	}
+	if err := e.finishTruncationLocked(plan, removed); err != nil {
 		return e.fail(err)
 	}
 	return nil
+}
+
+// finishTruncationLocked follows the commit. After an error, the caller must stop all writing.
+func (e *Engine) finishTruncationLocked(plan *scan.Result, removed []*segment.Segment) error {
+	plan.Publish(e.current) // readers move to the new snapshot before any file changes under them
+	if err := snapshot.CloseSegments(removed, nil); err != nil {
+		return err
+	}
+	if err := e.resumeLocked(plan); err != nil {
+		return err
+	}
+	return e.flushAllLocked()
 }
 
 // planTruncationLocked returns the result that a scan would have after a crash in the middle
@@ -171,11 +182,8 @@ func (e *Engine) planTruncationLocked(tx *Tx, offset int64, download *Download) 
 // installDownloadLocked gives a download its segment's name. Until the truncation record is
 // written, that file is below the local log, so recovery would remove it.
 func (e *Engine) installDownloadLocked(tx *Tx, download *Download) error {
-	// A pending unlink of an evicted segment would later remove a new segment of the same name.
-	err := tx.unlinkDroppedFrom(download.Entry.Base)
-	e.tail.accountLocked(tx.countFiles)
-	if err != nil {
-		return errors.New("an evicted segment cannot be unlinked; Retain says why")
+	if err := e.unlinkDroppedLocked(tx, download.Entry.Base); err != nil {
+		return err
 	}
 	path := meta.SegmentFile(e.dir, download.Entry.Base, segment.Log)
 	if err := download.Path.Rename(path); err != nil {
@@ -188,20 +196,27 @@ func (e *Engine) installDownloadLocked(tx *Tx, download *Download) error {
 	return nil
 }
 
-// commitTruncationRecordLocked is the commit point of a truncation. If it returns an error,
-// either nothing has changed or the engine has failed.
-func (e *Engine) commitTruncationRecordLocked(plan *scan.Result, wasSealed bool) error {
-	if wasSealed { // a backup may share the file through a hard link, so it must not change in place
-		if err := plan.Active().CopyCut(); err != nil {
-			return err
-		}
+// unlinkDroppedLocked comes before the log can reach a lower offset, since an unlink that is
+// still pending would later remove a new segment of the same name.
+func (e *Engine) unlinkDroppedLocked(tx *Tx, from int64) error {
+	err := tx.unlinkDroppedFrom(from)
+	e.tail.accountLocked(tx.countFiles)
+	if err != nil {
+		return fmt.Errorf("a segment that has left the log cannot be unlinked: %s", err.Error())
+	}
+	return nil
+}
+
+// commitRecordLocked is the commit point of a truncation. hasCopy means that a CutCopy file was
+// written for it. If it returns an error, either nothing has changed or the engine has failed.
+func (e *Engine) commitRecordLocked(record meta.Truncation, hasCopy bool) error {
+	if hasCopy {
 		if err := e.lock.Sync(); err != nil {
 			return e.fail(err)
 		}
 	}
-	record := meta.Truncation{Checkpoint: plan.Checkpoint, Patch: plan.Patch}
 	if err := record.Create(e.dir); err != nil {
-		return errors.Join(err, meta.SegmentFile(e.dir, plan.Active().Base(), segment.CutCopy).Remove())
+		return errors.Join(err, meta.SegmentFile(e.dir, record.Checkpoint.Synced.Segment, segment.CutCopy).Remove())
 	}
 	if err := e.lock.Sync(); err != nil {
 		return e.fail(err)

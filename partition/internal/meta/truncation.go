@@ -13,6 +13,8 @@ import (
 const (
 	truncationName               = "seglog.truncate"
 	truncationKind sidefile.Kind = "TRNC"
+	// resetKind makes a release that cannot finish a reset refuse the log until that is done.
+	resetKind sidefile.Kind = "RSET"
 )
 
 // Truncation is the record of a truncation that is under way. Once the record is durable
@@ -22,14 +24,23 @@ type Truncation struct {
 	Checkpoint Checkpoint
 	// Patch is what remains of the batch that the truncation point falls inside, if any.
 	Patch []byte
+	// Reset means that the log starts again, empty, at an offset that it may never have had.
+	Reset bool
 }
 
 // TruncationPath is the path of the truncation record in dir.
 func TruncationPath(dir *segment.Dir) vfs.Path { return Root(dir).Join(truncationName) }
 
+func (t *Truncation) kind() sidefile.Kind {
+	if t.Reset {
+		return resetKind
+	}
+	return truncationKind
+}
+
 // Create writes the record atomically. The caller syncs the directory.
 func (t *Truncation) Create(dir *segment.Dir) error {
-	data := truncationKind.Wrap(nil, append(sidefile.Encode(nil, &t.Checkpoint), t.Patch...))
+	data := t.kind().Wrap(nil, append(sidefile.Encode(nil, &t.Checkpoint), t.Patch...))
 	return TruncationPath(dir).ReplaceFile(bytes.NewReader(data))
 }
 
@@ -37,13 +48,17 @@ func (t *Truncation) Create(dir *segment.Dir) error {
 // if there is no record.
 func ReadTruncation(dir *segment.Dir, stored *Checkpoint) (*Truncation, error) {
 	path := TruncationPath(dir)
-	payload, err := truncationKind.Read(path)
+	data, err := path.ReadFile()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	t := new(Truncation)
+	t := &Truncation{Reset: bytes.HasPrefix(data, []byte(resetKind))}
+	payload, err := t.kind().Unwrap(path.String(), data)
+	if err != nil {
+		return nil, err
+	}
 	c := &t.Checkpoint
 	if t.Patch, err = c.decode(path.String(), payload); err != nil {
 		return nil, err

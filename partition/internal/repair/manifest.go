@@ -78,7 +78,7 @@ func (r *offline) rebuildManifest(ctx context.Context, store *storeContents, rec
 	localStart := r.files.LogAfter(-1, c.Synced.Segment)
 	if r.trust == current {
 		localStart = c.Cold.LocalStart
-	} else if store.remote != nil && (store.version.Number > c.Cold.Version || store.remote.Start > c.Start) {
+	} else if r.remoteKnowsStart(store, localStart) {
 		c.Start = store.remote.Start
 	}
 	entries, err := r.chooseEntries(ctx, store, recorded, localStart)
@@ -135,6 +135,17 @@ func (r *offline) rebuildManifest(ctx context.Context, store *storeContents, rec
 		return err
 	}
 	return r.lock.Sync()
+}
+
+// remoteKnowsStart reports whether the remote manifest has a later start than the checkpoint. One
+// that lies beyond the first local segment may date from before a reset to a lower offset.
+func (r *offline) remoteKnowsStart(store *storeContents, localStart int64) bool {
+	c := &r.checkpoint
+	if store.remote == nil {
+		return false
+	}
+	hidesASegment := r.files.HasFile(localStart, segment.Log) && store.remote.Start >= r.files.LogAfter(localStart, c.Synced.Offset+1)
+	return !hidesASegment && (store.version.Number > c.Cold.Version || store.remote.Start > c.Start)
 }
 
 // chooseEntries returns the uploaded segments from the best of three sources: the remote

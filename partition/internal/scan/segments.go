@@ -54,6 +54,9 @@ func (r *Result) findSealed(reuse map[int64]*segment.Segment) error {
 	if c.Cold.LocalStart > c.Start {
 		first = c.Cold.LocalStart
 	}
+	if r.TruncationPending && c.Start >= c.Synced.Segment { // after a reset, that .log may not exist yet
+		first = c.Synced.Segment
+	}
 	seals, err := r.readSeals(first, reuse)
 	if err != nil {
 		return err

@@ -1,0 +1,117 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"unsafe"
+
+	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/log"
+)
+
+// Pending is an append whose caller does not wait in the group commit.
+type Pending struct{ request }
+
+const requestSize = int(unsafe.Sizeof(Pending{}))
+
+// AppendAsync queues records, and ties w to the result. It waits only for room in the queue.
+func (e *Engine) AppendAsync(ctx context.Context, w *Pending, records []log.Record) {
+	w.async = true
+	e.start(ctx, w, records)
+}
+
+// AppendContext is Append that returns when ctx ends.
+func (e *Engine) AppendContext(ctx context.Context, at Condition, records []log.Record) (first int64, err error) {
+	if ctx.Done() == nil {
+		return e.Append(at, records)
+	}
+	w := &Pending{request{at: at}}
+	e.start(ctx, w, records)
+	if !w.await(ctx) && e.commits.withdraw(&w.request) {
+		return 0, ctx.Err()
+	}
+	return w.Wait(ctx)
+}
+
+// start queues w, or else gives it its result.
+func (e *Engine) start(ctx context.Context, w *Pending, records []log.Record) {
+	if w.err = ctx.Err(); w.err != nil {
+		return
+	}
+	if len(records) == 0 {
+		w.first, w.err = e.Append(w.at, nil)
+		return
+	}
+	x, err := e.encode(records)
+	if err == nil {
+		w.batch, w.now = bytes.Clone(x.batch), x.now
+		e.encoders.Put(x)
+		err = e.commits.start(ctx, &w.request)
+	}
+	if err != nil {
+		w.batch, w.err = nil, err
+	}
+}
+
+// Fail gives a Pending that was never queued its result.
+func (w *Pending) Fail(err error) { w.err = err }
+
+// Wait returns the result. If ctx ends first, the append goes on.
+func (w *Pending) Wait(ctx context.Context) (first int64, err error) {
+	hasResult := w.await(ctx)
+	if !hasResult {
+		return 0, fmt.Errorf("%w, as the append goes on: %w", log.ErrUnknownOutcome, ctx.Err())
+	}
+	if w.err != nil {
+		return 0, w.err
+	}
+	return w.first, nil
+}
+
+func (w *Pending) await(ctx context.Context) (hasResult bool) {
+	if w.done == nil || isClosed(w.done) {
+		return true
+	}
+	select {
+	case <-w.done:
+		return true
+	case <-ctx.Done():
+		return isClosed(w.done)
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// commitAppends is the work of the appends' group commit. If a detached request is over the disk
+// budget, the later ones wait while room is made for it, so that they keep their order.
+func (e *Engine) commitAppends(group []*request) {
+	for len(group) > 0 {
+		localStart := e.current.Load().LocalStart()
+		if e.opts.SyncInterval == 0 {
+			group = e.syncer.commitGroup(group)
+		} else {
+			e.limitUnsealed()
+			group = e.tail.writeUnsynced(group)
+		}
+		if len(group) == 0 {
+			return
+		}
+		if err := e.makeRoomFor(group[0], localStart); err != nil {
+			group[0].err, group = err, group[1:]
+		}
+	}
+}
+
+// makeRoomFor runs retention for a request whose caller is not there to get a panic.
+func (e *Engine) makeRoomFor(r *request, localStart int64) (err error) {
+	defer errs.Recover("retention", &err)
+	return e.retainer.makeRoom(int64(len(r.batch)), localStart)
+}
