@@ -1,6 +1,7 @@
 package partition_test
 
 import (
+	"io/fs"
 	"strings"
 	"testing"
 
@@ -36,4 +37,25 @@ func TestCursors(t *testing.T) {
 	require.Equal(t, []partition.Cursor{
 		{Name: "../a b/é", Offset: 23, Lag: 1}, {Name: "Billing", Offset: 2, Lag: 19}, {Name: "billing", Offset: 21, Lag: 3},
 	}, cursors)
+}
+
+func TestAReaderCommitsPartOfWhatItRead(t *testing.T) {
+	p, err := partition.Open(t.TempDir(), partition.Options{})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, p.Close()) }()
+	_, err = p.Append(make([]partition.Record, 5)...)
+	require.NoError(t, err)
+	r, err := p.NewReader(0, partition.ReaderOptions{MaxRecords: 3})
+	require.NoError(t, err)
+	_, err = r.Read(t.Context())
+	require.NoError(t, err)
+
+	require.NoError(t, r.CommitAt("c", 1))
+	require.ErrorIs(t, r.CommitAt("c", 4), fs.ErrInvalid)
+	require.ErrorIs(t, r.CommitAt("c", -1), partition.ErrOutOfRange)
+	require.NoError(t, p.TruncateFrom(2))
+	require.ErrorIs(t, r.CommitAt("c", 2), partition.ErrTruncated)
+	offset, err := p.Cursor("c")
+	require.NoError(t, err)
+	require.Equal(t, [2]int64{1, 3}, [2]int64{offset, r.Offset()})
 }

@@ -3,6 +3,7 @@ package partition
 import (
 	"context"
 	"fmt"
+	"io/fs"
 
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/partition/internal/read"
@@ -98,6 +99,13 @@ func (r *Reader) Missed() (missed []Range) {
 
 // Commit stores Offset as the named cursor. Unlike CommitCursor, it fails with
 // ErrTruncated if TruncateFrom has since removed records that the Reader returned.
-func (r *Reader) Commit(name string) error {
-	return r.p.commitCursor(name, r.Offset(), r.reader.CheckEpoch)
+func (r *Reader) Commit(name string) error { return r.CommitAt(name, r.Offset()) }
+
+// CommitAt is Commit for a caller that has processed only the records below offset. The Reader
+// does not move. An offset past Offset is fs.ErrInvalid.
+func (r *Reader) CommitAt(name string, offset int64) error {
+	if offset > r.Offset() {
+		return r.p.opError("commit a cursor of", fmt.Errorf("offset %d is past the reader, which is at %d: %w", offset, r.Offset(), fs.ErrInvalid))
+	}
+	return r.p.commitCursor(name, offset, r.reader.CheckEpoch)
 }

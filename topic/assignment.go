@@ -65,7 +65,7 @@ func (a *assignment) fetchLoop() {
 		if a.ctx.Err() != nil {
 			return
 		}
-		b.reader = a.reader
+		b.log, b.reader, b.offsets = a.p, a.reader, offsetsOf(b.Records)
 		select {
 		case a.owner.batches <- b:
 		case <-a.ctx.Done():
@@ -74,6 +74,7 @@ func (a *assignment) fetchLoop() {
 		if b.err == nil {
 			a.waitForRelease(b)
 			b.revoke()
+			a.reader = cmp.Or(b.rest, a.reader)
 		}
 	}
 }
@@ -109,41 +110,63 @@ func (a *assignment) readAcrossReopen(b *Batch) error {
 	}
 }
 
-// read sets b.Records to the next records. If retention has deleted those, it applies
+// read sets b.Records to the next records. If those are below the start of the log, it applies
 // AutoOffsetReset and sets b.Missed instead.
 func (a *assignment) read(b *Batch) (err error) {
 	if a.reader == nil {
-		if a.p, err = a.owner.group.topic.Partition(a.number); err != nil {
-			return err
-		}
-		offset, err := a.p.Cursor(a.owner.group.name)
-		if err != nil {
-			return err
-		}
-		if err := a.seek(offset); err != nil {
+		if err := a.seekCommitted(); err != nil {
 			return err
 		}
 	}
+	id := a.p.ID()
 	b.Records, err = a.reader.Read(a.ctx)
 	if errors.Is(err, partition.ErrTruncated) {
 		a.reader = nil // restart at the committed offset, which the truncation lowers if need be
 	}
-	if gone, ok := errors.AsType[*partition.RangeError](err); ok && gone.Offset < gone.StartOffset {
-		switch a.owner.opts.AutoOffsetReset {
-		case partition.ResetEarliest:
-			b.Missed = partition.Range{From: gone.Offset, To: gone.StartOffset}
-		case partition.ResetLatest:
-			b.Missed = partition.Range{From: gone.Offset, To: gone.EndOffset}
-		default:
-			return err
-		}
-		return a.seek(b.Missed.To)
+	gone, ok := errors.AsType[*partition.RangeError](err)
+	if !ok || gone.Offset >= gone.StartOffset {
+		return err
 	}
-	return err
+	missed := partition.Range{From: gone.Offset}
+	switch a.owner.opts.AutoOffsetReset {
+	case partition.ResetEarliest:
+		missed.To = gone.StartOffset
+	case partition.ResetLatest:
+		missed.To = gone.EndOffset
+	default:
+		return err
+	}
+	reader, err := a.owner.newReader(a.p, missed.To)
+	if err != nil {
+		return err
+	} else if a.p.ID() != id { // missed.To may be from before a truncation that the new reader does not know of
+		return a.read(b)
+	}
+	a.reader, b.Missed = reader, missed
+	return nil
 }
 
-func (a *assignment) seek(offset int64) (err error) {
-	opts := &a.owner.opts
-	a.reader, err = a.p.NewReader(offset, partition.ReaderOptions{Follow: true, MaxRecords: opts.MaxRecords, MaxBytes: opts.MaxBytes})
-	return err
+// seekCommitted starts a reader at the group's offset. If a truncation comes between the two
+// steps, the reader would not know of it and could skip new records, so they are repeated.
+func (a *assignment) seekCommitted() (err error) {
+	group := a.owner.group
+	if a.p, err = group.topic.Partition(a.number); err != nil {
+		return err
+	}
+	for {
+		id := a.p.ID()
+		offset, err := a.p.Cursor(group.name)
+		if err != nil {
+			return err
+		}
+		a.reader, err = a.owner.newReader(a.p, offset)
+		if err != nil || a.p.ID() == id {
+			return err
+		}
+		a.reader = nil
+	}
+}
+
+func (m *Member) newReader(p *partition.Partition, offset int64) (*partition.Reader, error) {
+	return p.NewReader(offset, partition.ReaderOptions{Follow: true, MaxRecords: m.opts.MaxRecords, MaxBytes: m.opts.MaxBytes})
 }

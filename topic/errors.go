@@ -25,7 +25,7 @@ var (
 	// ErrKeysMove is the error of Grow for a topic that may hold keyed records: see
 	// KeysMoveError.
 	ErrKeysMove = errors.New("growing breaks the order of keys")
-	// ErrNotOwner means that Batch.Commit came too late, and committed nothing.
+	// ErrNotOwner means that Batch.Commit or CommitFirst came too late, and committed nothing.
 	ErrNotOwner = errors.New("the member no longer holds this batch")
 	// ErrGroupActive means that a group cannot be reset or deleted, because it has
 	// members.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -54,22 +53,6 @@ type Member struct {
 	positions  [2]int // in the heaps of the group's balance
 	polled     bool   // Poll alone writes it, and so reads it without the lock
 	left       bool
-}
-
-// Batch is the next records of one partition. The caller may keep and change them.
-type Batch struct {
-	Partition int
-	// Records is in order, and empty only if Missed is not.
-	Records []Record
-	// Missed is the offsets that AutoOffsetReset skipped, because retention had deleted
-	// the next record to read. Such a batch has no Records. Committing it stores the skip.
-	Missed partition.Range
-
-	err      error
-	owner    *Member
-	released chan struct{}     // closed by the next Poll
-	mu       sync.Mutex        // held for a commit
-	reader   *partition.Reader // positioned just after the batch; nil once Commit is refused
 }
 
 // Join adds a member to the group, and rebalances the partitions. If there are more
@@ -129,20 +112,23 @@ func (o *MemberOptions) check() (err error) {
 // Poll waits for the next batch from any of the member's partitions. Each partition's
 // records arrive in order.
 //
-// Poll commits nothing, and does not deliver the previous batch again. Whether or not
-// that batch was committed, the member goes on with the records after it, and
-// committing a later batch of that partition commits the earlier records too. So if a
-// batch cannot be processed, do not call Poll: retry with the Records in hand, or call
-// Leave and Join again.
+// Poll commits nothing. What it delivers next from the previous batch's partition depends
+// on what was done with that batch:
 //
-// Uncommitted records are delivered again only when reading restarts from the group's
-// committed offset. That happens when the partition is assigned to a different Member
-// (after a Join, a Leave, a Grow or a restart of the program), and after Poll returns
-// partition.ErrTruncated for the partition. A consumer that processes each batch, then
-// commits it, then polls, processes every record at least once.
+//	Commit           the records after the batch
+//	CommitFirst(n)   the batch's records again, from Records[n] on
+//	neither          the records after the batch, and committing those commits it too
 //
-// Every call to Poll, even one that fails, first releases the previous batch: its
-// Commit returns ErrNotOwner from then on. If that batch's partition has been
+// So if a record cannot be processed, call CommitFirst before the next Poll. Batches of
+// the member's other partitions may come before the records that are delivered again.
+//
+// Reading restarts from the group's committed offset when the partition is assigned to a
+// different Member (after a Join, a Leave, a Grow or a restart of the program), and after
+// Poll returns partition.ErrTruncated for the partition. A consumer that commits only what
+// it has processed, and commits before each Poll, processes every record at least once.
+//
+// Every call to Poll, even one that fails, first releases the previous batch: its Commit
+// and CommitFirst return ErrNotOwner from then on. If that batch's partition has been
 // reassigned, the new owner waits for this release, for Leave, or for HandOverTimeout.
 //
 // When ctx ends, Poll returns ctx.Err(). After Leave, or once the topic is closed, it
@@ -217,35 +203,4 @@ func (m *Member) Leave() {
 		g.balance = newBalance()
 		delete(t.active, g)
 	}
-}
-
-// Commit durably sets the group's offset in the batch's partition to just after the
-// batch. That also commits every earlier record of the partition, including any batch
-// that was polled and never committed. Other partitions are not affected.
-//
-// Call Commit before the member's next Poll. Commit stores nothing and returns
-// ErrNotOwner after that Poll, after Leave, once the topic is closed or the partition reopened, or when
-// HandOverTimeout has passed since the partition was reassigned. It returns
-// partition.ErrTruncated if a truncation has removed any of the records read.
-func (b *Batch) Commit() error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.owner == nil { // not from Poll
-		return ErrNotOwner
-	}
-	group, err := b.owner.group.name, ErrNotOwner
-	if b.reader != nil && b.owner.ctx.Err() == nil {
-		if err = b.reader.Commit(group); !errors.Is(err, partition.ErrClosed) {
-			return err
-		}
-		err = fmt.Errorf("%w: %w", ErrNotOwner, err)
-	}
-	return fmt.Errorf("commit partition %d of group %q: %w", b.Partition, group, err)
-}
-
-// revoke waits for a Commit that is under way, and makes later ones fail.
-func (b *Batch) revoke() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.reader = nil
 }

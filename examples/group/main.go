@@ -94,8 +94,8 @@ func produce(clicks *topic.Topic) error {
 }
 
 // work is the loop of a consumer: poll, handle, commit. After a failure it leaves the
-// group, so that the next owner starts at the committed offset. Polling again instead
-// would skip the batch that failed.
+// group, so that the next owner starts at the committed offset. To stay in the group and
+// retry, see examples/deadletter.
 func work(ctx context.Context, m *topic.Member, counts *counter, quits bool) error {
 	defer m.Leave()
 	for {
