@@ -56,7 +56,7 @@ type Options struct {
 	// the record durably first. After a crash, SetAside can get the same record again. If
 	// SetAside is nil or fails, forwarding stops at the record with a *RejectedError.
 	SetAside func(*RejectedError) error
-	// OnMissed is called with the offsets that retention deleted from local partition n
+	// OnMissed is called with the offsets that retention or ResetTo removed from local partition n
 	// before they were sent, and forwarding continues after them. If OnMissed is nil,
 	// forwarding stops there with partition.ErrOutOfRange. No two calls of SetAside or
 	// OnMissed run concurrently.

@@ -76,17 +76,23 @@ func (s *stream) start(ctx context.Context, previous *stream) (from int64, err e
 	if s.truncationProbe, err = s.log.NewReader(math.MaxInt64-1, partition.ReaderOptions{}); err != nil {
 		return 0, err
 	}
+	cursor, err := s.log.Cursor(s.Cursor)
+	isNew := errors.Is(err, partition.ErrNotFound)
+	if err != nil && !isNew {
+		return 0, err
+	}
 	if previous != nil {
 		_, err := previous.truncationProbe.Read(context.WithoutCancel(ctx))
 		if truncated, ok := errors.AsType[*partition.TruncatedError](err); ok {
-			return min(previous.acked.Load(), truncated.Cut), nil
+			// The Cut of a ResetTo is at or below the old start of the log. The cursor is then the
+			// better guide: every offset below it was sent, and no new record has one.
+			return min(previous.acked.Load(), max(truncated.Cut, cursor)), nil
 		}
 	}
-	from, err = s.log.Cursor(s.Cursor)
-	if errors.Is(err, partition.ErrNotFound) {
+	if isNew {
 		return s.log.StartOffset(), nil
 	}
-	return from, err
+	return cursor, nil
 }
 
 func (s *stream) run(ctx context.Context, previous *stream) error {
@@ -262,6 +268,9 @@ func (s *stream) fill(ctx context.Context, w *window, reader *partition.Reader, 
 	for size, limit := 0, s.remote.batchLimit(); size <= limit*3/4; {
 		records, err := reader.Read(ctx)
 		for _, missed := range reader.Missed() {
+			if s.log.ID() != s.id { // the next stream reports it
+				return partition.ErrTruncated
+			}
 			if err := s.callback(ctx, func() { s.OnMissed(s.number, missed) }); err != nil {
 				return err
 			}
