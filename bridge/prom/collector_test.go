@@ -220,3 +220,31 @@ func TestAppendTimeAhead(t *testing.T) {
 	now = now.Add(-time.Hour)
 	require.Subset(t, scrape(t, prom.Partition("a", p)), map[string]float64{"append_time_ahead_seconds a": 3600})
 }
+
+func TestAResetMovesTheGaugesAndLowersNoCounter(t *testing.T) {
+	for _, to := range []int64{0, 15, 100} {
+		dir := t.TempDir()
+		p := open(t, dir, partition.Options{SegmentBytes: 1000, SyncInterval: time.Hour})
+		fill(t, p, 25)
+		require.NoError(t, errors.Join(p.CommitCursor("c", 20), p.DeleteBefore(10)))
+		collectors := []prometheus.Collector{prom.Partition("a", p), prom.Partition("r", open(t, dir, partition.Options{ReadOnly: true}))}
+		before := scrape(t, collectors...)
+		require.NoError(t, p.ResetTo(to))
+		fill(t, p, 2)
+		require.NoError(t, p.Sync())
+
+		after := scrape(t, collectors...)
+		for _, log := range []string{"a", "r"} {
+			require.Subset(t, after, map[string]float64{
+				"up " + log: 1, "start_offset " + log: float64(to), "end_offset " + log: float64(to + 2), "synced_offset " + log: float64(to + 2),
+				"segments " + log + " local": 1, "size_bytes " + log + " local": 200,
+				"cursor_lag_records c " + log: 2, "cursor_missed_records c " + log: float64(max(0, to-20)),
+			})
+		}
+		for name, value := range before {
+			if strings.Contains(name, "_total") {
+				require.GreaterOrEqual(t, after[name], value, name)
+			}
+		}
+	}
+}

@@ -16,6 +16,10 @@ import (
 
 // Backup copies the durable part of a log to path, which must be absolute.
 func Backup(ctx context.Context, source snapshot.Source, path string) error {
+	before, err := snapshot.Latest(ctx, source)
+	if err != nil {
+		return err
+	}
 	cursors, err := source.Cursors()
 	if err != nil {
 		return err
@@ -23,6 +27,9 @@ func Backup(ctx context.Context, source snapshot.Source, path string) error {
 	s, c, err := source.Durable()
 	if err != nil {
 		return err
+	}
+	if s.Epoch != before.Epoch { // a cursor from before the truncation could skip records from after it
+		return Backup(ctx, source, path)
 	}
 	p := &partition{settings: source.Config().Stored, checkpoint: c, cursors: cursors, label: s.Prefix.Label, inherited: s.Evicted()}
 	return p.create(path, func(to *segment.Dir) error { return p.copySegments(ctx, source, s, to) })

@@ -2,9 +2,11 @@ package backup_test
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -21,6 +23,7 @@ import (
 	"github.com/seglog/seglog/partition/internal/backup"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/scan"
+	"github.com/seglog/seglog/partition/internal/snapshot"
 	"github.com/seglog/seglog/partition/internal/watch"
 	"github.com/seglog/seglog/segment"
 	"github.com/seglog/seglog/tier"
@@ -159,6 +162,49 @@ func TestAFailedCopyLeavesItsDirectoryAsItWas(t *testing.T) {
 			others.Write(t, to.Path())
 			require.ErrorIs(t, test.copy(o, t, to), fs.ErrExist)
 			require.Equal(t, others, fixture.Read(t, to.Path()))
+		})
+	}
+}
+
+// changingSource calls change once, just after the cursors are read.
+type changingSource struct {
+	snapshot.Source
+	change func()
+}
+
+func (s changingSource) Cursors() (map[string]int64, error) {
+	defer s.change()
+	return s.Source.Cursors()
+}
+
+func TestACursorFromBeforeAResetSkipsNothingInTheCopy(t *testing.T) {
+	withOriginal(t, "Backup", func(t *testing.T, o original, to *sim.Disk) {
+		source, err := watch.Open(watch.Options{
+			Dir: &segment.Dir{Path: o.disk.Path("log"), ReadOnly: true}, Settings: &meta.Settings{Guest: true}, Clock: time.Now,
+		})
+		require.NoError(t, err)
+		reset := sync.OnceFunc(func() {
+			require.NoError(t, o.ResetTo(1))
+			_, err := o.Append(make([]partition.Record, 4)...)
+			require.NoError(t, err)
+		})
+		require.NoError(t, errors.Join(backup.Backup(t.Context(), changingSource{source, reset}, to.Path()), source.Close()))
+		p, err := o.openCopy(to)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, p.Close()) }()
+		cursors, err := p.Cursors()
+		require.NoError(t, err)
+		require.Equal(t, []partition.Cursor{{Name: "billing", Offset: 1, Lag: 4}}, cursors)
+	})
+}
+
+func TestAResetDuringABackupFailsIt(t *testing.T) {
+	for _, offset := range []int64{0, 3, 100} {
+		withOriginal(t, fmt.Sprint(offset), func(t *testing.T, o original, to *sim.Disk) {
+			reset := sync.OnceValue(func() error { return o.ResetTo(offset) })
+			to.SetHook(func(sim.Op) error { return reset() })
+			require.ErrorIs(t, o.backUp(t, to), partition.ErrTruncated)
+			require.Zero(t, to.Usage().Bytes)
 		})
 	}
 }
