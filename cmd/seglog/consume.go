@@ -23,6 +23,7 @@ type consumer struct {
 	offset                 option[int64]
 	since                  option[time.Time]
 	partition, maxMessages option[int]
+	last                   option[int]
 	group, separator       string
 
 	outMu   sync.Mutex // held to write to out
@@ -50,14 +51,16 @@ func consumeCommand(a *app) *cobra.Command {
 	flags.BoolVar(&r.fromBeginning, "from-beginning", false, "start at the earliest record; the default, unless following")
 	r.offset.add(c, "offset", "OFFSET", parseOffset, "start at this offset of --partition, or at earliest or latest")
 	r.since.add(c, "since", "TIME", a.parseDateOrAge, "start at the first record dated this long ago (2h), or at this date (2025-03-31 14:30)")
+	r.last.add(c, "last", "N", atLeast(1), "start at the last N records of each partition")
 	r.partition.add(c, "partition", "N", atLeast(0), "read only this partition")
 	flags.StringVar(&r.group, "group", "", "start at the position of the group with this `NAME`, and commit what is printed; needs the writer's lock")
 	flags.BoolVarP(&r.follow, "follow", "f", false, "wait at the end for more")
 	r.maxMessages.add(c, "max-messages", "N", atLeast(1), "stop after this many records")
 	flags.StringVar(&r.separator, "key-separator", "", "print each key and this `TEXT` before the value; \\t is a tab")
-	c.MarkFlagsMutuallyExclusive("from-beginning", "offset", "since")
+	c.MarkFlagsMutuallyExclusive("from-beginning", "offset", "since", "last")
 	c.MarkFlagsMutuallyExclusive("group", "offset")
 	c.MarkFlagsMutuallyExclusive("group", "since")
+	c.MarkFlagsMutuallyExclusive("group", "last")
 	return c
 }
 
@@ -76,11 +79,11 @@ func (c *consumer) run(ctx context.Context, t *topic.Topic) error {
 	var streams []stream
 	for n, p := range present(t) {
 		if !c.partition.given || n == c.partition.value {
-			from, err := c.start(ctx, p)
+			s, err := c.newStream(ctx, n, p)
 			if err != nil {
 				return err
 			}
-			streams = append(streams, stream{n, p, from, p.EndOffset()})
+			streams = append(streams, s)
 		}
 	}
 	if !c.terminal.out && !c.follow {
@@ -107,6 +110,35 @@ type stream struct {
 	number    int
 	p         *partition.Partition
 	from, end int64
+}
+
+func (c *consumer) newStream(ctx context.Context, n int, p *partition.Partition) (s stream, err error) {
+	s = stream{number: n, p: p}
+	if c.last.given {
+		s.end = p.EndOffset() // first, so that later appends do not add to the count
+		s.from, err = startOfLast(ctx, p, c.last.value, s.end)
+	} else {
+		s.from, err = c.start(ctx, p)
+		s.end = p.EndOffset()
+	}
+	return s, err
+}
+
+// startOfLast returns the offset of the oldest of the last count records below end, or end if
+// there is no record. It keeps none of them, so that a large count needs no more memory.
+func startOfLast(ctx context.Context, p *partition.Partition, count int, end int64) (int64, error) {
+	from := end
+	for r, err := range p.Backward(ctx, end-1) {
+		if err != nil {
+			return 0, err
+		}
+		from = r.Offset
+		count--
+		if count == 0 {
+			break
+		}
+	}
+	return from, nil
 }
 
 // start returns the offset at which to begin reading p. For a new group, it also commits that offset.

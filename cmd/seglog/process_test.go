@@ -111,3 +111,25 @@ func TestWhatWasNotWrittenOutIsNotCommitted(t *testing.T) {
 	require.Zero(t, a.run(t.Context(), strings.Fields("consume t --group billing")))
 	require.Equal(t, "a\n", s.ok("consume t --group billing"))
 }
+
+func TestFollowGoesOnFromTheLastRecordsAndStopsAtAReset(t *testing.T) {
+	for _, offset := range []int64{0, 3, 100} {
+		s := newShell(t)
+		s.ok("topics create t")
+		s.feed("a\nb\n", "produce t")
+		follower := s.start("consume t --follow --last 1")
+		follower.expect(t, "b")
+		tp, err := s.serve(topic.Options{}).Topic("t")
+		require.NoError(t, err)
+		_, err = tp.Append(topic.Record{Value: []byte("c")})
+		require.NoError(t, err)
+		follower.expect(t, "c")
+
+		require.NoError(t, tp.Partitions()[0].ResetTo(offset))
+		require.Empty(t, s.ok("consume t --last 1"))
+		_, err = tp.Append(make([]topic.Record, 5)...)
+		require.NoError(t, err)
+		require.Error(t, follower.Wait())
+		require.Contains(t, follower.messages.String(), "from offset 0, and the reader had reached 3")
+	}
+}
