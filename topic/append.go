@@ -1,18 +1,16 @@
 package topic
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
-
-	"github.com/seglog/seglog/partition"
 )
 
 // Result is the outcome of appending one record.
 type Result struct {
-	// Partition is -1 if Append failed before it chose the partitions.
+	// Partition is -1 if the append failed before it chose the partitions.
 	Partition int
 	// Offset is -1 if Err is set.
 	Offset int64
@@ -31,26 +29,56 @@ type Result struct {
 // the failures, and the results say which records to send again. Append neither keeps
 // nor changes its arguments.
 func (t *Topic) Append(records ...Record) ([]Result, error) {
+	return t.AppendContext(context.Background(), records...)
+}
+
+// AppendContext is Append that returns when ctx ends, even while the disk hangs. The Err of a
+// record that will never be written is then ctx.Err(). If it may yet be written, Err also matches
+// partition.ErrUnknownOutcome. Either way, its partition stays usable. The call's own error is
+// ctx.Err() itself only if every Err is.
+func (t *Topic) AppendContext(ctx context.Context, records ...Record) ([]Result, error) {
 	results := make([]Result, len(records))
-	s, spread, err := t.choosePartitions(records, results)
+	s, spread, err := t.choosePartitions(ctx, records, results)
 	switch {
 	case err != nil:
-		for i := range results {
-			results[i] = Result{Partition: -1, Offset: -1, Err: err}
-		}
+		failAll(results, err)
 	case spread:
 		// With a SyncInterval an append only copies memory, which for a small call is
 		// faster than starting goroutines.
-		err = t.appendSplit(s, records, results, t.dir.opts.Defaults.SyncInterval == 0 || len(records) > 1024)
+		err = t.appendSplit(ctx, s, records, results, t.dir.opts.Defaults.SyncInterval == 0 || len(records) > 1024)
 	case len(records) > 0:
 		var b partitionBatch
-		b.next, b.err = t.appendTo(s, results[0].Partition, records)
+		b.next, b.err = t.appendTo(ctx, s, results[0].Partition, records)
 		for i := range results {
 			b.fillResult(&results[i])
 		}
 		err = b.err
 	}
-	return results, opError("append to topic", t.name, err)
+	return results, t.appendError(results, err)
+}
+
+func failAll(results []Result, err error) {
+	for i := range results {
+		results[i] = Result{Partition: -1, Offset: -1, Err: err}
+	}
+}
+
+// appendError does not wrap a context's own error, which callers compare with ==, if that is the
+// outcome of every record.
+func (t *Topic) appendError(results []Result, err error) error {
+	if err == nil {
+		return nil
+	}
+	common := err
+	if len(results) > 0 {
+		common = results[0].Err
+	}
+	isOwn := common == context.Canceled || common == context.DeadlineExceeded //nolint:errorlint // a wrapped one has more to say
+	differs := func(r Result) bool { return r.Err != common }                 //nolint:errorlint // as above
+	if isOwn && !slices.ContainsFunc(results, differs) {
+		return common
+	}
+	return opError("append to topic", t.name, err)
 }
 
 // AppendTo writes records to partition n, whatever their keys, as one atomic batch. It
@@ -64,30 +92,33 @@ func (t *Topic) AppendTo(n int, records ...Record) (first int64, err error) {
 			return 0, opError("append to topic", t.name, err)
 		}
 	}
-	return t.appendTo(t.state.Load(), n, records)
+	return t.appendTo(context.Background(), t.state.Load(), n, records)
 }
 
-func (t *Topic) appendTo(s *state, n int, records []Record) (first int64, err error) {
+func (t *Topic) appendTo(ctx context.Context, s *state, n int, records []Record) (first int64, err error) {
 	if s.partitions[n] == nil {
 		return 0, t.writable() // only a read-only topic has such a partition
 	}
-	first, err = s.partitions[n].Append(records...)
-	if errors.Is(err, partition.ErrUnknownOutcome) || errors.Is(err, partition.ErrFailed) {
-		t.noteFailure(n, err)
+	if ctx.Done() == nil {
+		first, err = s.partitions[n].Append(records...)
+	} else {
+		first, err = s.partitions[n].AppendContext(ctx, records...)
+	}
+	if err != nil {
+		t.noteAppendError(ctx, n, err)
 	}
 	return first, err
 }
 
-func hasKeys(records []Record) bool {
-	return slices.ContainsFunc(records, func(r Record) bool { return r.Key != nil })
-}
-
 // choosePartitions sets each result's Partition. It returns the state that it used, and
 // whether the records are spread over more than one partition.
-func (t *Topic) choosePartitions(records []Record, results []Result) (s *state, spread bool, err error) {
+func (t *Topic) choosePartitions(ctx context.Context, records []Record, results []Result) (s *state, spread bool, err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, false, err
+	}
 	s = t.state.Load()
 	if !s.acceptsKeys() && hasKeys(records) {
-		s, err = t.enableKeys()
+		s, err = t.enableKeys(ctx)
 		if err != nil {
 			return nil, false, err
 		}
@@ -108,39 +139,6 @@ func (t *Topic) choosePartitions(records []Record, results []Result) (s *state, 
 		spread = spread || to != results[0].Partition
 	}
 	return s, spread, nil
-}
-
-func (s *state) acceptsKeys() bool { return s.metadata.Keyed && s.place != nil }
-
-// enableKeys returns a state that accepts keys. It fails if the topic has a custom
-// partitioner that Ensure has not supplied.
-func (t *Topic) enableKeys() (*state, error) {
-	for {
-		switch s := t.state.Load(); {
-		case s.acceptsKeys():
-			return s, nil
-		case s.place == nil && s.metadata.Partitioner != "":
-			return nil, fmt.Errorf("appending keys without the partitioner %q is %w; give it to Ensure, or name the partition", s.metadata.Partitioner, ErrMismatch)
-		}
-		if err := t.markKeyed(); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// markKeyed stores Keyed in the metadata. It runs before the first keyed record
-// is written, so that Grow knows of the record even after a crash.
-func (t *Topic) markKeyed() error {
-	return t.change(func() error {
-		if md := &t.state.Load().metadata; md.Keyed && md.Partitioner != "" { // another append was first
-			return nil
-		}
-		return t.editLocked(func(md *metadata) error {
-			md.Keyed = true
-			md.Partitioner = cmp.Or(md.Partitioner, murmur2Name)
-			return nil
-		})
-	})
 }
 
 // shortestPartition returns the partition with the lowest end offset. Records without
@@ -171,7 +169,7 @@ func (b *partitionBatch) fillResult(r *Result) {
 	b.next++
 }
 
-// splitBuffer is the reusable memory of one appendSplit.
+// splitBuffer is the reusable memory for dividing one call's records among partitions.
 type splitBuffer struct {
 	batches []partitionBatch // by partition
 	used    []int            // the partitions that have records
@@ -179,12 +177,11 @@ type splitBuffer struct {
 
 var splitBuffers = sync.Pool{New: func() any { return new(splitBuffer) }}
 
-// appendSplit groups records by the Partition in their results, appends each group as a
-// batch, and completes the results.
-func (t *Topic) appendSplit(s *state, records []Record, results []Result, parallel bool) (err error) {
+// split groups records by the Partition in their results. The caller releases the buffer.
+func split(partitions int, records []Record, results []Result) *splitBuffer {
 	w := splitBuffers.Get().(*splitBuffer)
-	if len(w.batches) < len(s.partitions) {
-		w.batches = make([]partitionBatch, len(s.partitions))
+	if len(w.batches) < partitions {
+		w.batches = make([]partitionBatch, partitions)
 	}
 	for i := range records {
 		n := results[i].Partition
@@ -193,10 +190,27 @@ func (t *Topic) appendSplit(s *state, records []Record, results []Result, parall
 		}
 		w.batches[n].records = append(w.batches[n].records, records[i])
 	}
+	return w
+}
+
+func (w *splitBuffer) release() {
+	for _, n := range w.used {
+		b := &w.batches[n]
+		clear(b.records)
+		*b = partitionBatch{records: b.records[:0]}
+	}
+	w.used = w.used[:0]
+	splitBuffers.Put(w)
+}
+
+// appendSplit appends the records of each partition as a batch, and completes the results.
+func (t *Topic) appendSplit(ctx context.Context, s *state, records []Record, results []Result, parallel bool) (err error) {
+	w := split(len(s.partitions), records, results)
+	defer w.release()
 	write := func(i int) error {
 		b := &w.batches[w.used[i]]
 		b.err = catch(func() (err error) {
-			b.next, err = t.appendTo(s, w.used[i], b.records)
+			b.next, err = t.appendTo(ctx, s, w.used[i], b.records)
 			return err
 		})
 		return nil // a failure must not stop the other batches
@@ -212,12 +226,7 @@ func (t *Topic) appendSplit(s *state, records []Record, results []Result, parall
 		w.batches[results[i].Partition].fillResult(&results[i])
 	}
 	for _, n := range w.used {
-		b := &w.batches[n]
-		err = errors.Join(err, b.err)
-		clear(b.records)
-		*b = partitionBatch{records: b.records[:0]}
+		err = errors.Join(err, w.batches[n].err)
 	}
-	w.used = w.used[:0]
-	splitBuffers.Put(w)
 	return err
 }

@@ -20,7 +20,7 @@
 //     leaves all of the change or none of it.
 //  2. A writer syncs a .topic file before acting on it, so a power cut cannot undo a
 //     change that the writer has used.
-//  3. A topic is stored as keyed before Append or AppendTo writes its first keyed
+//  3. A topic is stored as keyed before a method of Topic writes its first keyed
 //     record, so Grow knows whether keys would move.
 //  4. In a group, at most one member at a time can commit a partition, and a member
 //     that takes a partition over starts at the committed offset.

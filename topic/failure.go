@@ -40,6 +40,25 @@ func (t *Topic) Reopen(n int) error {
 	}))
 }
 
+// noteAppendError calls noteFailure if err is a sign that partition n has failed. That writes to
+// the disk, so it is waited for only until ctx ends.
+func (t *Topic) noteAppendError(ctx context.Context, n int, err error) {
+	gaveUp := ctx.Err() != nil && errors.Is(err, ctx.Err())
+	failed := errors.Is(err, partition.ErrUnknownOutcome) || errors.Is(err, partition.ErrFailed)
+	if gaveUp || !failed {
+		return
+	}
+	noted := make(chan struct{})
+	go func() {
+		defer close(noted)
+		t.noteFailure(n, err)
+	}()
+	select {
+	case <-noted:
+	case <-ctx.Done():
+	}
+}
+
 // noteFailure records that partition n takes no writes, if that is so, for other processes to see.
 func (t *Topic) noteFailure(n int, cause error) {
 	id := partitionID{t.name, n}

@@ -34,9 +34,10 @@ type Topic struct {
 	polling atomic.Bool // the poller is refreshing the topic
 	cursors mutex       // held to add, reset or delete a group's cursors, and by Grow
 
-	mu     sync.Mutex // guards groups and their members, and is never held for I/O
-	groups map[string]*Group
-	active map[*Group]bool // the groups that have members
+	mu         sync.Mutex  // guards the fields below and the groups' members, and is never held for I/O
+	keyedWrite *keyedWrite // nil unless one is under way
+	groups     map[string]*Group
+	active     map[*Group]bool // the groups that have members
 }
 
 func newTopic(d *Dir, name string) *Topic {
@@ -50,7 +51,7 @@ func newTopic(d *Dir, name string) *Topic {
 func (t *Topic) Name() string { return t.name }
 
 // Partitions returns the current partitions, indexed by number. Read from them freely,
-// but do not close them: the Dir does that. Append through Append or AppendTo, because
+// but do not close them: the Dir does that. Append through the Topic, because
 // Grow does not learn of keys that are appended to a partition directly. Only with
 // Options.Partial can any be nil.
 func (t *Topic) Partitions() []*partition.Partition { return slices.Clone(t.state.Load().partitions) }
@@ -74,7 +75,7 @@ func (t *Topic) errNoPartition(s *state, n int) error {
 // Description is a topic's metadata and the statistics of its partitions.
 type Description struct {
 	Name, Partitioner string
-	// Keyed means that the topic may hold keyed records: Append or AppendTo has been given
+	// Keyed means that the topic may hold keyed records: one of its appends has been given
 	// one, or the topic was adopted, restored or made by Backup.
 	Keyed bool
 	// Owned means that a Dir without the Guest or ReadOnly option has opened the topic.
