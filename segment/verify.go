@@ -83,9 +83,11 @@ func (s *Segment) Verify(ctx context.Context) (found Findings, err error) {
 			found.Damage = append(found.Damage, Damage{From: p.at, To: p.end, Cause: p.damage})
 		}
 	}
-	// A Remote segment keeps its time after a repair, and a writer in another process may append.
-	timeIsExact := s.name == "" && (s.Finished() || !s.dir.ReadOnly)
-	if len(found.Damage) == 0 && timeIsExact && maxTime != s.maxTime.Load() {
+	timeFits, err := s.fitsTime(f, r.end, maxTime)
+	if err != nil {
+		return found, err
+	}
+	if len(found.Damage) == 0 && !timeFits {
 		found.Damage = append(found.Damage, Damage{From: r.end, To: r.end, Cause: f.log.Corrupt(log.Position{Offset: s.base}, segfile.Replaced)})
 	}
 	if !s.Finished() {
@@ -99,6 +101,19 @@ func (s *Segment) Verify(ctx context.Context) (found Findings, err error) {
 		})
 	}
 	return found, err
+}
+
+// fitsTime reports whether maxTime, the largest time of the batches before end, is what the seal
+// or the time index says.
+func (s *Segment) fitsTime(f *files, end log.Position, maxTime int64) (bool, error) {
+	switch {
+	case s.name != "": // a Remote segment keeps its time after a repair
+		return true, nil
+	case s.Finished() || !s.dir.ReadOnly:
+		return maxTime == s.maxTime.Load(), nil
+	}
+	peak, err := f.times.Last() // a writer in another process may have appended since
+	return peak.LastOffset >= end.Offset || peak.Time <= maxTime, err
 }
 
 func countRecords(decoder *log.Decoder, b log.Batch) (records int64, err error) {

@@ -160,7 +160,10 @@ func (m *Manifest) room(serial int64) int64 {
 // Room reports whether the file can take an entry after a serial number, and
 // whether it should be written anew because it can take only a few.
 func (m *Manifest) Room(serial int64) (some, low bool) {
-	return m.Size > 0 && m.room(serial) > 0, m.Size == 0 || m.room(serial) < lowRoom
+	if m.Size == 0 || serial < m.before { // beside an older checkpoint, the file may begin after serial
+		return false, true
+	}
+	return m.room(serial) > 0, m.room(serial) < lowRoom
 }
 
 // Add durably writes the entry that follows a serial number.

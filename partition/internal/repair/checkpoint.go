@@ -45,6 +45,9 @@ func (r *offline) readCheckpoint() error {
 		cause = sidefile.Corrupt(path.String(), "it is missing")
 	}
 	r.stored, r.trust = stored, current
+	if cause == nil {
+		cause = r.checkNotOutdated()
+	}
 	if cause != nil {
 		if err := r.quarantineFile(path, cause, ""); err != nil {
 			return err
@@ -68,6 +71,44 @@ func (r *offline) readCheckpoint() error {
 		r.checkpoint = r.truncation.Checkpoint
 	} else if r.trust == lost {
 		r.checkpoint.Epoch = 0
+	}
+	return nil
+}
+
+// checkNotOutdated returns damage to a checkpoint that would have recovery unlink a .log which
+// may be newer. Such a checkpoint is treated as lost.
+func (r *offline) checkNotOutdated() error {
+	c := &r.stored
+	if pending, _ := meta.ReadTruncation(r.dir, c); pending != nil { // the caller deals with its errors
+		return nil
+	}
+	found := &scan.Result{Dir: r.dir, Listing: r.files, Checkpoint: *c}
+	if !r.files.HasFile(c.Synced.Segment, segment.Log) {
+		hasRemoved, err := found.HasRemovedLog()
+		if hasRemoved {
+			return sidefile.Corrupt(meta.CheckpointFile(r.dir).Path.String(), "its last segment is missing, and one that it counts as removed is here")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	r.dir.ID = c.ID
+	found.Uploaded, _ = cold.Recorded(meta.ManifestPath(r.dir), c.ID)
+	if _, counted, err := meta.ReadManifest(r.dir, c); err == nil {
+		found.Uploaded = counted
+	}
+	return found.CheckRemovedLogs()
+}
+
+// noteDamagedSlots reports the side files that have lost one slot. Opening the log rewrites it.
+func (r *offline) noteDamagedSlots() error {
+	checkpoint := meta.CheckpointFile(r.dir)
+	for _, file := range append(r.files.CursorFiles(), checkpoint, meta.SettingsFile(r.dir)) {
+		state, _ := file.Read() // the step for each file deals with its errors
+		r.report.noteAll(state.Damage)
+		if file == checkpoint {
+			r.lostSlot = state.Damage != nil
+		}
 	}
 	return nil
 }
@@ -109,7 +150,7 @@ func (r *offline) findEnd() error {
 			r.moveEnd(meta.SegmentStart(info.Next))
 		}
 		if info.WrittenAt > c.LastWrite {
-			r.trust = min(r.trust, behind)
+			r.trust, c.LastWrite = min(r.trust, behind), info.WrittenAt
 		}
 	}
 	if bases := r.files.AllBases(); len(logs) == 0 && r.trust == lost && len(bases) > 0 {

@@ -1,10 +1,12 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"io/fs"
+	"maps"
 	"math"
 	"slices"
 
@@ -23,8 +25,7 @@ import (
 // readSeals reads the valid seals. It removes one that is older than its .log, since a scan
 // would take the records that the seal does not know for damage.
 func (r *offline) readSeals() error {
-	r.dir.ID, r.seals = r.checkpoint.ID, map[int64]segment.Info{}
-	var outdated []int64
+	r.dir.ID, r.seals, r.outdated = r.checkpoint.ID, map[int64]segment.Info{}, map[int64]segment.Info{}
 	for _, base := range r.files.Bases(segment.Seal) {
 		seg, err := r.dir.Sealed(base)
 		if errors.Is(err, log.ErrCorrupt) {
@@ -37,12 +38,12 @@ func (r *offline) readSeals() error {
 			return err
 		}
 		if isOutdated {
-			outdated = append(outdated, base)
+			r.outdated[base] = seg.Info()
 		} else {
 			r.seals[base] = seg.Info()
 		}
 	}
-	for _, base := range outdated {
+	for _, base := range slices.Sorted(maps.Keys(r.outdated)) {
 		path := meta.SegmentFile(r.dir, base, segment.Seal)
 		if err := r.quarantineFile(path, sidefile.Corrupt(path.String(), "it describes another .log"), ""); err != nil {
 			return err
@@ -103,12 +104,19 @@ func (r *offline) confirmSegments(ctx context.Context) (missingTail bool, err er
 		if found.IsMissing(seg) {
 			continue
 		}
+		if err := r.confirmNoOverlap(seg, found.End()); err != nil {
+			return false, err
+		}
 		if err := r.confirmLog(seg, seg == found.Active() && why == ""); err != nil {
 			return false, err
 		}
 	}
 	if why != "" {
 		r.endIsUnknown(found.End(), why)
+	}
+	if r.trust == behind && r.truncation == nil {
+		hidden := snapshot.Range{From: r.files.LogAfter(-1, r.checkpoint.Start), To: r.checkpoint.Start}
+		r.report.unknown(meta.CheckpointFile(r.dir).Path.String(), hidden, "they stay deleted, but whether a reset had written them again is unknown")
 	}
 	if r.trust == lost {
 		if r.checkpoint.NoTransactionsFrom, err = r.findNoTransactionsFrom(ctx, found); err != nil {
@@ -167,6 +175,9 @@ func (r *offline) whyEndIsUnknown(found *scan.Result) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if r.lostSlot && stat.Size > active.End().Byte { // after a Close, the slots agree and the file is trimmed
+		return "the checkpoint has lost a slot, and the log was not closed", nil
+	}
 	if stat.Size != active.End().Byte && active.Damage() != nil {
 		if _, _, err := active.Get(nil, found.End()-1); err != nil {
 			return "the last segment is damaged at its end, and the checkpoint may be behind it", nil
@@ -177,6 +188,23 @@ func (r *offline) whyEndIsUnknown(found *scan.Result) (string, error) {
 		return "the time index has a later record", err
 	}
 	return "", err
+}
+
+// confirmNoOverlap reports the offsets that both seg and a later .log have. One of the two dates
+// from before a truncation, and a checkpoint that is not current cannot say which.
+func (r *offline) confirmNoOverlap(seg *segment.Segment, end int64) error {
+	if r.trust == current && !r.digestsDiffer || seg.Damage() == nil {
+		return nil
+	}
+	last, err := r.dir.LastBatch(seg.Base())
+	if err != nil {
+		return scan.ExplainLegacy(err)
+	}
+	if last.Offset > seg.End().Offset {
+		offsets := snapshot.Range{From: seg.End().Offset, To: max(end, last.Offset)}
+		r.report.unknown(meta.SegmentFile(r.dir, seg.Base(), segment.Log).String(), offsets, "a later .log has some of its offsets, and which is the older copy is unknown")
+	}
+	return nil
 }
 
 // confirmLog reports the part of a .log that may lack records, or have those that a truncation
@@ -205,7 +233,9 @@ func (r *offline) confirmLog(seg *segment.Segment, endsAtCheckpoint bool) error 
 	if err != nil {
 		return err
 	}
-	confirmed := last.Time == info.MaxTime && seg.Damage() == nil
+	other := cmp.Or(r.outdated[info.Base], seal) // where it is not this .log's seal, it is the other copy's
+	indexFitsBoth := other.Size > 0 && other.MaxTime == info.MaxTime
+	confirmed := last.Time == info.MaxTime && seg.Damage() == nil && !indexFitsBoth
 	if isSealed {
 		confirmed = file.Size == info.Size && last.Time <= info.MaxTime
 	} else if endsAtCheckpoint { // a writer that was killed has not completed the time index

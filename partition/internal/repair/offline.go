@@ -28,10 +28,12 @@ type offline struct {
 	truncation *meta.Truncation     // that is pending, or nil
 	remote     *cold.RemoteManifest // nil unless it was needed, and is intact
 	seals      map[int64]segment.Info
-	cursorsEnd int64 // the highest offset of any cursor
+	outdated   map[int64]segment.Info // the seals that were removed, as they describe another .log
+	cursorsEnd int64                  // the highest offset of any cursor
 	// digestsDiffer means that the active segment's indexes are not those that the checkpoint
 	// describes. They may be damaged, or the checkpoint may predate a truncation.
 	digestsDiffer bool
+	lostSlot      bool   // one slot of the checkpoint is damaged, and may have been the later one
 	startHint     string // where the records below an unknown start may be
 }
 
@@ -59,7 +61,7 @@ func (r *offline) run(ctx context.Context) (err error) {
 	if !r.files.Adopted() {
 		return r.checkNotAdopted()
 	}
-	for _, step := range []func() error{r.readCheckpoint, r.readSeals, r.repairCursors, r.repairSettings, r.findEnd} {
+	for _, step := range []func() error{r.noteDamagedSlots, r.readCheckpoint, r.readSeals, r.repairCursors, r.repairSettings, r.findEnd} {
 		if err := step(); err != nil {
 			return err
 		}

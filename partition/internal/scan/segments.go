@@ -27,6 +27,9 @@ func (r *Result) FindSegments(earlier Earlier) (err error) {
 	if r.Manifest, r.Uploaded, err = meta.ReadManifest(r.Dir, c); err != nil {
 		return err
 	}
+	if err := r.CheckRemovedLogs(); err != nil {
+		return err
+	}
 	if err := r.findSealed(earlier.Sealed); err != nil {
 		return err
 	}
@@ -50,13 +53,7 @@ func (r *Result) hasUnknownTransactions(segments []*segment.Segment) bool {
 
 func (r *Result) findSealed(reuse map[int64]*segment.Segment) error {
 	c := &r.Checkpoint
-	first := r.Listing.LogCovering(c.Start)
-	if c.Cold.LocalStart > c.Start {
-		first = c.Cold.LocalStart
-	}
-	if r.TruncationPending && c.Start >= c.Synced.Segment { // after a reset, that .log may not exist yet
-		first = c.Synced.Segment
-	}
+	first := r.firstLocal()
 	seals, err := r.readSeals(first, reuse)
 	if err != nil {
 		return err
