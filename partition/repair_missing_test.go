@@ -188,3 +188,37 @@ func TestMissingSegmentNextToAnUnsealedOneIsNotTakenForAGap(t *testing.T) {
 		})
 	}
 }
+
+func TestRepairDoubtsWhatKafkasIndexesContradict(t *testing.T) {
+	deleted := func(path string) { remove(t, path) }
+	emptied := func(path string) { replace(t, path, nil) }
+	lastBatch := func(path string) { flip(t, path, int64(len(contents(t, path))-3)) }
+	for _, test := range []struct {
+		base    int64
+		damage  func(path string)
+		unknown ranges
+	}{
+		{45, func(string) {}, nil},
+		{0, deleted, ranges{{From: 0, To: 45}}},
+		{45, deleted, ranges{{From: 45, To: 88}}},
+		{133, deleted, ranges{{From: 133, To: partition.Latest}}},
+		{45, emptied, ranges{{From: 45, To: 88}}},
+		{133, emptied, ranges{{From: 133, To: partition.Latest}}},
+		{133, lastBatch, ranges{{From: 152, To: partition.Latest}}},
+	} {
+		dir := loadGolden(t, "plain").dir
+		test.damage(file(dir, test.base, ".log"))
+		report, err := partition.Repair(t.Context(), dir, partition.RepairOptions{})
+		require.NoError(t, err)
+		require.Equal(t, test.unknown, report.Unknown())
+		_, err = partition.Verify(t.Context(), dir, partition.VerifyOptions{})
+		require.NoError(t, err)
+	}
+}
+
+func TestVerifyFindsAMissingSegmentOfKafkas(t *testing.T) {
+	dir := loadGolden(t, "plain").dir
+	remove(t, file(dir, 45, ".log"))
+	_, err := partition.Verify(t.Context(), dir, partition.VerifyOptions{})
+	require.ErrorIs(t, err, partition.ErrCorrupt)
+}

@@ -20,22 +20,6 @@ import (
 	"github.com/seglog/seglog/segment"
 )
 
-// checkNotAdopted handles a directory with none of seglog's side files, which the engine will
-// adopt. If a writer has left its lock file there, it is no directory of Kafka's, but one that has
-// lost them all.
-func (r *offline) checkNotAdopted() error {
-	if r.lock.CreatedFile() {
-		return nil
-	}
-	c, err := scan.InferCheckpoint(r.dir, r.files, 0)
-	if err != nil {
-		return err
-	}
-	r.startIsUnknown(0, c.Start)
-	r.endIsUnknown(c.Synced.Offset, "the checkpoint is lost")
-	return r.saveJournal()
-}
-
 // readCheckpoint reads the checkpoint and the truncation record. If the checkpoint is lost, it
 // begins one that has the log's identity.
 func (r *offline) readCheckpoint() error {

@@ -67,7 +67,7 @@ var errLooksDamaged = errors.New("the segment looks damaged")
 
 func verifySideFiles(r *scan.Result, report *Report) (err error) {
 	if r.NotAdopted {
-		return report.Note(r.CheckRecoveryPoint())
+		return verifyNotAdopted(r, report)
 	}
 	report.noteAll(r.BadSeals...)
 	for _, seg := range r.Sealed {
