@@ -56,7 +56,9 @@ func (s *crashSweep) run(t *testing.T, wantSteps []string) {
 	t.Cleanup(func() { // after the parallel subtests
 		t.Logf("%d crash states, by step: %v", s.states, s.crashedIn)
 		for _, name := range wantSteps {
-			require.Positive(t, s.crashedIn[name], "crashes in %s; add a seed that has this step to the sample", name)
+			if s.crashedIn[name] == 0 { // not require: FailNow in a clean-up hides the report
+				t.Errorf("no crash in %s; add a seed that has this step to the sample", name)
+			}
 		}
 	})
 	for range runtime.GOMAXPROCS(0) {

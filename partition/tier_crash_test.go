@@ -24,7 +24,7 @@ const tieredSeed = 1 << 20
 // TestTierCrash is TestCrash through every step of upload, eviction and cold deletion.
 func TestTierCrash(t *testing.T) {
 	t.Parallel()
-	s := &crashSweep{sample: []uint64{tieredSeed + 4}, nextSeed: tieredSeed, wantStates: wantedCrashStates() / 3}
+	s := &crashSweep{sample: []uint64{tieredSeed + 9}, nextSeed: tieredSeed, wantStates: wantedCrashStates() / 3}
 	s.run(t, []string{"retain", "delete", "truncate", "backup", "recovery"})
 }
 
