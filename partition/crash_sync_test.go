@@ -13,6 +13,9 @@ import (
 // TestEverySyncIsNeeded skips each sync site in turn, and wants some crash to then break a
 // guarantee. That shows both that the crash tests can find a missing sync, and that no sync is wasted.
 func TestEverySyncIsNeeded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this is slow under emulation, and its result is the same on every system")
+	}
 	t.Parallel()
 	sites := findSyncSites(t)
 	t.Logf("%d sync sites", len(sites))

@@ -5,10 +5,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/seglog/seglog/internal/vfs"
 )
 
 func runInEachMode(t *testing.T, role string, dir func(*testing.T) string) {
@@ -20,7 +23,27 @@ func runInEachMode(t *testing.T, role string, dir func(*testing.T) string) {
 	}
 }
 
+// skipIfFaultsHaveNoAddress skips a test that makes a mapped file fault, if the system reports
+// such a fault at address 0, as qemu does. Go then takes it for a nil pointer, which is a bug
+// that the library must not hide.
+func skipIfFaultsHaveNoAddress(t *testing.T) {
+	empty, err := vfs.At(filepath.Join(t.TempDir(), "empty")).Open(os.O_RDWR | os.O_CREATE)
+	require.NoError(t, err)
+	defer empty.Close()
+	mapping, err := empty.Map(1, false)
+	require.NoError(t, err)
+	defer mapping.Close()
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if _, hasAddress := recover().(interface{ Addr() uintptr }); !hasAddress {
+			t.Skip("this system, like qemu, does not report the address of a fault in a mapped file")
+		}
+	}()
+	t.Errorf("read %d past the end of a file", mapping.Bytes()[0])
+}
+
 func TestFilesShortenedFromOutside(t *testing.T) {
+	skipIfFaultsHaveNoAddress(t)
 	t.Parallel()
 	runInEachMode(t, "shorten", (*testing.T).TempDir)
 }
@@ -50,12 +73,16 @@ func mount(t *testing.T, args ...string) string {
 }
 
 func skipUnless(t *testing.T, program string, args ...string) {
+	if testing.Short() {
+		t.Skip("-short mounts no file systems")
+	}
 	if out, err := exec.Command(program, args...).CombinedOutput(); err != nil {
 		t.Skipf("this test mounts a small file system, which needs root; %s: %v: %s", program, err, out)
 	}
 }
 
 func TestIndexesDamagedWhileMapped(t *testing.T) {
+	skipIfFaultsHaveNoAddress(t)
 	for name, damage := range map[string]func(path string){
 		"zero":    func(path string) { overwrite(t, path, 0, make([]byte, len(contents(t, path)))) },
 		"noise":   func(path string) { overwrite(t, path, 0, bytes.Repeat([]byte{0x7f}, len(contents(t, path))/2)) },

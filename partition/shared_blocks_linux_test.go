@@ -58,6 +58,7 @@ func runProgram(t *testing.T, program string, args ...string) {
 }
 
 func TestFullDiskThatSharesBlocks(t *testing.T) {
+	skipIfFaultsHaveNoAddress(t)
 	t.Parallel()
 	for name, mountNew := range map[string]func(*testing.T) (string, string){"xfs": mountXFS, "btrfs": mountBtrfs} {
 		newDisk := func(t *testing.T) string {
