@@ -61,14 +61,14 @@ func (n *raftNode) fill(b *testing.B, entries int) {
 	}
 }
 
-// eachLogStore runs a benchmark on each store, with calls of batch entries.
-func eachLogStore(b *testing.B, name string, batch int, run func(*testing.B, *raftNode)) {
+// eachLogStore runs a benchmark on each store, with calls of the workload's size.
+func eachLogStore(b *testing.B, name string, w workload, run func(*testing.B, *raftNode)) {
 	for _, s := range logStores {
 		b.Run(name+"/log="+s.name, func(b *testing.B) {
 			store, err := s.open(b.TempDir())
 			require.NoError(b, err)
 			n := &raftNode{logStore: store, first: 1}
-			for _, value := range values(batch, valueBytes) {
+			for _, value := range values(w.batch, w.valueBytes) {
 				n.entries = append(n.entries, &raft.Log{Term: 1, Data: value, AppendedAt: time.Now()})
 			}
 			run(b, n)
@@ -77,35 +77,36 @@ func eachLogStore(b *testing.B, name string, batch int, run func(*testing.B, *ra
 	}
 }
 
-// raftBatches are the fewest and the most entries that Raft stores in one call by default.
-var raftBatches = []int{1, 64}
+// raftWorkloads have the fewest and the most entries that Raft stores in one call by default.
+func raftWorkloads() []workload {
+	return []workload{{valueBytes, 1, scaled(1024)}, {valueBytes, 64, scaled(10_240)}, {16 << 10, 64, scaled(2048)}}
+}
 
 func BenchmarkRaftStoreLogs(b *testing.B) {
-	for _, batch := range raftBatches {
-		eachLogStore(b, fmt.Sprint("batch=", batch), batch, func(b *testing.B, n *raftNode) {
+	for _, w := range raftWorkloads() {
+		eachLogStore(b, w.String(), w, func(b *testing.B, n *raftNode) {
 			touchMemory(b)
 			for b.Loop() {
 				require.NoError(b, n.store())
 			}
-			reportRate(b, "records/s", b.N*batch, b.Elapsed())
+			reportRate(b, "records/s", b.N*w.batch, b.Elapsed())
 		})
 	}
 }
 
-// BenchmarkRaftGetLog reads a log of the size that Raft keeps after a snapshot. Raft itself
-// reads in order.
+// BenchmarkRaftGetLog reads forward, as Raft does to replicate and to apply, and at random.
 func BenchmarkRaftGetLog(b *testing.B) {
-	for _, batch := range raftBatches {
+	for _, w := range raftWorkloads() {
 		for _, order := range []string{"forward", "random"} {
-			eachLogStore(b, fmt.Sprintf("batch=%d/order=%s", batch, order), batch, func(b *testing.B, n *raftNode) {
-				n.fill(b, scaled(min(2048*batch, 10_240)))
+			eachLogStore(b, fmt.Sprintf("%v/order=%s", w, order), w, func(b *testing.B, n *raftNode) {
+				n.fill(b, w.records)
 				chance, i := rand.New(rand.NewPCG(1, 1)), uint64(0)
 				for b.Loop() {
 					if i++; order == "random" {
 						i = chance.Uint64()
 					}
 					var e raft.Log
-					if err := n.GetLog(1+i%n.last, &e); err != nil || len(e.Data) != valueBytes {
+					if err := n.GetLog(1+i%n.last, &e); err != nil || len(e.Data) != w.valueBytes {
 						b.Fatal(len(e.Data), err)
 					}
 				}
@@ -140,7 +141,7 @@ func BenchmarkRaftDeleteRange(b *testing.B) {
 			return n.DeleteRange(from, to)
 		}},
 	} {
-		eachLogStore(b, "shape="+shape.name, batch, func(b *testing.B, n *raftNode) {
+		eachLogStore(b, "shape="+shape.name, workload{valueBytes: valueBytes, batch: batch}, func(b *testing.B, n *raftNode) {
 			n.fill(b, 2*batch)
 			var deleting, storing time.Duration
 			for b.Loop() {
