@@ -107,18 +107,42 @@ func TestPowerCutWhileTheStableStoreDropsOldVersions(t *testing.T) {
 	require.NoError(t, p.Close())
 }
 
-func TestACallThatFindsTheDiskFullCanBeRepeated(t *testing.T) {
+// The disk has room for the first batch of the call, and not for the second.
+func TestACallThatFindsTheDiskFull(t *testing.T) {
 	t.Parallel()
-	disk := partitiontest.NewDisk(t)
-	s, list := open(t, disk.Path("raft")), entries(1, 5, 1, 1<<20)
-	require.NoError(t, s.StoreLog(list[0]))
-	disk.SetCapacity(4 << 20)
-	require.ErrorIs(t, s.StoreLogs(list[1:]), partition.ErrFull)
-	require.Equal(t, list[:1], contents(t, s))
+	list := append(entries(1, 3, 1, 10), entry(4, 1, 2<<20))
+	for name, afterwards := range map[string]func(*testing.T, *raftstore.Store) (want []*raft.Log){
+		"is repeated": func(t *testing.T, s *raftstore.Store) []*raft.Log {
+			require.NoError(t, s.StoreLogs(list[2:]))
+			return list
+		},
+		"is replaced": func(t *testing.T, s *raftstore.Store) []*raft.Log {
+			require.NoError(t, s.StoreLog(entry(3, 2, 10)))
+			var got raft.Log
+			require.NoError(t, s.GetLog(3, &got)) // not the entry that was read ahead
+			require.Equal(t, entry(3, 2, 10), &got)
+			return append(list[:2:2], &got)
+		},
+		"goes with the whole log": func(t *testing.T, s *raftstore.Store) []*raft.Log {
+			require.NoError(t, s.DeleteRange(1, 2))
+			return nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			disk := partitiontest.NewDisk(t)
+			s := open(t, disk.Path("raft"))
+			require.NoError(t, s.StoreLogs(list[:2]))
+			disk.SetCapacity(2 << 20)
+			require.ErrorIs(t, s.StoreLogs(list[2:]), partition.ErrFull)
+			require.Equal(t, list[:2], contents(t, s))
 
-	disk.SetCapacity(-1)
-	require.NoError(t, s.StoreLogs(list[1:]))
-	require.Equal(t, list, contents(t, s))
+			disk.SetCapacity(-1)
+			want := afterwards(t, s)
+			require.Equal(t, want, contents(t, s))
+			disk.PowerCut()
+			require.Equal(t, want, contents(t, open(t, disk.Path("raft"))))
+		})
+	}
 }
 
 func TestAFailedSyncAcknowledgesNothing(t *testing.T) {

@@ -88,7 +88,7 @@ func Open(dir string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.stable.close())
 	}
-	s.publishLocked(0)
+	s.publishLocked(maxIndex, 0)
 	return s, nil
 }
 
@@ -159,10 +159,11 @@ func (s *Store) loadBounds() (*bounds, error) {
 	return b, nil
 }
 
-// publishLocked shows readers the log as it is now.
-func (s *Store) publishLocked(epoch uint64) {
+// publishLocked shows readers the log as it is now, but no entry after index last.
+func (s *Store) publishLocked(last, epoch uint64) {
 	b := &bounds{epoch: epoch}
-	if start, end := s.log.StartOffset(), s.log.EndOffset(); start < end {
+	start, end := s.log.StartOffset(), min(s.log.EndOffset(), int64(last+1))
+	if start < end {
 		b.first, b.last = uint64(start), uint64(end-1)
 	}
 	s.bounds.Store(b)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
@@ -217,6 +218,10 @@ func TestLockedAndClosed(t *testing.T) {
 
 func TestOnlyThisPackageLinksRaft(t *testing.T) {
 	t.Parallel()
+	_, err := exec.LookPath("go")
+	if err != nil && runtime.GOOS == "windows" {
+		t.Skip("there is no go command for Windows, as under wine")
+	}
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../../partition/...", "../../topic", "../../cmd/seglog").Output()
 	require.NoError(t, err)
 	require.Contains(t, string(out), "seglog/topic\n")

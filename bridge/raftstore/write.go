@@ -1,7 +1,6 @@
 package raftstore
 
 import (
-	"errors"
 	"fmt"
 	"math"
 
@@ -28,8 +27,9 @@ func (s *Store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log
 // and follow LastIndex. An empty log takes any first index from 1 to 2⁶³-2. An entry can have just
 // under 256 MiB, and a call any size. StoreLogs neither keeps nor changes its arguments.
 //
-// A crash leaves all or none of a call of up to 1 MiB, and a prefix of a larger one. If a call
-// fails it takes back what it has written, as far as the disk allows.
+// A crash leaves all or none of a call of up to 1 MiB, and a prefix of a larger one. A call that
+// fails changes nothing that can be read, and may be repeated. But if the store is opened again
+// first, it can have a prefix of that call.
 func (s *Store) StoreLogs(entries []*raft.Log) error {
 	if err := checkEntries(entries); err != nil {
 		return err
@@ -46,32 +46,30 @@ func (s *Store) StoreLogs(entries []*raft.Log) error {
 	if !b.empty() && first != b.last+1 {
 		return invalid("cannot store Raft entry %d after entry %d: the indexes must be consecutive", first, b.last)
 	}
-	if err := s.appendLocked(int64(first), entries, records); err != nil {
-		s.publishLocked(b.epoch + 1) // the read-ahead may have entries that were taken back
-		return err
+	last, epoch := b.last, b.epoch
+	if b.empty() || s.log.EndOffset() != int64(first) {
+		epoch++
+		err = s.endAtLocked(b, int64(first))
 	}
-	s.publishLocked(b.epoch)
-	return nil
-}
-
-func (s *Store) appendLocked(first int64, entries []*raft.Log, records []partition.Record) error {
-	if first != s.log.EndOffset() { // the log is empty
-		if err := s.log.ResetTo(first); err != nil {
-			return err
-		}
-	}
-	for done := 0; done < len(entries); {
+	for done := 0; done < len(entries) && err == nil; {
 		n := batchLen(entries[done:])
-		err := s.log.AppendAt(first+int64(done), records[done:done+n]...)
-		if err != nil && done > 0 { // Raft will try again from the first entry
-			err = errors.Join(err, s.log.TruncateFrom(first))
-		}
-		if err != nil {
-			return err
-		}
+		err = s.log.AppendAt(int64(entries[done].Index), records[done:done+n]...)
 		done += n
 	}
-	return nil
+	if err == nil {
+		last = entries[len(entries)-1].Index
+	}
+	s.publishLocked(last, epoch)
+	return err
+}
+
+// endAtLocked makes offset the partition's next, and so removes what a failed call has left. That
+// call does not clean up itself, because a truncation too can fail on a full disk.
+func (s *Store) endAtLocked(b *bounds, offset int64) error {
+	if b.empty() {
+		return s.log.ResetTo(offset)
+	}
+	return s.log.TruncateFrom(offset)
 }
 
 func checkEntries(entries []*raft.Log) error {
@@ -122,9 +120,13 @@ func (s *Store) DeleteRange(from, to uint64) error {
 	case from > b.first && to < b.last:
 		return invalid("cannot delete Raft entries %d to %d from the middle of %d to %d: that would leave a gap", from, to, b.first, b.last)
 	}
-	defer s.publishLocked(b.epoch + 1)
-	if from <= b.first {
-		return s.log.DeleteBefore(int64(min(to, b.last) + 1))
+	defer s.publishLocked(b.last, b.epoch+1)
+	switch {
+	case from > b.first:
+		return s.log.TruncateFrom(int64(from))
+	case to < b.last:
+		return s.log.DeleteBefore(int64(to + 1))
+	default:
+		return s.log.DeleteBefore(s.log.EndOffset()) // with anything that a failed StoreLogs has left
 	}
-	return s.log.TruncateFrom(int64(from))
 }
