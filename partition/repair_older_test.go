@@ -130,6 +130,19 @@ func TestRepairDoubtsTheStartOfAnOlderCheckpoint(t *testing.T) {
 	l.repair(want)
 }
 
+func TestOpenRefusesACheckpointWhoseStartHidesNewerRecords(t *testing.T) {
+	l := newRewritten(t, false)
+	require.NoError(t, l.ResetTo(2))
+	putBack := l.save(l.checkpoint())
+	require.NoError(t, l.ResetTo(0))
+	l.add(6)
+	want := l.finish()
+	putBack()
+	_, err := partition.Open(l.dir, l.opts)
+	require.ErrorIs(t, err, partition.ErrCorrupt)
+	require.Equal(t, want, l.repair(want))
+}
+
 func TestUploadsGoOnBesideACheckpointFromBeforeTheManifest(t *testing.T) {
 	l := newRewritten(t, true)
 	l.add(2)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"math"
@@ -86,7 +87,10 @@ func (r *offline) confirmSegments(ctx context.Context) (missingTail bool, err er
 	}
 	found.ConfigureDir(r.opts.Engine.Settings.Current())
 	defer func() { err = errors.Join(err, snapshot.CloseSegments(found.Segments(), nil)) }()
-	if err := found.FindSegments(scan.Earlier{}); err != nil {
+	err = found.FindSegments(scan.Earlier{})
+	if errors.Is(err, log.ErrCorrupt) && r.trust == behind {
+		return false, fmt.Errorf("%w; the checkpoint is an older copy, so remove %s and repair again", err, sidefile.CheckpointName)
+	} else if err != nil {
 		return false, err
 	}
 	why, err := r.whyEndIsUnknown(found)
@@ -191,7 +195,7 @@ func (r *offline) whyEndIsUnknown(found *scan.Result) (string, error) {
 }
 
 // confirmNoOverlap reports the offsets that both seg and a later .log have. One of the two dates
-// from before a truncation, and a checkpoint that is not current cannot say which.
+// from before a truncation. Beside a current checkpoint, it is only damage to a batch's offset.
 func (r *offline) confirmNoOverlap(seg *segment.Segment, end int64) error {
 	if r.trust == current && !r.digestsDiffer || seg.Damage() == nil {
 		return nil

@@ -41,7 +41,10 @@ func (r *Result) HasRemovedLog() (bool, error) {
 // CheckRemovedLogs returns damage to the checkpoint if a .log that it counts as dropped or evicted
 // was written later.
 func (r *Result) CheckRemovedLogs() error {
-	first := r.firstLocal()
+	first, c := r.firstLocal(), &r.Checkpoint
+	if !r.Listing.HasFile(c.Synced.Segment, segment.Log) { // a newer segment may span both it and the start
+		first = max(first, min(c.Start, c.Synced.Segment))
+	}
 	for _, base := range r.Listing.Bases(segment.Log) {
 		if base >= first || r.TruncationPending {
 			break
@@ -61,7 +64,7 @@ func (r *Result) CheckRemovedLogs() error {
 func (r *Result) isNewerThanCheckpoint(base int64) (bool, error) {
 	var upload cold.Entry
 	uploads := r.Uploaded.From(base)
-	wasEvicted := len(uploads) > 0 && uploads[0].Base <= base
+	wasEvicted := len(uploads) > 0 && uploads[0].Base <= base && base < r.Checkpoint.Cold.LocalStart
 	if wasEvicted {
 		upload = uploads[0]
 	}
