@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -85,17 +86,25 @@ func BenchmarkAppendSynced(b *testing.B) {
 		}
 		reportRate(b, b.N)
 	})
-	for _, writers := range []int{1, 64} {
-		b.Run(fmt.Sprintf("writers=%d", writers), func(b *testing.B) {
-			p, record := open(b, b.TempDir(), partition.Options{SegmentBytes: segmentBytes}), records(1)[0]
+	for _, run := range []struct {
+		name     string
+		writers  int
+		interval time.Duration // if set, each writer calls Sync after each append
+	}{{"writers=1", 1, 0}, {"writers=64", 64, 0}, {"writers=64-calling-sync", 64, time.Hour}} {
+		b.Run(run.name, func(b *testing.B) {
+			p, record := open(b, b.TempDir(), partition.Options{SegmentBytes: segmentBytes, SyncInterval: run.interval}), records(1)[0]
 			var taken atomic.Int64
 			var group sync.WaitGroup
 			b.ReportAllocs()
 			b.ResetTimer()
-			for range writers {
+			for range run.writers {
 				group.Go(func() {
 					for taken.Add(1) <= int64(b.N) {
-						if _, err := p.Append(record); err != nil {
+						_, err := p.Append(record)
+						if err == nil && run.interval > 0 {
+							err = p.Sync()
+						}
+						if err != nil {
 							b.Error(err)
 							return
 						}

@@ -42,12 +42,13 @@ var zeros [minStep]byte
 // but Close; the others need one caller at a time.
 type Writer struct {
 	File
-	mode     Mode
-	size     int64
-	reserved int64 // the file's length with preallocated space, if that is above size
-	growAt   int64 // the size at which to preallocate more
-	step     int64 // how much to preallocate at once
-	grewAt   time.Time
+	mode       Mode
+	size       int64
+	reserved   int64 // the file's length with preallocated space, if that is above size
+	growAt     int64 // the size at which to preallocate more
+	step       int64 // how much to preallocate at once
+	grewAt     time.Time
+	largeUntil int64 // the size up to which zero writes nothing
 
 	background  sync.WaitGroup // the goroutines of prefaultAndWriteBack
 	writingBack atomic.Bool
@@ -142,6 +143,9 @@ func (w *Writer) Append(batches []byte, limit int64) error {
 func (w *Writer) write(batches []byte) error {
 	if _, err := w.file.WriteAt(batches, w.size); err != nil {
 		return w.undo(err)
+	}
+	if w.mode == Synced && len(batches) > minStep { // the disk works while the rest of the group is written
+		w.file.WriteBack(w.size, int64(len(batches)))
 	}
 	return nil
 }
@@ -263,6 +267,9 @@ func (w *Writer) Pace() int64 { return w.step }
 func (w *Writer) zero(end, limit int64) {
 	w.growAt = end
 	if end-w.size > minStep {
+		w.largeUntil = end + minStep // a small append that comes next is probably the rest of the same group
+	}
+	if end <= w.largeUntil {
 		return
 	}
 	for to := min(end+min(w.step, maxZeroedStep), limit); w.growAt < to; {

@@ -2,11 +2,13 @@ package partitiontest_test
 
 import (
 	"context"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/seglog/seglog/partition"
@@ -65,6 +67,7 @@ func TestStalledSync(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := partitiontest.NewDisk(t)
 		p := open(t, disk, partition.Options{})
+		require.NoError(t, add(p, 1)) // which leaves a timer that will wait for the stalled sync
 		resume, resumeToo := disk.StallSyncs(), disk.StallSyncs()
 		first := p.AppendAsync(t.Context(), partition.Record{})
 		resume()
@@ -77,6 +80,7 @@ func TestStalledSync(t *testing.T) {
 		_, err = first.Wait(t.Context())
 		require.NoError(t, err)
 
+		synctest.Wait()
 		disk.StallSyncs()
 		second := p.AppendAsync(t.Context(), partition.Record{})
 		synctest.Wait()
@@ -84,11 +88,45 @@ func TestStalledSync(t *testing.T) {
 		_, err = second.Wait(t.Context())
 		require.ErrorIs(t, err, partition.ErrUnknownOutcome)
 		p = open(t, disk, partition.Options{})
-		require.EqualValues(t, 1, p.EndOffset())
+		require.EqualValues(t, 2, p.EndOffset())
 
 		disk.StallSyncs() // the end of the test resumes it
 		p.AppendAsync(t.Context(), partition.Record{})
 	})
+}
+
+func TestTimePassesWhileAnyCallWaitsForAStalledSync(t *testing.T) {
+	t.Parallel()
+	calls := map[string]func(*partition.Partition) error{
+		"Append":       func(p *partition.Partition) error { return add(p, 1) },
+		"Sync":         (*partition.Partition).Sync,
+		"Roll":         (*partition.Partition).Roll,
+		"Close":        (*partition.Partition).Close,
+		"CommitCursor": func(p *partition.Partition) error { return p.CommitCursor("c", 1) },
+		"Alter":        func(p *partition.Partition) error { return p.Alter(map[string]string{"retention.ms": "1"}) },
+		"DeleteBefore": func(p *partition.Partition) error { return p.DeleteBefore(1) },
+		"TruncateFrom": func(p *partition.Partition) error { return p.TruncateFrom(1000) },
+		"ResetTo":      func(p *partition.Partition) error { return p.ResetTo(1) },
+	}
+	for _, opts := range []partition.Options{{}, {SyncInterval: time.Second}} {
+		for name, first := range calls {
+			synctest.Test(t, func(t *testing.T) {
+				disk := partitiontest.NewDisk(t)
+				p := open(t, disk, opts)
+				require.NoError(t, add(p, 2000))
+				resume := disk.StallSyncs()
+				var callers sync.WaitGroup
+				callers.Go(func() { assert.NoError(t, first(p), name) })
+				synctest.Wait()
+				for _, other := range calls {
+					callers.Go(func() { _ = other(p) }) // one of them is Close
+				}
+				time.Sleep(time.Hour)
+				resume()
+				callers.Wait()
+			})
+		}
+	}
 }
 
 func TestFullDisk(t *testing.T) {

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"unsafe"
@@ -45,12 +44,12 @@ func (e *Engine) start(ctx context.Context, w *Pending, records []log.Record) {
 	}
 	x, err := e.encode(records)
 	if err == nil {
-		w.batch, w.now = bytes.Clone(x.batch), x.now
+		w.now = x.now
+		err = e.commits.start(ctx, &w.request, x.batch)
 		e.encoders.Put(x)
-		err = e.commits.start(ctx, &w.request)
 	}
-	if err != nil {
-		w.batch, w.err = nil, err
+	if err != nil { // otherwise a leader may be setting w.err
+		w.err = err
 	}
 }
 

@@ -26,7 +26,9 @@ type groupCommit struct {
 	mu          sync.Mutex
 	queue       []*request
 	hasLeader   bool
+	arena       arena
 	queuedBytes int
+	takenBytes  int           // queuedBytes of the last group
 	taken       chan struct{} // if not nil, it is closed when the leader takes the queue
 	queueDone   chan struct{} // if not nil, it is closed when the present queue has been committed
 	lastDone    chan struct{} // the latest queueDone, until it is closed
@@ -52,9 +54,9 @@ func (g *groupCommit) commit(r *request) {
 	}
 }
 
-// start queues a detached request, and sets r.done. If the request is asynchronous, start first
-// waits for room in the queue.
-func (g *groupCommit) start(ctx context.Context, r *request) error {
+// start queues a detached request with a copy of batch, and sets r.done. If the request is
+// asynchronous, start first waits for room in the queue.
+func (g *groupCommit) start(ctx context.Context, r *request, batch []byte) error {
 	g.mu.Lock()
 	for r.async && g.queuedBytes >= maxQueued {
 		if g.taken == nil {
@@ -75,7 +77,9 @@ func (g *groupCommit) start(ctx context.Context, r *request) error {
 		g.lastDone = g.queueDone
 		g.detached.Store(true)
 	}
-	r.done = g.queueDone
+	// The memory of a withdrawn request must not stay in a chunk, as no bound covers it.
+	busy := r.async && max(g.queuedBytes, g.takenBytes) > chunkSize/8
+	r.batch, r.done = g.arena.copy(batch, busy), g.queueDone
 	g.queue = append(g.queue, r)
 	if r.async {
 		g.queuedBytes += len(r.batch) + requestSize
@@ -115,10 +119,11 @@ func (g *groupCommit) drain() {
 // there is work and no attached request is next.
 func (g *groupCommit) lead(own *request) {
 	for {
-		group, done := g.gather()
+		group, batches, done := g.gather()
 		if len(group) > 0 {
 			g.run(group)
 		}
+		batches.release()
 		needsLeader := g.finish(group, done, own)
 		if !needsLeader {
 			return
@@ -133,7 +138,7 @@ func (g *groupCommit) lead(own *request) {
 // gather takes the queue. The callers that the last commit released are probably about to
 // come again, so it waits briefly for them. Otherwise they would split into two groups that
 // take turns. A lone caller never waits.
-func (g *groupCommit) gather() (group []*request, done chan struct{}) {
+func (g *groupCommit) gather() (group []*request, batches arena, done chan struct{}) {
 	const timeout = 100 * time.Microsecond
 	const maxYields = 2000 // because a fake clock stands still
 	if g.waiting() < g.expected {
@@ -147,13 +152,13 @@ func (g *groupCommit) gather() (group []*request, done chan struct{}) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	group, done = g.queue, g.queueDone
-	g.queue, g.queueDone, g.queuedBytes = g.spare, nil, 0
+	group, batches, done, g.takenBytes = g.queue, g.arena, g.queueDone, g.queuedBytes
+	g.queue, g.arena, g.queueDone, g.queuedBytes = g.spare, arena{}, nil, 0
 	if g.taken != nil {
 		close(g.taken)
 		g.taken = nil
 	}
-	return group, done
+	return group, batches, done
 }
 
 func (g *groupCommit) waiting() int {

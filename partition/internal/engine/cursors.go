@@ -23,7 +23,7 @@ type cursorStore struct {
 	syncer *syncer
 	tail   *tail
 
-	mu        sync.Mutex        // held to change a cursor, including the syncs
+	mu        syncMutex         // held to change a cursor, including the syncs
 	names     map[string]string // of the cursors, by the name of the file
 	rewinds   atomic.Int64      // counts the commits that created a cursor or moved one back
 	unsettled []string          // the cursors whose two slots differed at Open, sorted

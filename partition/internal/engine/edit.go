@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"sync"
-
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/quarantine"
@@ -11,7 +9,7 @@ import (
 
 // editor gives out the Tx to one caller at a time.
 type editor struct {
-	mu sync.Mutex
+	mu syncMutex
 	tx Tx
 }
 

@@ -42,9 +42,9 @@ func newEngine(lock *meta.LockedDir, opts Options) *Engine {
 	e.tail.init(shared, func(d depth) { _ = e.syncer.flush(d) }) // a failure is kept for the next call
 	e.syncer.init(shared, &e.tail)
 	e.commits.run, e.syncs.run = e.commitAppends, e.syncer.commitSyncs
-	e.cursorStore = cursorStore{env: shared, syncer: &e.syncer, tail: &e.tail}
-	e.settingsStore = settingsStore{env: shared}
-	e.editor = editor{tx: Tx{env: shared, syncer: &e.syncer, tail: &e.tail}}
+	e.cursorStore = cursorStore{env: shared, syncer: &e.syncer, tail: &e.tail, mu: newSyncMutex()}
+	e.settingsStore = settingsStore{env: shared, mu: newSyncMutex()}
+	e.editor = editor{mu: newSyncMutex(), tx: Tx{env: shared, syncer: &e.syncer, tail: &e.tail}}
 	e.retainer = retainer{env: shared, editor: &e.editor, cursors: &e.cursorStore, syncer: &e.syncer, tail: &e.tail, mu: ctxmutex.New(closed)}
 	return e
 }
@@ -78,7 +78,7 @@ func (e *Engine) Roll() error {
 // called. Reads go on.
 func (e *Engine) pauseAll() (tx *Tx, resume func()) {
 	tx, resumeEdits := e.editor.pause()
-	resumes := []func(){resumeEdits, e.settingsStore.pause(), e.cursorStore.pause(), e.syncer.pause(), e.tail.pause()}
+	resumes := []func(){resumeEdits, e.settingsStore.pause(), e.cursorStore.pause(), e.syncer.pause(), e.tail.mu.pause()}
 	return tx, func() {
 		for _, resume := range slices.Backward(resumes) {
 			resume()

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"bytes"
-	"sync"
 
 	"github.com/seglog/seglog/partition/internal/meta"
 )
@@ -10,7 +9,7 @@ import (
 // settingsStore writes the settings file.
 type settingsStore struct {
 	*env
-	mu sync.Mutex
+	mu syncMutex
 }
 
 func (s *settingsStore) pause() (resume func()) {

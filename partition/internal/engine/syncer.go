@@ -3,7 +3,6 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,13 +23,13 @@ type syncer struct {
 	saveFailed     atomic.Bool // these two are for retrySaves
 	savedRebuilds  atomic.Uint32
 
-	mu         sync.Mutex // held for a whole flush
+	mu         syncMutex // held for a whole flush
 	checkpoint *meta.CheckpointWriter
 	indexedAt  int64 // the size of the active segment when its indexes were last flushed
 }
 
 func (s *syncer) init(shared *env, t *tail) {
-	s.env, s.tail = shared, t
+	s.env, s.tail, s.mu = shared, t, newSyncMutex()
 	s.checkpointSync.init(s.syncCheckpoint)
 }
 

@@ -26,7 +26,7 @@ type tail struct {
 	unsealed     atomic.Int32   // how many rolled segments are not yet sealed
 	openedAt     int64          // the clock at Open
 
-	mu            sync.Mutex // held for a write, but not for the sync of an append
+	mu            tailMutex // held for a write, but not for the sync of an append
 	active        *segment.Segment
 	rolled        []*segment.Segment // not yet handed to a flush
 	firstAppend   int64              // the time of the active segment's first append, or log.NoTime
@@ -49,11 +49,6 @@ func (t *tail) init(shared *env, flush func(depth)) {
 	t.intervalSync.init(func() { flush(syncData) })
 	t.preallocation.check.init(t.checkPreallocation)
 	t.presence.recent.init(func() {})
-}
-
-func (t *tail) pause() (resume func()) {
-	t.mu.Lock()
-	return t.mu.Unlock
 }
 
 // writeUnsynced writes requests and shows them to readers. It is the write path under a

@@ -35,7 +35,8 @@ func (t *tail) writeLocked(requests []*request) int {
 	for _, r := range requests {
 		if n > 0 {
 			size := int64(len(data) + len(r.batch))
-			if size > maxWrite || t.obstacleLocked(r, c, n+1, size, next) != none {
+			wouldCopyAChunk := buffer == nil && n > 1 && len(data) > chunkSize/2 && !follows(data, r.batch)
+			if size > maxWrite || wouldCopyAChunk || t.obstacleLocked(r, c, n+1, size, next) != none {
 				break
 			}
 		}
@@ -45,12 +46,14 @@ func (t *tail) writeLocked(requests []*request) int {
 		}
 		r.first = next
 		r.batch.SetBaseOffset(next)
-		// A lone batch is written from its own buffer, without a copy.
-		if n == 1 {
+		switch {
+		case n == 0: // a lone batch is written from its own buffer, without a copy
+		case buffer == nil && follows(data, r.batch):
+			data = data[:len(data)+len(r.batch)]
+		case buffer == nil:
 			buffer = groupBuffers.Get().(*[]byte)
-			data = append((*buffer)[:0], data...)
-		}
-		if n > 0 {
+			data = append(append((*buffer)[:0], data...), r.batch...)
+		default:
 			data = append(data, r.batch...)
 		}
 		next = r.batch.NextOffset()
