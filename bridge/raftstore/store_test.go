@@ -217,6 +217,9 @@ func TestLockedAndClosed(t *testing.T) {
 }
 
 func TestOnlyThisPackageLinksRaft(t *testing.T) {
+	if _, err := exec.LookPath("go"); err != nil && runtime.GOOS == "windows" {
+		t.Skip("there is no go command for Windows to list the imports with, as under wine")
+	}
 	t.Parallel()
 	_, err := exec.LookPath("go")
 	if err != nil && runtime.GOOS == "windows" {
