@@ -9,7 +9,7 @@ const chunkSize = 256 << 10
 
 var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
-// arena holds the batches of the detached requests in one queue. They lie end to end in chunks, so
+// arena holds the batches of the asynchronous requests in one queue. They lie end to end in chunks, so
 // that the tail can write a chunk without copying it.
 type arena struct {
 	chunks []*[chunkSize]byte

@@ -77,13 +77,15 @@ func (g *groupCommit) start(ctx context.Context, r *request, batch []byte) error
 		g.lastDone = g.queueDone
 		g.detached.Store(true)
 	}
-	// The memory of a withdrawn request must not stay in a chunk, as no bound covers it.
-	busy := r.async && max(g.queuedBytes, g.takenBytes) > chunkSize/8
-	r.batch, r.done = g.arena.copy(batch, busy), g.queueDone
-	g.queue = append(g.queue, r)
 	if r.async {
+		busy := max(g.queuedBytes, g.takenBytes) > chunkSize/8
+		r.batch = g.arena.copy(batch, busy)
 		g.queuedBytes += len(r.batch) + requestSize
+	} else { // it may be withdrawn, and no bound covers the space that it would leave in a chunk
+		r.batch = slices.Clone(batch)
 	}
+	r.done = g.queueDone
+	g.queue = append(g.queue, r)
 	if !g.hasLeader {
 		g.hasLeader = true
 		go g.lead(nil)
