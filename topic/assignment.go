@@ -60,7 +60,7 @@ func (a *assignment) fetchLoop() {
 		return
 	}
 	for {
-		b := &Batch{Partition: a.number, owner: a.owner, released: make(chan struct{})}
+		b := &Batch{Partition: a.number, owner: a.owner, released: make(chan struct{}), mu: newMutex()}
 		b.err = catch(func() error { return a.readAcrossReopen(b) })
 		if a.ctx.Err() != nil {
 			return

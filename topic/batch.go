@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"sync"
 
 	"github.com/seglog/seglog/partition"
 )
@@ -24,7 +23,7 @@ type Batch struct {
 	offsets  offsetList    // of Records as they were read
 	released chan struct{} // closed by the next Poll
 
-	mu     sync.Mutex        // held for a commit
+	mu     mutex             // held for a commit
 	reader *partition.Reader // positioned just after the batch; nil once a commit is refused
 	rest   *partition.Reader // positioned at the records to deliver again, if there are any
 }
@@ -48,11 +47,11 @@ func (b *Batch) Commit() error { return b.CommitFirst(b.offsets.count) }
 // offset cannot be stored, the rest is still delivered again. Of several calls of CommitFirst
 // and Commit on one batch, the last decides.
 func (b *Batch) CommitFirst(n int) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	if b.owner == nil { // not from Poll
 		return ErrNotOwner
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	var err error
 	switch {
 	case n < 0 || n > b.offsets.count:

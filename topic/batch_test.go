@@ -14,6 +14,7 @@ import (
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/partition/partitiontest"
 	"github.com/seglog/seglog/topic"
 )
 
@@ -163,5 +164,25 @@ func TestTheRestComesAgainAfterACommitThatFailed(t *testing.T) {
 		})
 		require.ErrorIs(t, b.CommitFirst(1), syscall.EMFILE)
 		require.Equal(t, "bc", textOf(poll(t, m)))
+	})
+}
+
+func TestFakeTimePassesWhileACommitIsStalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := partitiontest.NewDisk(t)
+		d := must(topic.Open(disk.Path("data"), topic.Options{}))(t)
+		t.Cleanup(func() { _ = d.Close() })
+		tp := must(d.Ensure("orders", topic.Config{Partitions: 1}))(t)
+		must(tp.Append(letters("abc")...))(t)
+		m := join(t, tp, topic.MemberOptions{})
+		b := poll(t, m)
+
+		time.AfterFunc(time.Minute, disk.StallSyncs())
+		committed := make(chan error)
+		go func() { committed <- b.CommitFirst(2) }()
+		synctest.Wait()
+		m.Leave() // it waits for the commit
+		require.NoError(t, <-committed)
+		require.Equal(t, []int64{2}, offsets(t, tp))
 	})
 }

@@ -18,6 +18,9 @@ type mutex chan struct{}
 
 func newMutex() mutex { return make(mutex, 1) }
 
+func (m mutex) Lock()   { m <- struct{}{} }
+func (m mutex) Unlock() { <-m }
+
 // with runs work under the lock, or returns partition.ErrClosed if ctx ends first.
 func (m mutex) with(ctx context.Context, work func() error) error {
 	select {

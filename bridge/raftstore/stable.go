@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/seglog/seglog/partition"
@@ -46,7 +45,7 @@ const stableSegmentBytes = 64 << 10
 type stable struct {
 	log *partition.Partition
 
-	mu     sync.Mutex                         // held for each change
+	mu     mutex                              // held for each change
 	values atomic.Pointer[[]partition.Header] // as in the last record; nil once closed
 }
 
@@ -63,7 +62,7 @@ func openStable(dir string, opts partition.Options) (*stable, error) {
 	if err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
-	s := &stable{log: p}
+	s := &stable{log: p, mu: newMutex()}
 	s.values.Store(&last.Headers)
 	return s, nil
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -229,4 +230,27 @@ func TestOnlyThisPackageLinksRaft(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, string(out), "seglog/topic\n")
 	require.NotContains(t, string(out), "hashicorp")
+}
+
+func TestFakeTimePassesWhileCallsWaitForAStalledSync(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := partitiontest.NewDisk(t)
+		s := open(t, disk.Path("raft"))
+		time.AfterFunc(time.Minute, disk.StallSyncs())
+		calls := []func() error{
+			func() error { return s.StoreLogs(entries(1, 3, 1, 10)) },
+			func() error { return s.DeleteRange(1, 1) },
+			func() error { return s.SetUint64([]byte("term"), 1) },
+			func() error { return s.SetUint64([]byte("vote"), 1) },
+		}
+		results := make(chan error)
+		for _, call := range calls {
+			go func() { results <- call() }()
+			synctest.Wait()
+		}
+		for range calls {
+			require.NoError(t, <-results)
+		}
+		require.Equal(t, entries(2, 2, 1, 10), contents(t, s))
+	})
 }
