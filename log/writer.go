@@ -144,9 +144,6 @@ func (w *Writer) write(batches []byte) error {
 	if _, err := w.file.WriteAt(batches, w.size); err != nil {
 		return w.undo(err)
 	}
-	if w.mode == Synced && len(batches) > minStep { // the disk works while the rest of the group is written
-		w.file.WriteBack(w.size, int64(len(batches)))
-	}
 	return nil
 }
 

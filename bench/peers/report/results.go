@@ -22,6 +22,7 @@ var (
 	batchesSynced = row{batches.name, "synced-records/s"}
 	oneWriter     = row{"Synced/writers=1", rate}
 	manyWriters   = row{"Synced/writers=64", rate}
+	async         = row{"Async/writers=1", rate}
 	get           = row{"Get/value=512/batch=1", rate}
 )
 

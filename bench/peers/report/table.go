@@ -30,6 +30,12 @@ func table(all results) string {
 	peer("the same, final sync counted", batchesSynced, batchesSynced, 0)
 	peer("every append synced, one writer", oneWriter, oneWriter, 1)
 	peer("every append synced, 64 writers", manyWriters, manyWriters, 1.3)
+	peer("every append synced, one asynchronous writer", async, async, 1)
+	waiting := all.median(manyWriters, "seglog")
+	if waiting.log != "" {
+		waiting.log = "64 writers that wait"
+	}
+	t.rates("the same", all.median(async, "seglog"), waiting, 2)
 	for _, written := range []struct {
 		as    string
 		batch int
