@@ -218,11 +218,24 @@ func (r *offline) beforeContradiction(entries cold.Entries) cold.Entries {
 		remembered := r.trust == current && c.Epoch-e.Epoch <= uint64(len(c.TruncationPoints))
 		truncated := remembered && e.Next > c.UnchangedBelow(e.Epoch)
 		isActive := e.Next > c.Synced.Segment && (r.trust == current || r.files.HasFile(c.Synced.Segment, segment.Log))
-		if resealed || truncated || isActive {
+		wasReset := r.trust == lost && r.overlapsLaterSegment(e)
+		if resealed || truncated || isActive || wasReset {
 			return entries[:i]
 		}
 	}
 	return entries
+}
+
+// overlapsLaterSegment reports whether a sealed local segment with another base, written since, has
+// some of e's offsets. That is how a reset that the store never learned of shows.
+func (r *offline) overlapsLaterSegment(e cold.Entry) bool {
+	for _, offset := range []int64{e.Base, e.Next - 1} {
+		seal, isSealed := r.seals[r.files.LogCovering(offset)]
+		if isSealed && seal.Base != e.Base && offset < seal.Next && seal.WrittenAt >= e.WrittenAt {
+			return true
+		}
+	}
+	return false
 }
 
 // confirmed returns the entries to keep. One is right if it or a later one matches its seal, since
