@@ -2,6 +2,7 @@ package partition_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -113,5 +114,21 @@ func TestBackwardWhileTheLogChanges(t *testing.T) {
 			require.ErrorIs(t, last, test.want)
 			require.Equal(t, test.lowest, lowest)
 		})
+	}
+}
+
+func TestBackwardInsideABatchLargerThanItsWindow(t *testing.T) {
+	for _, codec := range []string{"uncompressed", "zstd"} {
+		p := open(t, sim.New().Use(t).Path("log"), Options{Properties: map[string]string{"compression.type": codec, "max.message.bytes": "10000000"}})
+		_, err := p.Append(slices.Repeat([]Record{{Value: make([]byte, 200_000)}}, 40)...)
+		require.NoError(t, err)
+		for _, from := range []int64{39, 20, 0} {
+			records, err := collectBackward(p, from)
+			require.NoError(t, err)
+			require.Len(t, records, int(from)+1)
+			for i, r := range records {
+				require.EqualValues(t, i, r.Offset)
+			}
+		}
 	}
 }

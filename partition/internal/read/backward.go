@@ -114,6 +114,11 @@ func (b *backward) readWindow(ctx context.Context) (records []log.Record, from i
 		} else if err != nil {
 			return nil, from, err
 		}
+		// A reader finishes the batch in which its limit lies.
+		more = slices.DeleteFunc(more, func(r log.Record) bool { return r.Offset > b.next })
+		if len(more) == 0 {
+			break
+		}
 		if room.exceeded() { // the older records will be read again
 			records, from, room = nil, more[0].Offset, newAllowance(maxWindowBytes)
 			b.window = b.next + 1 - from
