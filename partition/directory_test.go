@@ -137,6 +137,20 @@ func TestWriterNoticesThatItsFilesAreGone(t *testing.T) {
 	})
 }
 
+func TestAnAppendDoesNotHideThatTheLogWasEmptied(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows does not let a mapped file be shortened")
+	}
+	synctest.Test(t, func(t *testing.T) { // so that no time passes, and the append does not check
+		dir := t.TempDir()
+		p := open(t, dir, Options{})
+		fill(t, p, 15)
+		require.NoError(t, os.Truncate(file(dir, 0, ".log"), 0))
+		_, _ = p.Append(Record{})
+		require.ErrorContains(t, p.Sync(), "was shortened")
+	})
+}
+
 func TestReaderOfADeletedLogDoesNotReportDamage(t *testing.T) {
 	dir := filled(t, filepath.Join(t.TempDir(), "log"), 25)
 	reader := open(t, dir, Options{ReadOnly: true})

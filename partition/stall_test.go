@@ -100,6 +100,25 @@ func TestAPolicyHoldsUpOnlyTheCallsThatNeedIt(t *testing.T) {
 	})
 }
 
+func TestCloseDoesNotWaitLongForThePolicyOfAnAsyncAppend(t *testing.T) {
+	withTrap(t, false, func(t *testing.T, tr *trap) {
+		p := open(t, sim.New().Use(t).Path("log"), Options{DiskBudget: 1 << 20, Retention: trappedPolicy(tr)})
+		tr.armed.Store(true)
+		var pending []*partition.Pending
+		for range 30 {
+			pending = append(pending, p.AppendAsync(t.Context(), Record{Value: make([]byte, 100_000)}))
+		}
+		synctest.Wait()
+		require.True(t, tr.reached.Load())
+		began := time.Now()
+		require.NoError(t, p.Close())
+		require.Equal(t, time.Second, time.Since(began))
+		requireResult(t, pending[0], 0)
+		_, err := pending[29].Wait(t.Context())
+		require.ErrorIs(t, err, partition.ErrClosed)
+	})
+}
+
 func TestEvictionForAnAppendDoesNotWaitForThePolicy(t *testing.T) {
 	withTrap(t, false, func(t *testing.T, tr *trap) {
 		p := open(t, sim.New().Use(t).Path("log"), Options{DiskBudget: 1 << 20, Tier: newStore(t), Retention: trappedPolicy(tr)})

@@ -140,9 +140,7 @@ func (s *Segment) Trim() error {
 // Shrink frees the preallocated space of an active segment that has gone quiet.
 func (s *Segment) Shrink() error {
 	err := s.writer.Shrink()
-	if err == nil {
-		s.reserved.Store(0)
-	}
+	s.reserved.Store(s.writer.Reserved())
 	return err
 }
 

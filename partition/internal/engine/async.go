@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"time"
 	"unsafe"
 
 	"github.com/seglog/seglog/internal/errs"
@@ -109,8 +110,30 @@ func (e *Engine) commitAppends(group []*request) {
 	}
 }
 
-// makeRoomFor runs retention for a request whose caller is not there to get a panic.
-func (e *Engine) makeRoomFor(r *request, localStart int64) (err error) {
-	defer errs.Recover("retention", &err)
-	return e.retainer.makeRoom(int64(len(r.batch)), localStart)
+// makeRoomFor runs retention for a request whose caller is not there to get a panic. Close waits
+// for the request but must not wait long for a user's policy, so that runs in a goroutine.
+func (e *Engine) makeRoomFor(r *request, localStart int64) error {
+	const patience = time.Second
+	if e.policyIsStuck {
+		return errs.ErrClosed
+	}
+	size, result := int64(len(r.batch)), make(chan error, 1)
+	go func() {
+		var err error
+		defer func() { result <- err }()
+		defer errs.Recover("retention", &err)
+		err = e.retainer.makeRoom(size, localStart)
+	}()
+	select {
+	case err := <-result:
+		return err
+	case <-e.closing:
+	}
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(patience):
+		e.policyIsStuck = true
+		return errs.ErrClosed
+	}
 }

@@ -11,6 +11,7 @@ import (
 // Close syncs the log, leaves its files as Kafka expects them, and releases the directory's
 // lock. If the engine had failed, Close still releases everything, and returns ErrUnknownOutcome.
 func (e *Engine) Close() error {
+	e.beginClosing()
 	e.commits.drain()
 	return e.shutDown(func(failure error) error {
 		if failure == nil {

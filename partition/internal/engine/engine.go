@@ -26,6 +26,10 @@ type Engine struct {
 	commits groupCommit // of appends
 	syncs   groupCommit // of calls of Sync
 
+	closing       chan struct{} // closed when Close begins
+	beginClosing  func()
+	policyIsStuck bool // only the leader of commits uses it
+
 	downloadMu ctxmutex.Mutex
 	encoders   sync.Pool // one for each engine, because a channel must stay in its synctest bubble
 	torn       []TornTail
@@ -38,7 +42,8 @@ func newEngine(lock *meta.LockedDir, opts Options) *Engine {
 		shared.current.OnWake = func() { pace.Notify(dir) }
 	}
 	closed := shared.current.Closed()
-	e := &Engine{env: shared, downloadMu: ctxmutex.New(closed)}
+	e := &Engine{env: shared, downloadMu: ctxmutex.New(closed), closing: make(chan struct{})}
+	e.beginClosing = sync.OnceFunc(func() { close(e.closing) })
 	e.tail.init(shared, func(d depth) { _ = e.syncer.flush(d) }) // a failure is kept for the next call
 	e.syncer.init(shared, &e.tail)
 	e.commits.run, e.syncs.run = e.commitAppends, e.syncer.commitSyncs

@@ -27,8 +27,10 @@ type presence struct {
 
 // checkPresenceLocked stops all writing if the active .log or the checkpoint is gone.
 func (t *tail) checkPresenceLocked() error {
+	// An append to a file that was emptied makes it as long as before, but for the preallocated space.
+	length := t.active.End().Byte + t.active.Preallocated()
 	err := errors.Join(
-		checkSameFile(meta.SegmentFile(t.dir, t.active.Base(), segment.Log), &t.presence.activeID, t.active.End().Byte),
+		checkSameFile(meta.SegmentFile(t.dir, t.active.Base(), segment.Log), &t.presence.activeID, length),
 		checkSameFile(meta.CheckpointFile(t.dir).Path, &t.presence.checkpointID, 0),
 	)
 	if err != nil {
@@ -53,7 +55,7 @@ func (t *tail) notePresenceLocked() {
 	t.presence.activeID = info.ID
 }
 
-func checkSameFile(path vfs.Path, id *vfs.FileID, written int64) error {
+func checkSameFile(path vfs.Path, id *vfs.FileID, length int64) error {
 	info, err := path.Stat()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -64,8 +66,8 @@ func checkSameFile(path vfs.Path, id *vfs.FileID, written int64) error {
 		return nil // this says nothing about the file, and the next check tries again
 	case *id != vfs.FileID{} && *id != info.ID:
 		return fmt.Errorf("%s was replaced while the partition was open: %w", path, fs.ErrNotExist)
-	case info.Size < written:
-		return fmt.Errorf("%s was shortened to %d bytes while the partition was open, and %d were written", path, info.Size, written)
+	case info.Size < length:
+		return fmt.Errorf("%s was shortened from %d to %d bytes while the partition was open", path, length, info.Size)
 	}
 	*id = info.ID
 	return nil
