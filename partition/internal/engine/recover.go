@@ -93,11 +93,13 @@ func (tx *Tx) removeLeftovers(r *scan.Result) {
 	tx.Warn("dropped segments stay on the disk", tx.unlinkDropped())
 }
 
-// beyondEnd returns the base offsets of the files that lie after the last segment of a scan.
+// beyondEnd returns the base offsets of the files that lie after the last segment of a scan. After
+// a reset that is all the others, since one with a lower base may have records beyond the new end.
 func beyondEnd(r *scan.Result) []int64 {
+	isReset := r.TruncationPending && r.Checkpoint.Synced == meta.SegmentStart(r.Checkpoint.Start)
 	return slices.DeleteFunc(r.Listing.AllBases(), func(base int64) bool {
 		inTail := slices.ContainsFunc(r.Tail, func(seg *segment.Segment) bool { return seg.Base() == base })
-		return inTail || base <= r.Checkpoint.Synced.Segment
+		return inTail || base <= r.Checkpoint.Synced.Segment && !isReset
 	})
 }
 

@@ -53,7 +53,7 @@ func (e *Engine) commitResetLocked(tx *Tx, oldStart, offset int64) (meta.Checkpo
 	c.NextEpoch(min(oldStart, offset))
 	c.Cold.ForgetFrom(0)
 
-	if err := e.unlinkDroppedLocked(tx, offset); err != nil {
+	if err := e.unlinkDroppedLocked(tx, 0); err != nil {
 		return c, err
 	}
 	empty := meta.SegmentFile(e.dir, offset, segment.CutCopy)
@@ -80,13 +80,8 @@ func (e *Engine) finishResetLocked(tx *Tx, old *snapshot.Snapshot, c meta.Checkp
 	if err := e.finishTruncationLocked(plan, old.Segments); err != nil {
 		return err
 	}
-	for _, seg := range old.Segments {
-		if seg.Base() < c.Start { // the others went with the truncation
-			tx.dropped = append(tx.dropped, droppedSegment{base: seg.Base()})
-		}
-	}
 	tx.quarantine.ExpireTornTails(c.Start)
-	e.Warn("dropped segments stay on the disk", e.unlinkDroppedLocked(tx, 0))
+	e.tail.accountLocked(tx.countFiles)
 	return nil
 }
 
