@@ -119,32 +119,40 @@ func (w *Writer) rewrite(from *File, synced int64) error {
 
 // Append writes batches at the end of the file, and preallocates no space past byte
 // position limit. If it fails it wrote nothing, unless the error is ErrUnknownOutcome.
-func (w *Writer) Append(batches []byte, limit int64) error {
-	end := w.size + int64(len(batches))
-	if end > w.growAt {
-		w.grow(end, max(end, limit))
-	}
-	var err error
-	if w.mode != Mapped || end > w.reserved {
-		err = w.write(batches)
-	} else if _, err = w.mapped.WriteAt(batches, w.size); err != nil {
-		err = w.writeAfterFault(batches, err)
+func (w *Writer) Append(batches []byte, limit int64) (err error) {
+	if w.path.HasReserve() {
+		err = w.path.BesideReserve(func() error { return w.put(batches, limit) })
+	} else {
+		err = w.put(batches, limit)
 	}
 	if err != nil {
-		return err
+		return w.undo(err)
 	}
-	w.size = end
+	w.size += int64(len(batches))
 	if !w.dirty.Load() {
 		w.dirty.Store(true)
 	}
 	return nil
 }
 
-func (w *Writer) write(batches []byte) error {
-	if _, err := w.file.WriteAt(batches, w.size); err != nil {
-		return w.undo(err)
+// put writes batches after the end. If it fails, it may have written some of them.
+func (w *Writer) put(batches []byte, limit int64) error {
+	end := w.size + int64(len(batches))
+	if end > w.growAt {
+		w.grow(end, max(end, limit))
+	}
+	if w.mode != Mapped || end > w.reserved {
+		return w.write(batches)
+	}
+	if _, err := w.mapped.WriteAt(batches, w.size); err != nil {
+		return w.writeAfterFault(batches, err)
 	}
 	return nil
+}
+
+func (w *Writer) write(batches []byte) error {
+	_, err := w.file.WriteAt(batches, w.size)
+	return err
 }
 
 // writeAfterFault repeats a mapped write as a system call, which names the cause. A full disk
@@ -160,6 +168,9 @@ func (w *Writer) writeAfterFault(batches []byte, fault error) error {
 // undo durably removes what a failed write left. That may include complete batches, which
 // recovery would otherwise keep although the append reported an error.
 func (w *Writer) undo(cause error) error {
+	if errors.Is(cause, ErrUnknownOutcome) {
+		return cause
+	}
 	err := w.Trim()
 	if err == nil {
 		err = w.Sync()
@@ -211,7 +222,7 @@ func (w *Writer) reserve(end, limit int64) {
 			if errors.Is(err, errors.ErrUnsupported) {
 				w.mode = Plain
 			} else {
-				_ = w.Trim() // frees what was preallocated before the disk filled
+				_ = w.trim() // frees what was preallocated before the disk filled
 			}
 			w.growAt, w.step = end+minStep, minStep/2
 			return
@@ -284,7 +295,9 @@ func (w *Writer) zero(end, limit int64) {
 func (w *Writer) Reserved() int64 { return w.reserved }
 
 // Trim truncates the file to its last batch, freeing the preallocated space. Sync makes that durable.
-func (w *Writer) Trim() error {
+func (w *Writer) Trim() error { return w.path.WithReserve(w.trim) }
+
+func (w *Writer) trim() error {
 	w.background.Wait()
 	w.remap(0, false)
 	w.reserved, w.growAt = 0, 0
@@ -292,7 +305,7 @@ func (w *Writer) Trim() error {
 		return err
 	}
 	defer w.dirty.Store(true)
-	return w.path.WithReserve(func() error { return w.file.Truncate(w.size) })
+	return w.file.Truncate(w.size)
 }
 
 // Shrink is Trim for a Writer that has gone quiet but stays in use. Preallocation starts

@@ -7,17 +7,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (d *openDir) holdSpace(path string, size int64) error {
+func (d *openDir) holdSpace(path string, size int64) (needed bool, err error) {
 	var system unix.Statfs_t
 	if err := (file{d.dir}).call("fstatfs", func(fd int) error { return unix.Fstatfs(fd, &system) }); err != nil {
-		return err
+		return false, err
 	}
 	if kind := uint32(system.Type); kind != unix.XFS_SUPER_MAGIC && kind != unix.BTRFS_SUPER_MAGIC {
-		return nil
+		return false, nil
 	}
 	opened, err := d.openFile(path, os.O_RDWR|os.O_CREATE)
 	if err != nil {
-		return err
+		return true, err
 	}
 	f := file{opened}
 	defer f.Close()
@@ -27,7 +27,7 @@ func (d *openDir) holdSpace(path string, size int64) error {
 	for at := held - held%step; err == nil && at < size; at += step {
 		err = f.call("fallocate", func(fd int) error { return unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, at, step) })
 	}
-	return err
+	return true, err
 }
 
 func (d *openDir) freeSpace(path string) bool {
@@ -41,7 +41,6 @@ func (d *openDir) freeSpace(path string) bool {
 	if err != nil || held == 0 || f.Truncate(0) != nil {
 		return false
 	}
-	_ = f.call("syncfs", unix.Syncfs) // Btrfs can use freed blocks only after a commit
 	return true
 }
 
