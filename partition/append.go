@@ -30,7 +30,7 @@ func (p *Partition) AppendContext(ctx context.Context, records ...Record) (first
 	if p.engine == nil {
 		return p.append(engine.Condition{}, records)
 	}
-	first, err = p.engine.AppendContext(ctx, engine.Condition{}, records)
+	first, err = p.engine.AppendContext(ctx, records)
 	return first, p.appendError(err)
 }
 

@@ -8,26 +8,23 @@ import (
 	"sync"
 	"time"
 
+	"github.com/seglog/seglog/internal/chanmutex"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition"
 )
 
 // mutex is a lock that may be held during I/O. Unlike with a sync.Mutex, Close can wake those who
 // wait for it, and the clock of testing/synctest advances meanwhile.
-type mutex chan struct{}
+type mutex struct{ chanmutex.Mutex }
 
-func newMutex() mutex { return make(mutex, 1) }
-
-func (m mutex) Lock()   { m <- struct{}{} }
-func (m mutex) Unlock() { <-m }
+func newMutex() mutex { return mutex{chanmutex.New()} }
 
 // with runs work under the lock, or returns partition.ErrClosed if ctx ends first.
 func (m mutex) with(ctx context.Context, work func() error) error {
-	select {
-	case m <- struct{}{}:
-		defer func() { <-m }()
-	case <-ctx.Done():
+	if err := m.LockContext(ctx); err != nil {
+		return partition.ErrClosed
 	}
+	defer m.Unlock()
 	if ctx.Err() != nil {
 		return partition.ErrClosed
 	}

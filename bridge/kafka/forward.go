@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/seglog/seglog/internal/chanmutex"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
 )
@@ -121,7 +122,7 @@ func ForwardPartition(ctx context.Context, client *kgo.Client, p *partition.Part
 type forwarder struct {
 	Options
 	remote     *remote
-	callbackMu semaphore // held to call SetAside or OnMissed
+	callbackMu chanmutex.Mutex // held to call SetAside or OnMissed
 }
 
 // growthInterval is how often a topic is checked for new partitions.
@@ -133,7 +134,7 @@ func forwardAll(ctx context.Context, client *kgo.Client, opts Options, run func(
 	}
 	opts.Cursor = cmp.Or(opts.Cursor, DefaultCursor)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	f := &forwarder{Options: opts, callbackMu: newSemaphore()}
+	f := &forwarder{Options: opts, callbackMu: chanmutex.New()}
 	f.remote, err = newRemote(client, opts.Topic, opts.Logger)
 	if err == nil {
 		err = run(f)
@@ -190,10 +191,10 @@ func (f *forwarder) startPartition(g *group, number int, p *partition.Partition)
 // callback runs call, which calls SetAside or OnMissed, under callbackMu. It fails if ctx
 // ends while another callback runs.
 func (f *forwarder) callback(ctx context.Context, call func()) error {
-	if err := f.callbackMu.lock(ctx); err != nil {
+	if err := f.callbackMu.LockContext(ctx); err != nil {
 		return err
 	}
-	defer f.callbackMu.unlock()
+	defer f.callbackMu.Unlock()
 	call()
 	return nil
 }

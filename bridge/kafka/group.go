@@ -60,19 +60,3 @@ func guard(f func() error, fail func(error)) {
 	}()
 	err = f()
 }
-
-// semaphore is a mutex whose waiters give up when their context ends.
-type semaphore chan struct{}
-
-func newSemaphore() semaphore { return make(semaphore, 1) }
-
-func (s semaphore) lock(ctx context.Context) error {
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s semaphore) unlock() { <-s }

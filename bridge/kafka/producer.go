@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/seglog/seglog/internal/chanmutex"
 )
 
 // protection says which late requests the brokers can recognise and drop.
@@ -59,7 +61,7 @@ type producer struct {
 	remote          *remote
 	transactionalID string
 
-	mu      semaphore // held while the identity is renewed
+	mu      chanmutex.Mutex // held while the identity is renewed
 	current identity
 	expires time.Time // zero before the first identity
 	retired bool      // current must not be given out again
@@ -71,7 +73,7 @@ type producer struct {
 func newProducer(r *remote, logID, cursor string) *producer {
 	log, _, _ := strings.Cut(logID, ".") // the rest changes with each truncation
 	name := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", log, cursor, r.topic))
-	return &producer{remote: r, transactionalID: fmt.Sprintf("seglog-%x", name[:16]), mu: newSemaphore()}
+	return &producer{remote: r, transactionalID: fmt.Sprintf("seglog-%x", name[:16]), mu: chanmutex.New()}
 }
 
 // retire makes the next identity a new one. No lane may be sending.
@@ -80,10 +82,10 @@ func (p *producer) retire() { p.retired = true }
 // identity returns the identity for a new batch. If spent is not nil, the result has not been
 // used by the lane that spent it.
 func (p *producer) identity(ctx context.Context, spent *identity) (identity, error) {
-	if err := p.mu.lock(ctx); err != nil {
+	if err := p.mu.LockContext(ctx); err != nil {
 		return anonymous, err
 	}
-	defer p.mu.unlock()
+	defer p.mu.Unlock()
 	isValid := time.Now().Before(p.expires) && p.current.protection <= p.remote.bestProtection()
 	isSpent := p.retired || spent != nil && *spent == p.current
 	switch {

@@ -16,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/seglog/seglog/internal/chanmutex"
 )
 
 // temporaryLimit is a limit on the size of batches that expires.
@@ -46,10 +48,10 @@ type remote struct {
 	route         atomic.Pointer[route] // the latest; nil before the first
 	slowLinkLimit atomic.Pointer[temporaryLimit]
 
-	fetchMu  semaphore    // held while metadata is fetched
-	fetches  atomic.Int64 // counts the fetches that have ended
-	fetched  time.Time    // when the last one ended
-	fetchErr error        // and how
+	fetchMu  chanmutex.Mutex // held while metadata is fetched
+	fetches  atomic.Int64    // counts the fetches that have ended
+	fetched  time.Time       // when the last one ended
+	fetchErr error           // and how
 
 	mu         sync.Mutex
 	retrying   int        // the calls of retry that have failed and not yet returned
@@ -78,7 +80,7 @@ func newRemote(client *kgo.Client, topic string, logger *slog.Logger) (*remote, 
 	if client.OptValue(kgo.RequiredAcks) != kgo.AllISRAcks() {
 		return nil, errors.New("the client does not wait for all in-sync replicas, so Kafka could lose what it acknowledged; leave kgo.RequiredAcks at its default")
 	}
-	r := &remote{client: client, topic: topic, logger: logger, fetchMu: newSemaphore(), best: fenced, worst: fenced}
+	r := &remote{client: client, topic: topic, logger: logger, fetchMu: chanmutex.New(), best: fenced, worst: fenced}
 	if disabled, _ := client.OptValue(kgo.DisableIdempotentWrite).(bool); disabled {
 		r.best = unprotected
 	}
@@ -206,10 +208,10 @@ func (r *remote) findRoute(ctx context.Context, failed *route) (*route, error) {
 		return known, nil
 	}
 	fetches := r.fetches.Load()
-	if err := r.fetchMu.lock(ctx); err != nil {
+	if err := r.fetchMu.LockContext(ctx); err != nil {
 		return nil, err
 	}
-	defer r.fetchMu.unlock()
+	defer r.fetchMu.Unlock()
 	if known := r.route.Load(); known != failed {
 		return known, nil
 	}

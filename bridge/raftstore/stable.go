@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/seglog/seglog/internal/chanmutex"
 	"github.com/seglog/seglog/partition"
 )
 
@@ -45,7 +46,7 @@ const stableSegmentBytes = 64 << 10
 type stable struct {
 	log *partition.Partition
 
-	mu     mutex                              // held for each change
+	mu     chanmutex.Mutex                    // held for each change
 	values atomic.Pointer[[]partition.Header] // as in the last record; nil once closed
 }
 
@@ -62,7 +63,7 @@ func openStable(dir string, opts partition.Options) (*stable, error) {
 	if err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
-	s := &stable{log: p, mu: newMutex()}
+	s := &stable{log: p, mu: chanmutex.New()}
 	s.values.Store(&last.Headers)
 	return s, nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/seglog/seglog/internal/chanmutex"
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
@@ -39,7 +40,7 @@ type Store struct {
 	stable *stable
 	ahead  readAhead
 
-	mu     mutex                  // held for each change to the log
+	mu     chanmutex.Mutex        // held for each change to the log
 	bounds atomic.Pointer[bounds] // nil once the store is closed
 }
 
@@ -48,15 +49,6 @@ var (
 	_ raft.StableStore       = (*Store)(nil)
 	_ raft.MonotonicLogStore = (*Store)(nil)
 )
-
-// mutex is a lock that is held during syncs. A user's test may stall those, and testing/synctest
-// stops its clock while a goroutine waits for a sync.Mutex.
-type mutex chan struct{}
-
-func newMutex() mutex { return make(mutex, 1) }
-
-func (m mutex) Lock()   { m <- struct{}{} }
-func (m mutex) Unlock() { <-m }
 
 // bounds is the extent of the log between two changes.
 type bounds struct {
@@ -83,7 +75,7 @@ func Open(dir string, opts Options) (*Store, error) {
 		return nil, err
 	}
 	// The stable store is created before the log, and written only once both exist.
-	s := &Store{mu: newMutex()}
+	s := &Store{mu: chanmutex.New()}
 	s.stable, err = openStable(filepath.Join(dir, "stable"), partition.Options{MustExist: hasLog, Logger: opts.Logger})
 	if err != nil {
 		return nil, err

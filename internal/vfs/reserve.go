@@ -76,7 +76,7 @@ func (p Path) BesideReserve(write func() error) error {
 // the reserve of the Dir that p is from, calls write again, and takes back what space is left.
 func (p Path) WithReserve(write func() error) error {
 	err := write()
-	if err == nil || !IsFull(err) {
+	if !IsFull(err) {
 		return err
 	}
 	r, ok := p.fs.(reserver)

@@ -38,10 +38,7 @@ func (d *openDir) freeSpace(path string) bool {
 	f := file{opened}
 	defer f.Close()
 	held, err := f.allocated()
-	if err != nil || held == 0 || f.Truncate(0) != nil {
-		return false
-	}
-	return true
+	return err == nil && held > 0 && f.Truncate(0) == nil
 }
 
 func (f file) allocated() (bytes int64, err error) {

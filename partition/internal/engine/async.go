@@ -22,11 +22,11 @@ func (e *Engine) AppendAsync(ctx context.Context, w *Pending, records []log.Reco
 }
 
 // AppendContext is Append that returns when ctx ends.
-func (e *Engine) AppendContext(ctx context.Context, at Condition, records []log.Record) (first int64, err error) {
+func (e *Engine) AppendContext(ctx context.Context, records []log.Record) (first int64, err error) {
 	if ctx.Done() == nil {
-		return e.Append(at, records)
+		return e.Append(Condition{}, records)
 	}
-	w := &Pending{request{at: at}}
+	w := new(Pending)
 	e.start(ctx, w, records)
 	if !w.await(ctx) && e.commits.withdraw(&w.request) {
 		return 0, ctx.Err()
@@ -40,7 +40,7 @@ func (e *Engine) start(ctx context.Context, w *Pending, records []log.Record) {
 		return
 	}
 	if len(records) == 0 {
-		w.first, w.err = e.Append(w.at, nil)
+		w.first, w.err = e.Append(Condition{}, nil)
 		return
 	}
 	x, err := e.encode(records)

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/seglog/seglog/internal/chanmutex"
 	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/partition/internal/budget"
@@ -23,7 +24,7 @@ type cursorStore struct {
 	syncer *syncer
 	tail   *tail
 
-	mu        syncMutex         // held to change a cursor, including the syncs
+	mu        chanmutex.Mutex   // held to change a cursor, including the syncs
 	names     map[string]string // of the cursors, by the name of the file
 	rewinds   atomic.Int64      // counts the commits that created a cursor or moved one back
 	unsettled []string          // the cursors whose two slots differed at Open, sorted

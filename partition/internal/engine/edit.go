@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/seglog/seglog/internal/chanmutex"
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/quarantine"
@@ -9,7 +10,7 @@ import (
 
 // editor gives out the Tx to one caller at a time.
 type editor struct {
-	mu syncMutex
+	mu chanmutex.Mutex
 	tx Tx
 }
 

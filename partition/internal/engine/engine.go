@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/seglog/seglog/internal/chanmutex"
 	"github.com/seglog/seglog/internal/pace"
 	"github.com/seglog/seglog/partition/internal/ctxmutex"
 	"github.com/seglog/seglog/partition/internal/expiry"
@@ -47,9 +48,9 @@ func newEngine(lock *meta.LockedDir, opts Options) *Engine {
 	e.tail.init(shared, func(d depth) { _ = e.syncer.flush(d) }) // a failure is kept for the next call
 	e.syncer.init(shared, &e.tail)
 	e.commits.run, e.syncs.run = e.commitAppends, e.syncer.commitSyncs
-	e.cursorStore = cursorStore{env: shared, syncer: &e.syncer, tail: &e.tail, mu: newSyncMutex()}
-	e.settingsStore = settingsStore{env: shared, mu: newSyncMutex()}
-	e.editor = editor{mu: newSyncMutex(), tx: Tx{env: shared, syncer: &e.syncer, tail: &e.tail}}
+	e.cursorStore = cursorStore{env: shared, syncer: &e.syncer, tail: &e.tail, mu: chanmutex.New()}
+	e.settingsStore = settingsStore{env: shared, mu: chanmutex.New()}
+	e.editor = editor{mu: chanmutex.New(), tx: Tx{env: shared, syncer: &e.syncer, tail: &e.tail}}
 	e.retainer = retainer{env: shared, editor: &e.editor, cursors: &e.cursorStore, syncer: &e.syncer, tail: &e.tail, mu: ctxmutex.New(closed)}
 	return e
 }

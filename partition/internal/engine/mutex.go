@@ -2,18 +2,8 @@ package engine
 
 import "sync"
 
-// testing/synctest stops its clock while a goroutine waits for a sync.Mutex, and a user's test may
-// stall a sync. So whoever waits behind a sync waits on a channel.
-
-// syncMutex is a mutex that is held during syncs.
-type syncMutex chan struct{}
-
-func newSyncMutex() syncMutex { return make(syncMutex, 1) }
-
-func (m syncMutex) Lock()   { m <- struct{}{} }
-func (m syncMutex) Unlock() { <-m }
-
-// tailMutex is as fast as a sync.Mutex, and is held during syncs only through pause.
+// tailMutex is as fast as a sync.Mutex, and is held during syncs only through pause. Then, as with
+// a chanmutex.Mutex, others wait on a channel.
 type tailMutex struct {
 	mu      sync.Mutex
 	resumed chan struct{} // nil unless paused

@@ -3,13 +3,14 @@ package engine
 import (
 	"bytes"
 
+	"github.com/seglog/seglog/internal/chanmutex"
 	"github.com/seglog/seglog/partition/internal/meta"
 )
 
 // settingsStore writes the settings file.
 type settingsStore struct {
 	*env
-	mu syncMutex
+	mu chanmutex.Mutex
 }
 
 func (s *settingsStore) pause() (resume func()) {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/seglog/seglog/internal/chanmutex"
 	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/budget"
@@ -23,13 +24,13 @@ type syncer struct {
 	saveFailed     atomic.Bool // these two are for retrySaves
 	savedRebuilds  atomic.Uint32
 
-	mu         syncMutex // held for a whole flush
+	mu         chanmutex.Mutex // held for a whole flush
 	checkpoint *meta.CheckpointWriter
 	indexedAt  int64 // the size of the active segment when its indexes were last flushed
 }
 
 func (s *syncer) init(shared *env, t *tail) {
-	s.env, s.tail, s.mu = shared, t, newSyncMutex()
+	s.env, s.tail, s.mu = shared, t, chanmutex.New()
 	s.checkpointSync.init(s.syncCheckpoint)
 }
 
