@@ -38,7 +38,11 @@ func (d *openDir) freeSpace(path string) bool {
 	f := file{opened}
 	defer f.Close()
 	held, err := f.allocated()
-	return err == nil && held > 0 && f.Truncate(0) == nil
+	if err != nil || held == 0 {
+		return false
+	}
+	err = f.Truncate(0)
+	return err == nil
 }
 
 func (f file) allocated() (bytes int64, err error) {
