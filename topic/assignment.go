@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/seglog/seglog/internal/chanmutex"
 	"github.com/seglog/seglog/partition"
 )
 
@@ -20,7 +21,7 @@ type assignment struct {
 	owner  *Member
 	number int
 	p      *partition.Partition // that of reader
-	token  chan struct{}        // of capacity 1: a send acquires the token, and a receive releases it
+	token  chanmutex.Mutex      // held by the assignment that reads
 	ctx    context.Context      // cancelled when the partition is reassigned, or with owner.ctx
 	cancel context.CancelFunc
 	reader *partition.Reader // nil if the next read starts at the committed offset
@@ -31,7 +32,7 @@ type assignment struct {
 func newAssignment(m *Member, n int, old *assignment) *assignment {
 	a := &assignment{owner: m, number: n, cancel: func() {}}
 	if old == nil {
-		a.token = make(chan struct{}, 1)
+		a.token = chanmutex.New()
 	} else {
 		a.token = old.token
 		old.cancel()
@@ -53,12 +54,10 @@ func (a *assignment) start() {
 }
 
 func (a *assignment) fetchLoop() {
-	select {
-	case a.token <- struct{}{}:
-		defer func() { <-a.token }()
-	case <-a.ctx.Done():
+	if err := a.token.LockContext(a.ctx); err != nil {
 		return
 	}
+	defer a.token.Unlock()
 	for {
 		b := &Batch{Partition: a.number, owner: a.owner, released: make(chan struct{}), mu: newMutex()}
 		b.err = catch(func() error { return a.readAcrossReopen(b) })
