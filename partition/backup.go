@@ -15,12 +15,17 @@ import (
 //
 // Writers and retention go on meanwhile. Sealed segments are hard links where the
 // file system allows, so only a backup on another disk protects against damaged bytes.
-// A truncation of what is being copied is ErrTruncated. A backup that fails is
+// A truncation of what is being copied is ErrTruncated, and a compaction or an erasure makes
+// the backup start again. A backup that fails is
 // removed, and one that a crash interrupts does not open.
 //
 // Evicted segments are not copied. The backup reads the original's objects and never
-// deletes them. Once the original deletes an object, the backup cannot read it either.
+// deletes them. Once the original deletes an object, by retention, compaction or erasure, the
+// backup cannot read it either.
 func (p *Partition) Backup(ctx context.Context, dir string) error {
+	if p.compactor != nil {
+		defer p.compactor.NoteBackup()()
+	}
 	path, err := copyPath(dir)
 	if err == nil {
 		err = backup.Backup(ctx, p.source, path)

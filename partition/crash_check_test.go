@@ -144,7 +144,7 @@ func (c *crashRun) checkRecovered(point crashPoint, disk *sim.Disk, p *partition
 		return err
 	}
 	if c.random.IntN(2) == 0 {
-		record := Record{Time: epoch.Add(1000 * day), Value: []byte("after the crash")}
+		record := Record{Time: epoch.Add(1000 * day), Key: []byte("new"), Value: []byte("after the crash")}
 		if state.overrides["message.timestamp.type"] == "" {
 			err = errors.Join(p.AppendAt(state.end, record), p.Sync())
 			state.append([]Record{record})
@@ -204,7 +204,7 @@ func (c *crashRun) checkCorruption(point crashPoint, lowestEnd int64, target int
 			return errors.Join(fmt.Errorf("%s did not survive whole", filepath.Base(path)), err)
 		}
 		disk.Rot(path, at, 1)
-	} else if path, at, batch, _ := findBatch(dir, last); batch == nil || last < point.after.start || point.step == "truncate" || point.step == "reset" {
+	} else if path, at, batch, _ := findBatch(dir, last); batch == nil || last < point.after.start || mayIgnoreOldFiles(point) {
 		return nil
 	} else {
 		disk.Rot(path, at+batch.Size()-1, 1)
@@ -226,4 +226,10 @@ func (c *crashRun) checkCorruption(point crashPoint, lowestEnd int64, target int
 		return fmt.Errorf("with a flipped bit: %w", err)
 	}
 	return nil
+}
+
+// mayIgnoreOldFiles reports whether the crash may have left a .log that recovery removes unread.
+func mayIgnoreOldFiles(point crashPoint) bool {
+	isPending := point.step == "retain" && point.after.removable != nil
+	return isPending || slices.Contains([]string{"truncate", "reset", "compact", "erase"}, point.step)
 }

@@ -93,21 +93,28 @@ func (c *crashRun) run() error {
 		if err := c.runStep(disk, w, next); err != nil {
 			return err
 		}
-		next = w.nextStep(crashSteps)
+		if w.keyed {
+			next = w.nextStep(keyedSteps)
+		} else {
+			next = w.nextStep(crashSteps)
+		}
 	}
 	return nil
 }
 
 // prepare returns the first step of a seed. Three seeds in four start by creating the log.
 func (w *workload) prepare(disk *sim.Disk, seed uint64) (step, error) {
-	tiered := seed >= tieredSeed
+	tiered := seed&tieredSeed != 0
 	if tiered {
 		if err := w.addStore(); err != nil {
 			return step{}, err
 		}
 	}
+	if seed&keyedSeed != 0 {
+		w.useKeys()
+	}
 	switch {
-	case seed%4 != 3:
+	case seed%4 != 3 || w.keyed:
 		return step{"create", (*workload).open}, nil
 	case tiered:
 		return w.fillManifest()
@@ -118,6 +125,7 @@ func (w *workload) prepare(disk *sim.Disk, seed uint64) (step, error) {
 
 // runStep runs one step to its end, and then checks the crashes that could have interrupted it.
 func (c *crashRun) runStep(disk *sim.Disk, w *workload, s step) error {
+	w.model.removable = nil
 	before := w.model.clone()
 	w.acked.Store(0)
 	c.skipped = false
@@ -253,14 +261,22 @@ func (c *crashRun) crashAt(point crashPoint) error {
 
 // matchingModel returns the model that p agrees with: the one from after the step, or else from before it.
 func (point crashPoint) matchingModel(p *partition.Partition, lowestEnd int64) (*model, error) {
-	errAfter := point.after.checkState(p, min(lowestEnd, point.after.end))
-	if errAfter == nil {
-		return point.after, nil
+	check := func(state *model, lowestEnd int64) (*model, error) {
+		state, err := point.partlyRewritten(state, p)
+		if err != nil {
+			return nil, err
+		}
+		return state, state.checkState(p, lowestEnd)
 	}
-	if errBefore := point.before.checkState(p, lowestEnd); errBefore != nil {
+	after, errAfter := check(point.after, min(lowestEnd, point.after.end))
+	if errAfter == nil {
+		return after, nil
+	}
+	before, errBefore := check(point.before, lowestEnd)
+	if errBefore != nil {
 		return nil, fmt.Errorf("not as before the step (%w), nor as after it (%w)", errBefore, errAfter)
 	}
-	return point.before, nil
+	return before, nil
 }
 
 // imitateKafka leaves only .log files in the workload's directory, with reserved

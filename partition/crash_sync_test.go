@@ -3,6 +3,7 @@ package partition_test
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -123,6 +124,13 @@ func findSyncSites(t *testing.T) map[string]siteSteps {
 		}
 	}
 	all := sitesOfWorkloads(tieredSeed, 50)
+	for _, firstSeed := range []uint64{keyedSeed + tieredSeed, keyedSeed} {
+		for site, reachedIn := range sitesOfWorkloads(firstSeed, 20) {
+			if all[site] == nil || strings.Contains(site, "edit_rewrite.go") {
+				all[site] = reachedIn
+			}
+		}
+	}
 	maps.Copy(all, local) // a site that needs no store is tested without one
 	// Fewer would mean that syncSite no longer tells some apart: see syncsForOthers.
 	require.GreaterOrEqual(t, len(local), 63)

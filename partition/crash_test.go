@@ -107,7 +107,7 @@ func (s *crashSweep) add(crashedIn map[string]int) {
 }
 
 // syncsForOthers matches the helpers that sync on behalf of several callers. Each caller is a site.
-var syncsForOthers = regexp.MustCompile(`/meta\.|/engine\.\(\*\w+\)\.(syncDir|commitCold|commitSlots|writeSlots|rewriteManifest|allowGapsBelow|commitRecordLocked)\b|\(\*syncer\)\.commit$`)
+var syncsForOthers = regexp.MustCompile(`/meta\.|/engine\.\(\*\w+\)\.(syncDir|commitCold|commitSlots|writeSlots|rewriteManifest|allowGapsBelow|recordRewrite|commitRecordLocked)\b|\(\*syncer\)\.commit$`)
 
 // syncSite names the calling sync by its call chain, from the function that wants it.
 func syncSite() string {

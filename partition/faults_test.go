@@ -14,6 +14,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/testkit/sweep"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
@@ -263,7 +264,7 @@ func TestFormatFromTheFutureIsRefusedUntouched(t *testing.T) {
 		path := filepath.Join(dir, names(t, dir, suffix)[0])
 		envelope := contents(t, path)
 		envelope = envelope[:12+binary.BigEndian.Uint32(envelope[8:])]
-		envelope[7]++
+		envelope[7] = sidefile.Format2 + 1
 		overwrite(t, path, 0, binary.BigEndian.AppendUint64(envelope, xxhash.Sum64(envelope)))
 		requireRefused(t, dir, errors.ErrUnsupported, "newer seglog")
 		before := readFiles(t, dir)

@@ -65,6 +65,11 @@ func failOnce(seed uint64, s step, n int64, cause error, applies func(sim.Op) bo
 	disk := sim.New()
 	defer disk.Mount()()
 	w := seededWorkload(disk, seed)
+	if seed&keyedSeed != 0 {
+		if _, err := w.prepare(disk, seed); err != nil {
+			return failed, false, err
+		}
+	}
 	if err := w.open(); err != nil {
 		return failed, false, err
 	}
@@ -91,7 +96,7 @@ func failOnce(seed uint64, s step, n int64, cause error, applies func(sim.Op) bo
 		}
 		return nil
 	})
-	point := crashPoint{before: w.model.clone()}
+	point := crashPoint{step: s.name, before: w.model.clone()}
 	stepErr := s.run(w)
 	synctest.Wait()
 	disk.SetHook(nil)
@@ -106,7 +111,7 @@ func failOnce(seed uint64, s step, n int64, cause error, applies func(sim.Op) bo
 	}
 	image := disk.Crash(rand.New(rand.NewPCG(seed, uint64(n))))
 	defer image.Mount()()
-	p, err := partition.Open(image.Path("data", "log-0"), w.opts)
+	p, err := partition.Open(image.Path("data", "log-0"), withStore(image.Path(), w.opts))
 	if err == nil {
 		err = errors.Join(w.model.checkState(p, w.model.end), w.model.checkBackups(image.Path(), false), p.Close())
 	}
@@ -122,6 +127,7 @@ func (w *workload) resolveOutcome(point crashPoint, s step, stepErr error) (err 
 	switch {
 	case stepErr == nil || s.name == "retain" && !unknown:
 		point.before = point.after
+	case w.keyed: // a compaction or an erasure that fails may have rewritten some segments
 	case !unknown && (s.name != "delete" || w.p.StartOffset() == point.before.start): // DeleteBefore can take effect and still report a failed unlink
 		point.after = point.before
 	}

@@ -21,6 +21,7 @@ import (
 // model is what a partition should hold, as plain slices.
 type model struct {
 	records       []Record // from offset 0, except those that Repair discarded
+	removable     []Record // what the last step may have removed, if that compacts or erases
 	batchEnds     []int64
 	start, end    int64
 	synced        int64 // what must survive a power cut

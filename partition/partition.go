@@ -11,6 +11,7 @@ import (
 	"github.com/seglog/seglog/internal/logqueue"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/coldread"
+	"github.com/seglog/seglog/partition/internal/compaction"
 	"github.com/seglog/seglog/partition/internal/engine"
 	"github.com/seglog/seglog/partition/internal/expiry"
 	"github.com/seglog/seglog/partition/internal/meta"
@@ -20,6 +21,7 @@ import (
 	"github.com/seglog/seglog/partition/internal/tiering"
 	"github.com/seglog/seglog/partition/internal/watch"
 	"github.com/seglog/seglog/retention"
+	"github.com/seglog/seglog/segment"
 )
 
 type (
@@ -39,13 +41,15 @@ const (
 // Partition is an open log.
 type Partition struct {
 	dir    string
+	files  *segment.Dir
 	logger *logqueue.Queue
 	rules  expiry.Rules
 	now    func() time.Time
 
 	source    source
-	engine    *engine.Engine  // the same as source, or nil if the partition is read-only
-	tierer    *tiering.Tierer // nil unless the partition is writable and has a store
+	engine    *engine.Engine        // the same as source, or nil if the partition is read-only
+	tierer    *tiering.Tierer       // nil unless the partition is writable and has a store
+	compactor *compaction.Compactor // nil if the partition is read-only
 	reads     *read.Log
 	coldReads *coldread.Source
 
@@ -76,7 +80,7 @@ func open(dir string, opts Options) (*Partition, error) {
 		return nil, err
 	}
 	defer checked.Logger.Drain()
-	p := &Partition{dir: meta.Root(checked.Dir).String(), logger: checked.Logger, rules: checked.Retention, now: checked.Now}
+	p := &Partition{dir: meta.Root(checked.Dir).String(), files: checked.Dir, logger: checked.Logger, rules: checked.Retention, now: checked.Now}
 	if opts.ReadOnly {
 		p.source, err = openWatcher(checked)
 	} else {
@@ -94,6 +98,9 @@ func open(dir string, opts Options) (*Partition, error) {
 		p.tierer = tiering.New(p.engine, p.coldReads, tiering.Options{
 			Store: store, Dir: checked.Dir, Logger: p.logger, TopicMetadata: inTopic.TopicMetadata,
 		})
+	}
+	if p.engine != nil {
+		p.startCompactor()
 	}
 	return p, nil
 }

@@ -7,7 +7,8 @@ import (
 )
 
 // Records yields the records from an offset to the end of the log as it is now. After
-// an error it yields nothing more.
+// an error it yields nothing more. If the log is compacted meanwhile, it goes on to the end of
+// the compacted part, so that it misses no key.
 //
 // The records belong to the caller. Neighbouring records share one allocation, so
 // copy a small one that you keep for long, or it keeps the others in memory too.
@@ -34,7 +35,7 @@ func (p *Partition) iterate(ctx context.Context, from int64, follow bool) iter.S
 }
 
 // Get returns the record at offset, which belongs to the caller. An offset in a
-// gap is ErrNotFound: Repair leaves gaps, as do Kafka's compaction and transactions.
+// gap is ErrNotFound: Compact, Erase and Repair leave gaps, as do Kafka's transactions.
 func (p *Partition) Get(ctx context.Context, offset int64) (record Record, err error) {
 	record, err = p.reads.Get(ctx, offset)
 	return record, p.readError(ctx, err)

@@ -1,7 +1,9 @@
 package partition
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/seglog/seglog/internal/settings"
@@ -18,6 +20,10 @@ import (
 // With Options.Tier, it first uploads the sealed segments and evicts the local
 // copies that are past the local limits, and the policy sees both tiers as one log.
 // A failure of the store is ErrUnavailable, and a later run catches up.
+//
+// If cleanup.policy has compact, it then does what Compact does, without the roll, provided that
+// the dirty ratio, max.compaction.lag.ms or an expired tombstone calls for that. Only this part needs
+// free space. Under compact alone, no policy is asked and no segment is dropped.
 func (p *Partition) Retain(ctx context.Context) (result retention.Result, err error) {
 	err = p.write("retain", func(e *engine.Engine) error {
 		if p.tierer != nil {
@@ -25,7 +31,11 @@ func (p *Partition) Retain(ctx context.Context) (result retention.Result, err er
 		} else {
 			result, err = e.Retain(ctx)
 		}
-		return err
+		if errors.Is(err, ErrUnavailable) || errors.Is(err, ErrOwnerPolicy) {
+			return err
+		}
+		ran, compactErr := p.compactor.CompactIfDue(ctx)
+		return cmp.Or(err, p.ifRewritten(ctx, ran, compactErr))
 	})
 	return result, err
 }

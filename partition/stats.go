@@ -91,6 +91,11 @@ type Stats struct {
 	// because the log has one with that time. It is zero for up to a second, and under CreateTime.
 	AppendTimeAhead time.Duration
 
+	// DirtyBytes is compaction's backlog: the size of the sealed segments that it has not reached.
+	// CompactionError says why the last compaction did not finish, and is empty once one has. Both are
+	// zero unless cleanup.policy has compact.
+	DirtyBytes      int64
+	CompactionError string
 	// Failed means that writes get ErrFailed.
 	Failed bool
 }
@@ -118,6 +123,8 @@ func (p *Partition) Stats() Stats {
 		Rolls: s.Rolls, DroppedSegments: s.DroppedSegments, DroppedBytes: s.DroppedBytes,
 		AppendTimeAhead: p.appendTimeAhead(&s), Failed: p.engine != nil && p.engine.Failed(),
 	}
+	status := p.compactionStatus(s.Snapshot)
+	stats.DirtyBytes, stats.CompactionError = status.DirtyBytes, status.Failure
 	stats.countSegments(&s, restorableEnd, p.rules.Tiered(s.Snapshot))
 	return stats
 }

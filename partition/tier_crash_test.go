@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -130,6 +131,12 @@ func checkStoreCatchesUp(state *model, root string, p *partition.Partition) erro
 	state = state.clone()
 	state.truncate(p.EndOffset())
 	state.start = max(state.start, p.StartOffset())
+	if slices.ContainsFunc(p.Settings(), func(s partition.Setting) bool { return strings.HasPrefix(s.Value, "compact") }) {
+		removable := slices.DeleteFunc(slices.Clone(state.records), func(r Record) bool { return !state.mayCompact(r) })
+		if state.records, err = state.recordsLeftIn(p, removable); err != nil {
+			return err
+		}
+	}
 	objects, stats := 0, p.Stats()
 	for _, err := range store.List(ctx, "") {
 		if err != nil {

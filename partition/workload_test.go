@@ -27,6 +27,7 @@ type workload struct {
 	choose    func(n int) int
 	clock     clock
 	serial    int
+	keyed     bool
 
 	p     *partition.Partition
 	model *model
@@ -104,6 +105,9 @@ func (w *workload) someBatch() (given, stored []Record) {
 			r.Key, r.Value, r.Time = r.Value, nil, w.someTime()
 		case 3:
 			r.Headers = []partition.Header{{Key: "h"}, {Key: "h", Value: []byte{}}, {Value: []byte("v")}}
+		}
+		if w.keyed {
+			r.Key = w.someKey()
 		}
 		given = append(given, r)
 		if r.Time.IsZero() || w.model.overrides["message.timestamp.type"] == "LogAppendTime" {
@@ -200,6 +204,13 @@ func (w *workload) sync() error {
 }
 
 func (w *workload) retain() error {
+	if !w.compacts() {
+		return w.expire()
+	}
+	return w.removing(w.model.mayCompact, func(Record) bool { return false }, func() (int64, error) { return -1, w.expire() })
+}
+
+func (w *workload) expire() error {
 	w.clock.Add(time.Duration(w.choose(4)) * time.Hour)
 	if w.opts.Tier != nil {
 		clear(w.model.backups) // a backup shares the original's objects, which retention may delete

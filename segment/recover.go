@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"cmp"
 	"errors"
 	"math"
 
@@ -22,12 +23,15 @@ type Known struct {
 	DenseFrom int64
 	// Patch, if not empty, is read in place of the bytes just before Synced. See Segment.Cut.
 	Patch []byte
+	// Copy, if not empty, is the suffix of a complete file to read in place of the .log. The
+	// caller renames that over the .log before Freeze.
+	Copy FileKind
 }
 
 // Scan opens a segment for reading up to known.Synced, and writes nothing. Damage does not
 // make Scan fail: Segment.Damage reports it, and so does any read of the damaged offsets.
 func (d *Dir) Scan(base int64, known Known) (*Segment, error) {
-	file, err := log.Open(d.file(base, Log).Ref())
+	file, err := log.Open(d.file(base, cmp.Or(known.Copy, Log)).Ref())
 	if err != nil {
 		return nil, err
 	}
@@ -42,6 +46,9 @@ func (d *Dir) Scan(base int64, known Known) (*Segment, error) {
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.files.close())
+	}
+	if known.Copy != "" {
+		s.indexer.addTimeEntry()
 	}
 	s.publish(known.Synced)
 	return s, nil

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/seglog/seglog/internal/settings"
 )
@@ -51,9 +50,6 @@ func (f *File) replace(p settings.Property, value, reason string) settings.Prope
 // or if a broker would refuse it too.
 func nearest(p settings.Property) (value, reason string) {
 	key, _, _ := settings.Lookup(p.Name)
-	if key == settings.CleanupPolicy {
-		return nearestCleanupPolicy(p.Value)
-	}
 	definition := &settings.Table[key]
 	n, err := strconv.ParseInt(p.Value, 10, 64)
 	switch {
@@ -69,26 +65,6 @@ func nearest(p settings.Property) (value, reason string) {
 }
 
 const brokersSmallestIndex = 4
-
-// nearestCleanupPolicy leaves "compact" alone to be refused: it keeps each key's last record
-// for ever, and "delete" does not.
-func nearestCleanupPolicy(list string) (value, reason string) {
-	words := strings.Split(list, ",")
-	for i := range words {
-		words[i] = strings.TrimSpace(words[i])
-	}
-	if len(words) == 1 {
-		return "", ""
-	}
-	slices.Sort(words)
-	switch strings.Join(slices.Compact(words), ",") {
-	case "delete":
-		return "delete", "it names one policy"
-	case "compact,delete":
-		return "delete", "seglog does not compact, so it keeps every record until retention drops it"
-	}
-	return "", ""
-}
 
 func isEmptyCleanupPolicy(p settings.Property) bool {
 	key, _, _ := settings.Lookup(p.Name)

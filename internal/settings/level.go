@@ -165,8 +165,23 @@ func (v *Values) Check() (err error) {
 			})
 		}
 	}
+	if v[MaxCompactionLagMs] < v[MinCompactionLagMs] {
+		err = errors.Join(err, &Error{
+			Name: Table[MaxCompactionLagMs].Name, Value: Table[MaxCompactionLagMs].Format(v[MaxCompactionLagMs]),
+			Reason: fmt.Sprintf("it is below %s=%d; raise the one or lower the other", Table[MinCompactionLagMs].Name, v[MinCompactionLagMs]),
+		})
+	}
 	return err
 }
+
+// Compacts reports whether cleanup.policy has compact.
+func (v *Values) Compacts() bool { return v[CleanupPolicy] != Delete }
+
+// Deletes reports whether cleanup.policy has delete.
+func (v *Values) Deletes() bool { return v[CleanupPolicy] != Compact }
+
+// Ratio is a setting whose unit is Ratio.
+func (v *Values) Ratio(key Key) float64 { return ratioOf(v[key]) }
 
 // KeepsMore reports whether a local limit keeps more than the limit on both tiers.
 func KeepsMore(local, total int64) bool { return total != Off && (local == Off || local > total) }

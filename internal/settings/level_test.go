@@ -42,7 +42,8 @@ func TestParseLevelRefuses(t *testing.T) {
 		"fits 32 bits":                  {"log.retention.hours": "7d"},
 		"0 to 268435456 bytes":          {"max.message.bytes": "257MiB"},
 		"gzip or snappy":                {"compression.type": "none"},
-		"does not compact":              {"cleanup.policy": "compact"},
+		"compact or compact,delete":     {"cleanup.policy": "compact,"},
+		"number from 0 to 1":            {"min.cleanable.dirty.ratio": "NaN"},
 		"nearest is segment.bytes":      {"Segment.Byte": "100"},
 		"weaken durability":             {"log.flush.interval.ms": "1"},
 		`disagrees with log.roll.ms`:    {"log.roll.ms": "1", "segment.ms": "2"},
@@ -59,4 +60,21 @@ func TestDefaultsAreValid(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, d.Default, value)
 	}
+}
+
+func TestCompactionSettingsAsUsersWriteThem(t *testing.T) {
+	for _, c := range []struct{ name, given, want string }{
+		{"cleanup.policy", " Delete , COMPACT", "compact,delete"},
+		{"cleanup.policy", "compact,compact", "compact"},
+		{"cleanup.policy", "delete,delete", "delete"},
+		{"min.cleanable.dirty.ratio", ".01", "0.01"},
+		{"min.cleanable.dirty.ratio", "1.0E-9", "1e-09"},
+		{"min.cleanable.dirty.ratio", "-0", "0"},
+	} {
+		level, err := Parse(Properties(given{c.name: c.given}))
+		require.NoError(t, err)
+		require.Equal(t, given{c.name: c.want}, level.Strings())
+	}
+	values := Resolve(Level{MinCompactionLagMs: 2, MaxCompactionLagMs: 1})
+	require.ErrorContains(t, values.Check(), "below min.compaction.lag.ms=2")
 }

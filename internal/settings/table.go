@@ -22,6 +22,10 @@ const (
 	LocalRetentionBytes
 	CheckIntervalMs
 	CleanupPolicy
+	DeleteRetentionMs
+	MinDirtyRatio
+	MinCompactionLagMs
+	MaxCompactionLagMs
 	DiskBudgetBytes
 	SegmentBytes
 	SegmentMs
@@ -37,6 +41,13 @@ const (
 
 // LogAppendTime is the value of TimestampType under which the partition's clock sets each timestamp.
 const LogAppendTime = 1
+
+// The values of CleanupPolicy.
+const (
+	Delete = iota
+	Compact
+	CompactAndDelete
+)
 
 // Off is the value that turns a limit off.
 const Off = -1
@@ -109,8 +120,28 @@ var Table = [count]Definition{
 	},
 	CleanupPolicy: {
 		Name: "cleanup.policy", Synonyms: []Synonym{{"log.cleanup.policy", 1}},
-		Choices: []Choice{{"delete", 0}},
-		Help:    "Old segments are deleted whole; seglog does not compact by key.",
+		Choices: []Choice{{"delete", Delete}, {"compact", Compact}, {"compact,delete", CompactAndDelete}},
+		Help:    "Drop old segments whole, keep only the newest record of each key, or do both.",
+	},
+	DeleteRetentionMs: {
+		Name: "delete.retention.ms", Synonyms: []Synonym{{"log.cleaner.delete.retention.ms", 1}},
+		Unit: Millis, Max: math.MaxInt64, Default: 24 * hour,
+		Help: "Keep a tombstone for this long after compaction first reaches it.",
+	},
+	MinDirtyRatio: {
+		Name: "min.cleanable.dirty.ratio", Synonyms: []Synonym{{"log.cleaner.min.cleanable.ratio", 1}},
+		Unit: Ratio, Max: ratioValue(1), Default: ratioValue(0.5),
+		Help: "Compact in a retention run once more than this part of the sealed bytes has not been compacted.",
+	},
+	MinCompactionLagMs: {
+		Name: "min.compaction.lag.ms", Synonyms: []Synonym{{"log.cleaner.min.compaction.lag.ms", 1}},
+		Unit: Millis, Max: math.MaxInt64,
+		Help: "Compact no segment until its newest record is this old.",
+	},
+	MaxCompactionLagMs: {
+		Name: "max.compaction.lag.ms", Synonyms: []Synonym{{"log.cleaner.max.compaction.lag.ms", 1}},
+		Unit: Millis, Min: 1, Max: math.MaxInt64, Default: math.MaxInt64,
+		Help: "Roll and compact in a retention run, whatever the ratio, once a record has waited for this long.",
 	},
 	DiskBudgetBytes: {
 		Name: "disk.budget.bytes",

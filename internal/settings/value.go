@@ -1,9 +1,12 @@
 package settings
 
 import (
+	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -15,7 +18,31 @@ type Unit int
 const (
 	Millis Unit = iota + 1
 	Bytes
+	// Ratio is a number from 0 to 1. Its value is the bits of a float64.
+	Ratio
 )
+
+func ratioValue(ratio float64) int64 { return int64(math.Float64bits(ratio)) }
+
+func ratioOf(value int64) float64 { return math.Float64frombits(uint64(value)) }
+
+func parseRatio(text string) (int64, error) {
+	ratio, err := strconv.ParseFloat(text, 64)
+	if inRange := 0 <= ratio && ratio <= 1; err != nil || !inRange {
+		return 0, errors.New("write a number from 0 to 1 with a decimal point, such as 0.25")
+	}
+	return ratioValue(math.Abs(ratio)), nil
+}
+
+// normalList puts a list of words, such as "delete, compact", in the form that Choices has.
+func normalList(text string) string {
+	words := strings.Split(strings.ToLower(text), ",")
+	for i := range words {
+		words[i] = strings.TrimSpace(words[i])
+	}
+	slices.Sort(words)
+	return strings.Join(slices.Compact(words), ",")
+}
 
 var suffixes = map[Unit]map[string]int64{
 	Millis: {"": 1, "ms": 1, "s": 1000, "m": minute, "min": minute, "h": hour, "d": 24 * hour, "w": week},
@@ -63,12 +90,15 @@ func (u Unit) Parse(text string) (int64, error) {
 func (d *Definition) parse(text string, scale int64) (value int64, err error) {
 	text = strings.TrimSpace(text)
 	for _, choice := range d.Choices {
-		if strings.EqualFold(choice.Word, text) {
+		if strings.EqualFold(choice.Word, normalList(text)) {
 			return choice.Value, nil
 		}
 	}
 	if d.Choices != nil {
 		return 0, fmt.Errorf("it must be %s. %s", d.Range(), strings.TrimSuffix(d.Help, "."))
+	}
+	if d.Unit == Ratio {
+		return parseRatio(text)
 	}
 	if scale == 1 {
 		value, err = d.Unit.Parse(text)
@@ -98,6 +128,9 @@ func (d *Definition) Format(value int64) string {
 			return choice.Word
 		}
 	}
+	if d.Unit == Ratio {
+		return strconv.FormatFloat(ratioOf(value), 'g', -1, 64)
+	}
 	return strconv.FormatInt(value, 10)
 }
 
@@ -109,6 +142,9 @@ func (d *Definition) Range() string {
 			words[i] = choice.Word
 		}
 		return strings.Join(words, " or ")
+	}
+	if d.Unit == Ratio {
+		return "0 to 1"
 	}
 	if d.Min == SameAsTotal {
 		return fmt.Sprintf("0 or more %v, -1 for no limit, or -2 for the same as %s", d.Unit, strings.TrimPrefix(d.Name, "local."))

@@ -12,8 +12,12 @@ import (
 	"github.com/seglog/seglog/log"
 )
 
-// Version is the newest format that this code reads, and the one it writes.
-const Version = 1
+// The format versions. A file is written in the lowest that can hold its payload.
+const (
+	Format1 = 1
+	// Format2 adds to the checkpoint what a log needs once a segment has been rewritten.
+	Format2 = 2
+)
 
 // The files of a partition that other packages look for.
 const (
@@ -33,8 +37,24 @@ const TopicSuffix = ".topic"
 
 const headerSize, digestSize = 12, 8
 
-// Kind is the four bytes that say what a side file is.
+// Kind is the four bytes that say what a side file is. A fifth, if any, is the digit of the
+// format that the Kind writes, and the newest that it reads. The default is Format1.
 type Kind string
+
+func (k Kind) name() string { return string(k[:4]) }
+
+func (k Kind) version() uint32 {
+	if len(k) > 4 {
+		return uint32(k[4] - '0')
+	}
+	return Format1
+}
+
+// In returns the Kind for another format of the same file.
+func (k Kind) In(version uint32) Kind { return Kind(k.name() + string(rune('0'+version))) }
+
+// VersionOf returns the format of an envelope that Unwrap has accepted.
+func VersionOf(envelope []byte) uint32 { return binary.BigEndian.Uint32(envelope[4:]) }
 
 // Wrap appends payload to dst in an envelope.
 func (k Kind) Wrap(dst, payload []byte) []byte {
@@ -44,8 +64,8 @@ func (k Kind) Wrap(dst, payload []byte) []byte {
 // WrapFunc is Wrap for a payload of about size bytes, which is not copied: write appends it in place.
 func (k Kind) WrapFunc(dst []byte, size int, write func([]byte) []byte) []byte {
 	start := len(dst)
-	dst = append(slices.Grow(dst, headerSize+size+digestSize), k...)
-	dst = binary.BigEndian.AppendUint32(dst, Version)
+	dst = append(slices.Grow(dst, headerSize+size+digestSize), k.name()...)
+	dst = binary.BigEndian.AppendUint32(dst, k.version())
 	dst = write(binary.BigEndian.AppendUint32(dst, 0))
 	binary.BigEndian.PutUint32(dst[start+headerSize-4:], uint32(len(dst)-start-headerSize))
 	return binary.BigEndian.AppendUint64(dst, xxhash.Sum64(dst[start:]))
@@ -61,12 +81,12 @@ func (k Kind) Unwrap(path string, data []byte) ([]byte, error) {
 	if end+digestSize > int64(len(data)) || xxhash.Sum64(data[:end]) != binary.BigEndian.Uint64(data[end:]) {
 		return nil, Corrupt(path, "its digest does not match")
 	}
-	if Kind(data[:4]) != k {
-		return nil, Corrupt(path, fmt.Sprintf("it is of kind %q, not %q", data[:4], k))
+	if string(data[:4]) != k.name() {
+		return nil, Corrupt(path, fmt.Sprintf("it is of kind %q, not %q", data[:4], k.name()))
 	}
-	if version := binary.BigEndian.Uint32(data[4:]); version > Version {
+	if version := VersionOf(data); version > k.version() {
 		return nil, fmt.Errorf("%s has format version %d and this seglog reads up to %d; open it with a newer seglog: %w",
-			path, version, Version, errors.ErrUnsupported)
+			path, version, k.version(), errors.ErrUnsupported)
 	}
 	return data[headerSize:end], nil
 }

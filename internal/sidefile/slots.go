@@ -44,6 +44,8 @@ type State struct {
 	Payload []byte
 	// Sequence is the number of Payload's slot. Every write has a higher one.
 	Sequence uint64
+	// Version is the format of Payload.
+	Version uint32
 	// Settled means that both slots hold Payload, so at least one copy is durable.
 	Settled bool
 	// Damage is why one of the slots could not be read, or nil.
@@ -141,7 +143,7 @@ func (s *Slots) read() (State, error) {
 		}
 		state.Settled = state.Payload != nil && bytes.Equal(state.Payload, payload)
 		if state.Payload == nil || sequence > s.sequence {
-			state.Payload, state.Sequence = bytes.Clone(payload), sequence
+			state.Payload, state.Sequence, state.Version = bytes.Clone(payload), sequence, VersionOf(envelope)
 			s.sequence, s.spare, s.envelope = sequence, slot, bytes.Clone(envelope) // for OpenSlots to rewrite
 		}
 	}
@@ -160,6 +162,9 @@ func (s *Slots) wrap(payload []byte) error {
 	}
 	return nil
 }
+
+// SetKind chooses the format of later writes.
+func (s *Slots) SetKind(k Kind) { s.kind = k }
 
 // Write stores payload without waiting for the disk.
 func (s *Slots) Write(payload []byte) error {

@@ -16,6 +16,17 @@ import (
 
 // Backup copies the durable part of a log to path, which must be absolute.
 func Backup(ctx context.Context, source snapshot.Source, path string) error {
+	for {
+		if err := try(ctx, source, path); !errors.Is(err, errLogChanged) {
+			return err
+		}
+	}
+}
+
+// errLogChanged makes a backup start again.
+var errLogChanged = errors.New("the log changed under the backup")
+
+func try(ctx context.Context, source snapshot.Source, path string) error {
 	before, err := snapshot.Latest(ctx, source)
 	if err != nil {
 		return err
@@ -29,7 +40,7 @@ func Backup(ctx context.Context, source snapshot.Source, path string) error {
 		return err
 	}
 	if s.Epoch != before.Epoch { // a cursor from before the truncation could skip records from after it
-		return Backup(ctx, source, path)
+		return errLogChanged
 	}
 	p := &partition{settings: source.Config().Stored, checkpoint: c, cursors: cursors, label: s.Prefix.Label, inherited: s.Evicted()}
 	return p.create(path, func(to *segment.Dir) error { return p.copySegments(ctx, source, s, to) })
@@ -53,6 +64,8 @@ func (p *partition) copySegments(ctx context.Context, source snapshot.Source, s 
 			return &errs.TruncatedError{Offset: synced.Offset, Cut: point}
 		}
 		switch {
+		case now.Rewrites != s.Rewrites: // segments from before and after a compaction could together lack a key
+			return errLogChanged
 		case copyErr == nil:
 		case isSealed && now.LocalStart() >= end.Offset:
 			p.checkpoint.Start = max(p.checkpoint.Start, min(now.Start, end.Offset))

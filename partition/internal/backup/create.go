@@ -55,7 +55,7 @@ func (p *partition) write(lock *meta.LockedDir, to *segment.Dir, addSegments fun
 		return err
 	}
 	c := p.checkpoint
-	c.ID, c.IndexDigests, c.HasSettings, c.Cold = to.ID, segment.Vouch{}, true, meta.ColdState{}
+	c.ID, c.IndexDigests, c.HasSettings, c.Cold, c.Rewrites = to.ID, segment.Vouch{}, true, meta.ColdState{}, meta.Rewrites{}
 	if entries := p.inherited.From(c.Start); len(entries) > 0 {
 		end := entries.End(c.Start)
 		c.Cold = meta.ColdState{LocalStart: end, Published: end, Uploaded: end, Serial: int64(len(entries))}

@@ -76,6 +76,8 @@ type Usage struct {
 	Cursors  int
 	// These are in bytes. Dropped is for segments that have left the log but not the disk.
 	Manifest, Quarantined, Dropped int64
+	// Rewrite is for a new segment that is not in the log yet, and then for those that it has replaced.
+	Rewrite int64
 }
 
 func (u Usage) limit() int64 { return u.Config.Values[settings.DiskBudgetBytes] }
@@ -84,11 +86,15 @@ func (u Usage) active() *segment.Segment { return u.Segments[len(u.Segments)-1] 
 
 // sideFiles is the space that retention cannot free.
 func (u Usage) sideFiles() int64 {
-	return fixedSpace + u.Manifest + u.Quarantined + int64(u.Cursors)*sidefile.SlotsSize
+	space := fixedSpace + u.Manifest + u.Quarantined + int64(u.Cursors)*sidefile.SlotsSize
+	if u.Config.Compacts() {
+		space += block // for compaction's state
+	}
+	return space
 }
 
 func (u Usage) used() int64 {
-	used := u.sideFiles() + u.Dropped + u.Finished.space
+	used := u.sideFiles() + u.Dropped + u.Rewrite + u.Finished.space
 	for _, seg := range u.Segments {
 		used += Footprint(seg)
 	}
@@ -97,7 +103,22 @@ func (u Usage) used() int64 {
 
 // free is the space left for appends, which includes what the active .log has preallocated.
 func (u Usage) free() int64 {
-	return u.limit() - u.used() - cursorSpace - slack + u.active().Preallocated()
+	return u.limit() - u.used() - cursorSpace - slack - max(0, u.rewriteSpace()-u.Rewrite) + u.active().Preallocated()
+}
+
+// rewriteSpace is withheld from the appends to a compacted log, so that a full one can be compacted.
+func (u Usage) rewriteSpace() int64 {
+	if !u.Config.Compacts() {
+		return 0
+	}
+	size := u.Config.Limits.Bytes
+	return RewriteFootprint(size, size/log.HeaderSize)
+}
+
+// RewriteFootprint is the most space that a rewritten segment takes. After a gap, any batch can
+// need index entries.
+func RewriteFootprint(size, batches int64) int64 {
+	return Blocks(size) + Blocks(batches*index.OffsetEntrySize) + Blocks((batches+1)*index.TimeEntrySize) + sealSpace
 }
 
 // indexInterval is the fewest bytes of log that can add an entry to each index.
@@ -127,7 +148,7 @@ func (u Usage) CheckBatch(size int64) error {
 	if u.limit() == settings.Off {
 		return nil
 	}
-	most := max(0, u.logBytesIn(u.limit()-u.sideFiles()-cursorSpace-slack-emptySegment))
+	most := max(0, u.logBytesIn(u.limit()-u.sideFiles()-cursorSpace-slack-emptySegment-u.rewriteSpace()))
 	if size > most {
 		return fmt.Errorf("%w: %w: %d bytes, and disk.budget.bytes=%d can hold one of %d at most; append fewer records at once, or raise the budget",
 			errs.ErrFull, log.ErrTooLarge, size, u.limit(), most)

@@ -32,3 +32,13 @@ func (m Mutex) Unlock() { <-m.held }
 
 // LockForever takes the mutex of a closed log, once its holder is done.
 func (m Mutex) LockForever() { m.held <- struct{}{} }
+
+// TryLock takes the mutex if it is free, and reports whether it did.
+func (m Mutex) TryLock() bool {
+	select {
+	case m.held <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}

@@ -2,6 +2,8 @@ package engine
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
 	"math"
 
 	"github.com/seglog/seglog/internal/errs"
@@ -126,6 +128,11 @@ func (x *encoder) encode(c *meta.Config, records []log.Record) error {
 			AppendTime: c.Values[settings.TimestampType] == settings.LogAppendTime,
 		}
 	}
+	if c.Compacts() {
+		if err := requireKeys(records); err != nil {
+			return err
+		}
+	}
 	if reuse.IsLarge(x.batch) {
 		x.batch = reuse.Keep(x.batch, roughSize(records))
 	}
@@ -134,6 +141,15 @@ func (x *encoder) encode(c *meta.Config, records []log.Record) error {
 		x.batch = batch
 	}
 	return err
+}
+
+func requireKeys(records []log.Record) error {
+	for i := range records {
+		if records[i].Key == nil {
+			return fmt.Errorf("record %d has no key, which every record needs while cleanup.policy has compact: %w", i, fs.ErrInvalid)
+		}
+	}
+	return nil
 }
 
 // roughSize is about the size of a batch of records before compression.

@@ -180,12 +180,12 @@ func (c *cursorStore) createLocked(cursor meta.Cursor) error {
 }
 
 // unlessRewound calls f while no cursor can change. If a cursor was created or moved back
-// since c.rewinds had the given value, it returns errLogChanged instead.
+// since c.rewinds had the given value, it returns ErrLogChanged instead.
 func (c *cursorStore) unlessRewound(rewinds int64, f func() error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.rewinds.Load() != rewinds {
-		return errLogChanged
+		return ErrLogChanged
 	}
 	return f()
 }

@@ -74,6 +74,12 @@ func (e *Engine) Sync() error {
 	return r.err
 }
 
+// Drain waits for the appends that are queued, and returns the reason if the log can take no change.
+func (e *Engine) Drain() error {
+	e.commits.drain()
+	return e.writable()
+}
+
 // Roll starts a new active segment, unless the present one is empty.
 func (e *Engine) Roll() error {
 	e.commits.drain()

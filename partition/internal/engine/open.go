@@ -49,6 +49,12 @@ func Open(lock *meta.LockedDir, opts Options, accept func(*scan.Result) error) (
 		}
 		r, err = scan.SideFiles(opts.Dir, func() int64 { return now })
 	}
+	if err == nil && r.Stored.Rewrites.IsPending() {
+		if err := FinishRewrite(lock, opts.Dir, r.Stored); err != nil {
+			return nil, err
+		}
+		r, err = scan.SideFiles(opts.Dir, func() int64 { return now })
+	}
 	if err == nil {
 		err = installResetLog(r)
 	}

@@ -15,9 +15,9 @@ import (
 	"github.com/seglog/seglog/retention"
 )
 
-// errLogChanged means that a decision was made on a snapshot that no longer holds. It never
-// leaves the package.
-var errLogChanged = errors.New("the log changed meanwhile")
+// ErrLogChanged means that a decision was made on a snapshot that no longer holds. It never
+// reaches a user.
+var ErrLogChanged = errors.New("the log changed meanwhile")
 
 // retainer carries out what package expiry decides.
 type retainer struct {
@@ -27,8 +27,11 @@ type retainer struct {
 	syncer  *syncer
 	tail    *tail
 
+	// CompactForRoom, if set before the first append, is called for one that is over the disk budget.
+	CompactForRoom func(hasRoom func() bool) error
+
 	mu        ctxmutex.Mutex // held for a run, and the only lock held while the policy runs
-	conflicts atomic.Int64   // counts the runs that dropped nothing because of errLogChanged
+	conflicts atomic.Int64   // counts the runs that dropped nothing because of ErrLogChanged
 }
 
 // Retain makes one retention run: it rolls if that is due, evicts, and drops what the policy
@@ -132,7 +135,7 @@ func (r *retainer) expire(ctx context.Context, now time.Time, need int64) (resul
 	err = r.editor.Edit(func(tx *Tx) error {
 		before := tx.Snapshot()
 		if before.Epoch != judged.Epoch {
-			return errLogChanged
+			return ErrLogChanged
 		}
 		start := before.Start
 		if n := len(decided.Dropped); n > 0 {
@@ -151,7 +154,7 @@ func (r *retainer) expire(ctx context.Context, now time.Time, need int64) (resul
 		return err
 	})
 	// The policy judged records that were since truncated, or that a consumer now wants.
-	if errors.Is(err, errLogChanged) {
+	if errors.Is(err, ErrLogChanged) {
 		r.conflicts.Add(1)
 		return result, nil
 	}
@@ -168,6 +171,15 @@ func (r *retainer) makeRoom(size, localStart int64) error {
 	if evicted > 0 {
 		return nil
 	}
+	// Compaction comes before the policy, which may drop the only value of a key.
+	var compactErr error
+	if r.CompactForRoom != nil && r.Config().Compacts() {
+		hasRoom := func() bool { return r.tail.state(time.Time{}, size).Shortfall <= 0 }
+		compactErr = r.CompactForRoom(hasRoom)
+		if hasRoom() {
+			return nil
+		}
+	}
 	_, runErr := r.run(context.Background(), size)
 	state := r.tail.state(time.Time{}, size)
 	if err := r.writable(); err != nil {
@@ -182,7 +194,9 @@ func (r *retainer) makeRoom(size, localStart int64) error {
 	remedy := "the retention policy frees no more; consume or delete records, raise the budget, or add retention.MakeRoom to the policy"
 	if r.opts.Retention.Tiered(state.Snapshot) {
 		remedy = "the segments on the disk are not uploaded yet; run Retain with the store in reach, or raise the budget"
+	} else if !state.Config.Deletes() {
+		remedy = "compaction frees no more; erase records, or raise the budget"
 	}
 	return errors.Join(fmt.Errorf("%w: a batch of %d bytes would pass disk.budget.bytes, which is %d, by %d, and %s",
-		errs.ErrFull, size, state.Config.Values[settings.DiskBudgetBytes], state.Shortfall, remedy), runErr)
+		errs.ErrFull, size, state.Config.Values[settings.DiskBudgetBytes], state.Shortfall, remedy), compactErr, runErr)
 }

@@ -57,8 +57,7 @@ func (s *syncer) Checkpoint() meta.Checkpoint {
 	return s.checkpoint.Last()
 }
 
-// Durable implements snapshot.Source.
-func (s *syncer) Durable() (*snapshot.Snapshot, meta.Checkpoint, error) {
+func (s *syncer) durable() (*snapshot.Snapshot, meta.Checkpoint, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := s.flushTailLocked(syncData)

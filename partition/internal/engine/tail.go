@@ -177,6 +177,18 @@ func (t *tail) hasRoom(size int64) bool {
 	return t.usageLocked(t.Config()).HasRoom(size)
 }
 
+func (t *tail) claimRewriteSpace(bytes int64) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	u := t.usageLocked(t.Config())
+	u.Rewrite = 0
+	if bytes > 0 && !u.HasRoom(bytes) {
+		return false
+	}
+	t.accountLocked(func(u *budget.Usage) { u.Rewrite = bytes })
+	return true
+}
+
 func (t *tail) usageLocked(c *meta.Config) budget.Usage {
 	segments := t.current.Load().Segments
 	if c.Values[settings.DiskBudgetBytes] != settings.Off {

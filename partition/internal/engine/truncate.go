@@ -31,7 +31,7 @@ func (e *Engine) TruncateFrom(offset int64, prepare func(*snapshot.Snapshot) (*D
 	e.commits.drain()
 	for {
 		mayBeUploaded, err = e.tryTruncation(e.current.Load(), offset, prepare)
-		if !errors.Is(err, errLogChanged) {
+		if !errors.Is(err, ErrLogChanged) {
 			return mayBeUploaded, err
 		}
 	}
@@ -54,10 +54,10 @@ func (e *Engine) tryTruncation(s *snapshot.Snapshot, offset int64, prepare func(
 	download, err := prepare(s)
 	retry, _ := snapshot.ShouldRetry(e, s, err)
 	if retry {
-		err = errLogChanged
+		err = ErrLogChanged
 	}
 	if err == nil {
-		mayBeUploaded, err = e.truncate(s.Epoch, offset, download)
+		mayBeUploaded, err = e.truncate(s, offset, download)
 	}
 	if err != nil && download != nil && e.writable() == nil {
 		e.Warn("a downloaded segment stays until the next open", download.Path.Remove())
@@ -76,13 +76,13 @@ func (e *Engine) checkTruncation(s *snapshot.Snapshot, offset int64) error {
 }
 
 // truncate does the part of a truncation that stops all other writing, unless another
-// truncation has ended the epoch in which it was prepared.
-func (e *Engine) truncate(prepared *snapshot.Epoch, offset int64, download *Download) (mayBeUploaded bool, err error) {
+// truncation or a rewrite has come since the snapshot in which it was prepared.
+func (e *Engine) truncate(prepared *snapshot.Snapshot, offset int64, download *Download) (mayBeUploaded bool, err error) {
 	tx, resume := e.pauseAll()
 	defer resume()
 	s := e.current.Load()
-	if s.Epoch != prepared {
-		return false, errLogChanged
+	if s.Epoch != prepared.Epoch || s.Rewrites != prepared.Rewrites {
+		return false, ErrLogChanged
 	}
 	err = e.truncateLocked(tx, offset, download)
 	// Any sealed segment counts, because after a repair the remote manifest can list more
@@ -96,7 +96,7 @@ func (e *Engine) truncateLocked(tx *Tx, offset int64, download *Download) error 
 		return err
 	}
 	if download == nil && offset < old.LocalStart() {
-		return errLogChanged // the segment was evicted after prepare looked
+		return ErrLogChanged // the segment was evicted after prepare looked
 	}
 	if err := e.flushAllLocked(); err != nil {
 		return e.fail(err)

@@ -82,7 +82,7 @@ type Rules struct {
 // Check returns ErrOwnerPolicy if the log's owner has a retention policy in its code and
 // this guest has none. The settings alone might then drop records that the owner keeps.
 func (r Rules) Check(c *meta.Config) error {
-	if r.Policy == nil && r.Guest && c.Stored.OwnerHasPolicy {
+	if r.Policy == nil && r.Guest && c.Stored.OwnerHasPolicy && c.Deletes() {
 		return errs.ErrOwnerPolicy
 	}
 	return nil
@@ -98,7 +98,9 @@ func (r Rules) Decide(s State, readCursors func() (map[string]int64, error), wit
 		return retention.Result{}, err
 	}
 	l, policy := s.log(0, withActive), retention.Configured()
-	if r.Policy != nil { // the settings alone never depend on a cursor
+	if !s.Config.Deletes() { // a dropped segment could have the only value of a key
+		policy = retention.Forever()
+	} else if r.Policy != nil { // the settings alone never depend on a cursor
 		cursors, err := readCursors()
 		if err != nil {
 			return retention.Result{}, err

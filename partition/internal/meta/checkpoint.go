@@ -2,12 +2,20 @@ package meta
 
 import (
 	"crypto/rand"
+	"encoding/binary"
 	"math"
 	"slices"
 
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/segment"
+)
+
+const checkpointKind sidefile.Kind = "CKPT"
+
+var (
+	rewritesSize = binary.Size(Rewrites{})
+	format1Size  = binary.Size(Checkpoint{}) - rewritesSize
 )
 
 // Checkpoint is the state of a partition that its .log files do not show. It is stored
@@ -39,6 +47,8 @@ type Checkpoint struct {
 	// HasSettings means that the settings file was created, so its absence is damage.
 	HasSettings bool
 	Cold        ColdState
+	// Rewrites is the one field that format 1 lacks, and must stay last.
+	Rewrites Rewrites
 }
 
 // Position is a boundary between batches: a segment, by its base offset, and a place in it.
@@ -96,7 +106,27 @@ func (c *Checkpoint) UnchangedBelow(since uint64) int64 {
 
 // Create makes c the checkpoint of dir, atomically. The caller syncs the directory.
 func (c *Checkpoint) Create(dir *segment.Dir) error {
-	return CheckpointFile(dir).Create(sidefile.Encode(nil, c))
+	return File{CheckpointFile(dir).Path, c.kind()}.Create(c.encode(nil))
+}
+
+// kind keeps a log in format 1 until it is first rewritten, so that an older release can open it.
+func (c *Checkpoint) kind() sidefile.Kind {
+	if c.Rewrites == (Rewrites{}) {
+		return checkpointKind
+	}
+	return checkpointKind.In(sidefile.Format2)
+}
+
+func (c *Checkpoint) encode(dst []byte) []byte {
+	if c.Rewrites == (Rewrites{}) {
+		return c.encodeFormat1(dst)
+	}
+	return sidefile.Encode(dst, c)
+}
+
+func (c *Checkpoint) encodeFormat1(dst []byte) []byte {
+	dst = sidefile.Encode(dst, c)
+	return dst[:len(dst)-rewritesSize]
 }
 
 // ReadCheckpoint reads the checkpoint of dir. settled means that both slots hold it.
@@ -104,18 +134,21 @@ func ReadCheckpoint(dir *segment.Dir) (c Checkpoint, settled bool, err error) {
 	file := CheckpointFile(dir)
 	state, err := file.Read()
 	if err == nil {
-		_, err = c.decode(file.Path.String(), state.Payload)
+		_, err = c.decode(file.Path.String(), state.Payload, state.Version)
 	}
 	return c, state.Settled, err
 }
 
-func (c *Checkpoint) decode(path string, payload []byte) (rest []byte, err error) {
+func (c *Checkpoint) decode(path string, payload []byte, version uint32) (rest []byte, err error) {
+	if version < sidefile.Format2 && len(payload) >= format1Size {
+		payload = slices.Concat(payload[:format1Size], make([]byte, rewritesSize), payload[format1Size:])
+	}
 	if rest, err = sidefile.Decode(path, payload, c); err != nil {
 		return nil, err
 	}
 	validStart := 0 <= c.Start && c.Start <= c.Synced.Offset
 	ascending := slices.IsSorted([]int64{0, c.Cold.LocalStart, c.Cold.Published, c.Cold.Uploaded, c.Synced.Segment, c.Synced.Offset})
-	if !validStart || !ascending || c.Synced.Byte < 0 {
+	if !validStart || !ascending || c.Synced.Byte < 0 || !c.Rewrites.Pending.isValid() {
 		return nil, sidefile.Corrupt(path, "its offsets contradict each other")
 	}
 	return rest, nil
@@ -157,6 +190,7 @@ func (w *CheckpointWriter) Mirror() error { return w.Slots.Write(w.encode(w.last
 
 func (w *CheckpointWriter) encode(c Checkpoint) []byte {
 	w.last = c
-	w.payload = sidefile.Encode(w.payload[:0], &w.last)
+	w.SetKind(c.kind())
+	w.payload = w.last.encode(w.payload[:0])
 	return w.payload
 }

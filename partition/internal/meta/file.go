@@ -34,7 +34,7 @@ func SegmentFile(dir *segment.Dir, base int64, kind segment.FileKind) vfs.Path {
 
 // CheckpointFile is the file that holds the Checkpoint of dir.
 func CheckpointFile(dir *segment.Dir) File {
-	return File{Root(dir).Join(sidefile.CheckpointName), "CKPT"}
+	return File{Root(dir).Join(sidefile.CheckpointName), checkpointKind.In(sidefile.Format2)}
 }
 
 // SettingsFile is the file that holds the StoredSettings of dir.

@@ -3,6 +3,7 @@ package meta
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 
@@ -49,6 +50,21 @@ func (l Listing) AllBases() []int64 {
 	}
 	slices.Sort(bases)
 	return slices.Compact(bases)
+}
+
+// Without returns the listing without the files of some segments.
+func (l Listing) Without(bases []int64) Listing {
+	if len(bases) == 0 {
+		return l
+	}
+	l.bases = maps.Clone(l.bases)
+	for kind, all := range l.bases {
+		l.bases[kind] = slices.DeleteFunc(slices.Clone(all), func(base int64) bool {
+			_, found := slices.BinarySearch(bases, base)
+			return found
+		})
+	}
+	return l
 }
 
 // Has reports whether there is a file with a name.

@@ -59,6 +59,7 @@ type Config struct {
 	Limits  segment.Limits
 	Options settings.Level // the owner's Options, overlaid with this program's
 	Stored  StoredSettings
+	rollAge int64
 }
 
 // Altered returns the stored settings with the overrides in set added and those in unset
@@ -72,10 +73,10 @@ func (c *Config) Altered(set map[string]string, unset []string) (stored StoredSe
 	return stored, values.Check()
 }
 
-// SegmentIsOld reports whether segment.ms calls for rolling a segment whose first append
+// SegmentIsOld reports whether its age calls for rolling a segment whose first append
 // was at firstAppend, which is log.NoTime if the segment is empty.
 func (c *Config) SegmentIsOld(firstAppend, now int64) bool {
-	return firstAppend != log.NoTime && now-firstAppend > c.Values[settings.SegmentMs]
+	return firstAppend != log.NoTime && now-firstAppend > c.rollAge
 }
 
 // Settings combines a program's Options with the settings file.
@@ -133,8 +134,14 @@ func (s *Settings) Apply(stored StoredSettings) {
 		IndexInterval: c.Values[settings.IndexIntervalBytes],
 	}
 	// Only sealed segments can be dropped, so the active one must not take the whole budget.
+	segmentsInBudget := int64(4)
+	c.rollAge = c.Values[settings.SegmentMs]
+	if c.Compacts() {
+		segmentsInBudget = 8 // since the room for one more is kept free
+		c.rollAge = min(c.rollAge, c.Values[settings.MaxCompactionLagMs])
+	}
 	if budget := c.Values[settings.DiskBudgetBytes]; budget != settings.Off {
-		c.Limits.Bytes = min(c.Limits.Bytes, budget/4)
+		c.Limits.Bytes = min(c.Limits.Bytes, budget/segmentsInBudget)
 	}
 	s.config.Store(c)
 }

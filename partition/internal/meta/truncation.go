@@ -40,7 +40,7 @@ func (t *Truncation) kind() sidefile.Kind {
 
 // Create writes the record atomically. The caller syncs the directory.
 func (t *Truncation) Create(dir *segment.Dir) error {
-	data := t.kind().Wrap(nil, append(sidefile.Encode(nil, &t.Checkpoint), t.Patch...))
+	data := t.kind().Wrap(nil, append(t.Checkpoint.encodeFormat1(nil), t.Patch...))
 	return TruncationPath(dir).ReplaceFile(bytes.NewReader(data))
 }
 
@@ -60,9 +60,10 @@ func ReadTruncation(dir *segment.Dir, stored *Checkpoint) (*Truncation, error) {
 		return nil, err
 	}
 	c := &t.Checkpoint
-	if t.Patch, err = c.decode(path.String(), payload); err != nil {
+	if t.Patch, err = c.decode(path.String(), payload, sidefile.Format1); err != nil {
 		return nil, err
 	}
+	c.Rewrites = stored.Rewrites // a truncation does not change them
 	// Appends resume only after the record is durably removed, so one that they have passed is
 	// an old copy. Acting on it would remove acknowledged records.
 	isOld := c.Epoch < stored.Epoch || c.Epoch == stored.Epoch && c.Synced.Offset < stored.Synced.Offset

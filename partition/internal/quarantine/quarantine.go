@@ -83,3 +83,11 @@ func (q *Files) ForgetDeleted() {
 		return err == nil && !exists
 	})
 }
+
+// Paths returns the path of each file.
+func (q *Files) Paths() (paths []string) {
+	for _, f := range q.files {
+		paths = append(paths, f.path.String())
+	}
+	return paths
+}

@@ -53,6 +53,7 @@ func (b *backward) run(ctx context.Context, yield func(log.Record, error) bool) 
 		if err := b.catchUp(ctx); err != nil || b.next < b.snapshot.Start {
 			return err
 		}
+		rewrites := b.snapshot.Rewrites
 		records, from, err := b.readWindow(ctx)
 		switch {
 		case errors.Is(err, errs.ErrOutOfRange), errors.Is(err, errs.ErrTruncated):
@@ -66,6 +67,10 @@ func (b *backward) run(ctx context.Context, yield func(log.Record, error) bool) 
 		for _, r := range slices.Backward(records) {
 			if err := b.catchUp(ctx); err != nil || r.Offset < b.snapshot.Start {
 				return err
+			}
+			if b.snapshot.Rewrites != rewrites { // the rest of the window may have been erased
+				from = r.Offset + 1
+				break
 			}
 			if r.Offset > b.next { // a truncation has removed it
 				continue

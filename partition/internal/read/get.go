@@ -78,6 +78,12 @@ func (g *getter) get(ctx context.Context, l *Log, s *snapshot.Snapshot, offset i
 	return false, nil
 }
 
+// Clone returns a copy of a record that shares no memory with it.
+func Clone(r log.Record) log.Record {
+	detach(&r)
+	return r
+}
+
 // detach moves all of a record's bytes into one new allocation.
 func detach(r *log.Record) {
 	size := len(r.Key) + len(r.Value)

@@ -43,7 +43,7 @@ func (l *Log) Records(ctx context.Context, s *snapshot.Snapshot, from int64, fol
 	}
 	return func(yield func(log.Record, error) bool) {
 		r := l.NewReader(s, from, Options{Follow: follow, MaxRecords: 128})
-		r.limit, r.reuseRecords = limit, true
+		r.limit, r.reuseRecords, r.needsEveryKey = limit, true, true
 		for {
 			records, err := r.read(ctx)
 			if err != nil {

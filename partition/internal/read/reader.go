@@ -24,11 +24,12 @@ type Reader struct {
 	log  *Log
 	opts Options
 
-	snapshot   *snapshot.Snapshot // the last that offset was checked against
-	offset     int64              // the next to return
-	limit      int64              // where to stop, or Latest
-	atEarliest bool               // it started at Earliest, and has not yet reached a record or the end
-	missed     []snapshot.Range
+	snapshot      *snapshot.Snapshot // the last that offset was checked against
+	offset        int64              // the next to return
+	limit         int64              // where to stop, or Latest
+	atEarliest    bool               // it started at Earliest, and has not yet reached a record or the end
+	missed        []snapshot.Range
+	needsEveryKey bool // see passRewrite
 
 	// These are what has been read ahead of offset, nearest first.
 	hasNext  bool // next is decoded, and did not fit the last Read
@@ -136,6 +137,8 @@ func (r *Reader) catchUp(ctx context.Context) (end int64, err error) {
 			r.limit = min(r.limit, r.snapshot.Epoch.UnchangedBelow(s.Epoch))
 		}
 		r.seek(r.offset)
+	} else if s.Rewrites != r.snapshot.Rewrites {
+		r.passRewrite(s)
 	} else if s != r.snapshot && r.objectReplacedIn(s) {
 		r.seek(r.offset) // a repair may have discarded a batch that was read ahead, and its marker
 	}
@@ -153,6 +156,16 @@ func (r *Reader) catchUp(ctx context.Context) (end int64, err error) {
 		return 0, s.OutOfRange(r.offset)
 	}
 	return min(end, r.limit), nil
+}
+
+// passRewrite forgets what was read ahead, which may have been erased. And compaction may have
+// dropped a record that the reader has yet to reach, for a newer one beyond its limit. A reader
+// of the whole log then goes on to that one, or it would miss the key.
+func (r *Reader) passRewrite(s *snapshot.Snapshot) {
+	r.seek(r.offset)
+	if r.needsEveryKey && r.offset < r.limit && r.log.source.Config().Compacts() {
+		r.limit = max(r.limit, s.Active().Base())
+	}
 }
 
 // objectReplacedIn reports whether s has the reader's offset only in an object that the

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
 
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/snapshot"
@@ -25,7 +24,7 @@ func (l *Log) CheckTruncation(s *snapshot.Snapshot, point, noTransactionsFrom in
 		return err
 	}
 	f := splitFinder{point: point, open: map[int64]int64{}}
-	for b, err := range l.batches(s, s.Start, noTransactionsFrom) {
+	for b, err := range l.Batches(context.Background(), s, s.Start, noTransactionsFrom) {
 		// With no sign of a transaction, damage here must not keep the user from truncating
 		// other damage away.
 		if errors.Is(err, log.ErrCorrupt) && !removesCommit && len(f.open) == 0 {
@@ -44,7 +43,7 @@ func (l *Log) CheckTruncation(s *snapshot.Snapshot, point, noTransactionsFrom in
 
 // hasCommit reports whether a commit marker lies in a range of offsets.
 func (l *Log) hasCommit(s *snapshot.Snapshot, from, to int64) (bool, error) {
-	for b, err := range l.batches(s, from, to) {
+	for b, err := range l.Batches(context.Background(), s, from, to) {
 		if err != nil {
 			return false, err
 		}
@@ -53,29 +52,6 @@ func (l *Log) hasCommit(s *snapshot.Snapshot, from, to int64) (bool, error) {
 		}
 	}
 	return false, nil
-}
-
-// batches yields the batches in a range of offsets, and perhaps a few after it. Each is valid
-// until the next.
-func (l *Log) batches(s *snapshot.Snapshot, from, to int64) iter.Seq2[log.Batch, error] {
-	return func(yield func(log.Batch, error) bool) {
-		var pos position
-		buf := make([]byte, 64<<10)
-		for next := from; next < min(to, s.End()); next = max(next, pos.at.Offset) {
-			batches, err := pos.read(context.Background(), l, s, buf, next)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for len(batches) > 0 {
-				var b log.Batch
-				b, batches = log.First(batches)
-				if !yield(b, nil) {
-					return
-				}
-			}
-		}
-	}
 }
 
 // splitFinder follows a log's transactions in order, to find those that a truncation point

@@ -125,7 +125,7 @@ func (r *offline) findEnd() error {
 		if err != nil {
 			return scan.ExplainLegacy(err)
 		}
-		if found := (meta.Position{Segment: last, Position: end}); r.trust == lost || isBeyond(found, c.Synced) {
+		if found := (meta.Position{Segment: last, Position: end}); r.trust == lost || isBeyond(found, c) {
 			r.moveEnd(found)
 		}
 	}
@@ -146,13 +146,15 @@ func (r *offline) findEnd() error {
 	return nil
 }
 
-// isBeyond reports whether the last valid batch ends at a position that synced does not cover.
-func isBeyond(last, synced meta.Position) bool {
+// isBeyond reports whether the last valid batch ends at a position that c does not cover.
+func isBeyond(last meta.Position, c *meta.Checkpoint) bool {
+	synced := c.Synced
 	if last.Segment != synced.Segment {
 		return last.Segment > synced.Segment || last.Offset > synced.Segment
 	}
 	// With the same length, a difference is damage to the batch's offset, which has no CRC.
-	return last.Byte > synced.Byte || last.Byte < synced.Byte && last.Offset > synced.Offset
+	// Among gaps, such damage to any batch also makes those after it look invalid.
+	return last.Byte > synced.Byte || last.Byte < synced.Byte && last.Offset > synced.Offset && !c.IndexDigests.Gaps
 }
 
 func (r *offline) moveEnd(to meta.Position) {

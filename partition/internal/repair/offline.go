@@ -12,6 +12,7 @@ import (
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition/internal/engine"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/quarantine"
 	"github.com/seglog/seglog/segment"
@@ -51,6 +52,11 @@ const (
 )
 
 func (r *offline) run(ctx context.Context) (err error) {
+	if c, _, _ := meta.ReadCheckpoint(r.dir); c.Rewrites.IsPending() { // readCheckpoint deals with its errors
+		if err := engine.FinishRewrite(r.lock, r.dir, c); err != nil {
+			return err
+		}
+	}
 	if r.files, err = meta.List(r.dir); err != nil {
 		return err
 	}
@@ -61,7 +67,7 @@ func (r *offline) run(ctx context.Context) (err error) {
 	if !r.files.Adopted() {
 		return r.checkNotAdopted()
 	}
-	for _, step := range []func() error{r.noteDamagedSlots, r.readCheckpoint, r.readSeals, r.repairCursors, r.repairSettings, r.findEnd} {
+	for _, step := range []func() error{r.noteDamagedSlots, r.readCheckpoint, r.readSeals, r.repairCursors, r.repairSettings, r.forgetCompaction, r.findEnd} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -139,4 +145,13 @@ func (r *offline) repairSettings() error {
 		return err
 	}
 	return load(true)
+}
+
+// forgetCompaction makes the next compaction read the whole log, because a repair can bring in an
+// older copy of a segment, with records that were superseded.
+func (r *offline) forgetCompaction() error {
+	if err := r.report.Note(verifyCompactionState(r.dir)); err != nil {
+		return err
+	}
+	return meta.CompactionPath(r.dir).Remove()
 }

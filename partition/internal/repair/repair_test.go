@@ -32,7 +32,7 @@ func TestWhichEndsLieBeyondTheCheckpoint(t *testing.T) {
 		at(15, 0, 15):   true,
 		at(0, 1200, 12): true, // an earlier segment has become the active one
 	} {
-		require.Equal(t, want, isBeyond(end, synced), "%+v", end)
+		require.Equal(t, want, isBeyond(end, &meta.Checkpoint{Synced: synced}), "%+v", end)
 	}
 }
 

@@ -54,6 +54,9 @@ func Verify(ctx context.Context, w *watch.Watcher, coldReads *coldread.Source, r
 		} else if err != nil && !errors.Is(err, errLooksDamaged) {
 			return err
 		}
+		if w.LastScan().IsBeingRewritten(seg.Base()) {
+			found.Stale = nil
+		}
 		report.addSegment(found, s.Start)
 		if isLast {
 			break
@@ -71,7 +74,7 @@ func verifySideFiles(r *scan.Result, report *Report) (err error) {
 	}
 	report.noteAll(r.BadSeals...)
 	for _, seg := range r.Sealed {
-		shouldHaveSeal := seg.Base() < r.Stored.Synced.Segment && !r.IsMissing(seg)
+		shouldHaveSeal := seg.Base() < r.Stored.Synced.Segment && !r.IsMissing(seg) && !r.IsBeingRewritten(seg.Base())
 		if shouldHaveSeal && !r.Listing.HasFile(seg.Base(), segment.Seal) {
 			report.noteAll(sidefile.Corrupt(r.Dir.File(seg.Base(), segment.Seal), "it is missing, and the next Open rebuilds it"))
 		}
@@ -80,13 +83,26 @@ func verifySideFiles(r *scan.Result, report *Report) (err error) {
 	for _, file := range append(files, r.Listing.CursorFiles()...) {
 		err = errors.Join(err, report.Note(verifySlots(file)))
 	}
-	return err
+	return errors.Join(err, report.Note(verifyCompactionState(r.Dir)))
 }
 
-// verifySlots returns the damage to either slot of a file. A slot that a running writer is
-// filling looks damaged for a moment, so the damage must show in several reads.
+// A file that a running writer is overwriting looks damaged for a moment, so damage must show in
+// this many reads.
+const reads = 5
+
+func verifyCompactionState(dir *segment.Dir) (damage error) {
+	for range reads {
+		_, damage = meta.ReadCompactionState(dir)
+		info, _ := meta.CompactionPath(dir).Stat()
+		if damage == nil || info.Size == 0 { // it is missing, or has just been created
+			return nil
+		}
+	}
+	return damage
+}
+
+// verifySlots returns the damage to either slot of a file.
 func verifySlots(file meta.File) (damage error) {
-	const reads = 5
 	for range reads {
 		state, err := file.Read()
 		damage = errors.Join(err, state.Damage)

@@ -28,12 +28,13 @@ func (r *Result) Continue(published *snapshot.Snapshot) (next *Result, unused []
 	}
 	old := &r.Stored
 	sameHistory := stored.ID == old.ID && stored.Epoch == old.Epoch && stored.Cold == old.Cold
+	isRewritten := stored.Rewrites != old.Rewrites || stored.Rewrites.IsPending()
 	movedOn := stored.Start >= old.Start && stored.Synced.Offset >= old.Synced.Offset
-	if !sameHistory || !movedOn || truncation != nil || r.TruncationPending || r.NotAdopted {
+	if !sameHistory || isRewritten || !movedOn || truncation != nil || r.TruncationPending || r.NotAdopted {
 		return nil, nil, errNeedsFullScan
 	}
 	next = &Result{
-		Dir: r.Dir, Listing: r.Listing, Stored: stored, Checkpoint: stored, Settled: settled,
+		Dir: r.Dir, Listing: r.Listing, Stored: stored, Checkpoint: stored, Settled: settled, Generation: r.Generation,
 		Manifest: r.Manifest, Uploaded: r.Uploaded.From(stored.Start),
 	}
 	if err := next.findSegmentsAfter(r, published); err != nil {

@@ -22,6 +22,8 @@ type Result struct {
 	Settled bool
 	// Checkpoint is Stored, brought up to date by the truncation record and the seals.
 	Checkpoint meta.Checkpoint
+	// Generation is that of Stored.Rewrites, from before the listing.
+	Generation uint64
 	// NotAdopted means that the directory has no checkpoint, because Kafka wrote it or it
 	// is new. Checkpoint is then inferred from the files.
 	NotAdopted bool
@@ -47,7 +49,11 @@ func SideFiles(dir *segment.Dir, now func() int64) (*Result, error) {
 	if err != nil && !r.NotAdopted {
 		return nil, err
 	}
-	if r.Listing, err = meta.List(dir); err != nil {
+	r.Stored = stored
+	if r.Generation, err = stored.Rewrites.Generation(dir); err != nil {
+		return nil, err
+	}
+	if err := r.list(); err != nil {
 		return nil, err
 	}
 	switch {
@@ -61,12 +67,23 @@ func SideFiles(dir *segment.Dir, now func() int64) (*Result, error) {
 		r.Checkpoint, err = InferCheckpoint(dir, r.Listing, now())
 		return r, err
 	}
-	r.Stored, r.Checkpoint, r.Settled = stored, stored, settled
+	r.Checkpoint, r.Settled = stored, settled
 	truncation, err := meta.ReadTruncation(dir, &stored)
 	if truncation != nil {
 		r.Checkpoint, r.Patch, r.TruncationPending = truncation.Checkpoint, truncation.Patch, true
 	}
 	return r, err
+}
+
+// list sets r.Listing, without the segments that a pending rewrite has already replaced.
+func (r *Result) list() error {
+	l, err := meta.List(r.Dir)
+	if err != nil {
+		return err
+	}
+	replaced, err := r.Stored.Rewrites.Pending.Replaced(l)
+	r.Listing = l.Without(replaced)
+	return err
 }
 
 // ConfigureDir gives r.Dir the partition's identity and index interval. It must be called
@@ -87,6 +104,12 @@ func (r *Result) End() int64 { return r.Active().End().Offset }
 // IsMissing reports whether a segment's .log is missing.
 func (r *Result) IsMissing(seg *segment.Segment) bool {
 	return !r.Listing.HasFile(seg.Base(), segment.Log)
+}
+
+// IsBeingRewritten reports whether a pending rewrite may be replacing the indexes and the seal of
+// the segment at base.
+func (r *Result) IsBeingRewritten(base int64) bool {
+	return r.Stored.Rewrites.IsPending() && r.Stored.Rewrites.Pending.Base == base
 }
 
 // RefuseDamage returns the damage that a writer must not open a log with, because appending
@@ -111,7 +134,7 @@ func (r *Result) Publish(current *snapshot.Current) {
 		s.ID, s.Segments, s.Start = r.Dir.ID, r.Segments(), c.Start
 		s.TruncationPending = r.TruncationPending && r.Dir.ReadOnly
 		s.Uploaded, s.Prefix, s.HasManifest = r.Uploaded, r.Manifest.Prefix, c.Cold.HasManifest()
-		s.Published = c.Cold.Published
+		s.Published, s.Rewrites = c.Cold.Published, max(r.Generation, 2*c.Rewrites.Count)
 		switch {
 		case s.Epoch == nil:
 			s.Epoch = s.Epoch.Next(c.Epoch, 0, r.End())

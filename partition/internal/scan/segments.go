@@ -60,7 +60,7 @@ func (r *Result) findSealed(reuse map[int64]*segment.Segment) error {
 	}
 	// A listing made while a writer rolls can show a seal and miss the next segment's .log.
 	if r.Dir.ReadOnly && len(seals) > 0 && c.Synced.Segment != r.Stored.Synced.Segment {
-		if r.Listing, err = meta.List(r.Dir); err != nil {
+		if err := r.list(); err != nil {
 			return err
 		}
 	}
@@ -136,7 +136,7 @@ func (r *Result) readSeals(first int64, reuse map[int64]*segment.Segment) (map[i
 			seg, err = r.Dir.Sealed(base)
 		}
 		switch {
-		case errors.Is(err, log.ErrCorrupt) && base < r.Stored.Synced.Segment:
+		case errors.Is(err, log.ErrCorrupt) && base < r.Stored.Synced.Segment && !r.IsBeingRewritten(base):
 			r.BadSeals = append(r.BadSeals, err)
 		case errors.Is(err, log.ErrCorrupt), errors.Is(err, fs.ErrNotExist): // a writer is writing or removing it
 		case err != nil:

@@ -4,8 +4,8 @@
 // Invariants:
 //
 //  1. A published Snapshot never changes. A roll, a drop, an upload, an eviction, a
-//     truncation and Close each publish a new one. An append only advances the end,
-//     which the snapshots of one Epoch share.
+//     rewrite, a truncation and Close each publish a new one. An append only advances the
+//     end, which the snapshots of one Epoch share.
 //  2. Within one Epoch, an offset always means the same record. A truncation begins
 //     a new Epoch.
 //  3. A segment is closed only after a snapshot without it is published. So when a read

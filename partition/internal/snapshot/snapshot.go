@@ -15,6 +15,9 @@ type Snapshot struct {
 	Segments []*segment.Segment // the local ones, oldest first and consecutive; the last is active
 	Start    int64              // the lowest readable offset, which may lie inside a segment
 	Epoch    *Epoch
+	// Rewrites changes whenever compaction or erasure replaces a segment. Records may then be
+	// gone, but those that stay keep their offsets, so the epoch goes on.
+	Rewrites uint64
 	// TruncationPending means that a writer in another process has committed a truncation,
 	// and has not finished changing the files.
 	TruncationPending bool

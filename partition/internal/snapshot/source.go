@@ -49,6 +49,8 @@ func ShouldRetry(source Source, s *Snapshot, readErr error) (retry bool, err err
 	switch {
 	case now.Epoch != s.Epoch: // even a read that succeeded may have returned truncated records
 		return true, nil
+	case now.Rewrites != s.Rewrites: // or may have opened the new file at a position in the old one
+		return true, nil
 	case readErr == nil || now == s:
 		return false, readErr
 	}

@@ -32,7 +32,7 @@ type summaryCache struct {
 
 // inheritSummary decides whether s, a changed copy of old, keeps its cache.
 func (s *Snapshot) inheritSummary(old *Snapshot) {
-	if s.summary == nil || !continues(s.Segments, old.Segments) || !continues(s.Uploaded, old.Uploaded) {
+	if s.summary == nil || s.Rewrites != old.Rewrites || !continues(s.Segments, old.Segments) || !continues(s.Uploaded, old.Uploaded) {
 		s.summary = new(summaryCache)
 	}
 }

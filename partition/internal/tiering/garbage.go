@@ -59,27 +59,35 @@ func (t *Tierer) canSkipListingLocked(ctx context.Context, entries cold.Entries)
 // need. If it lists the store, it also reports evicted segments whose objects are missing.
 // It needs runMu.
 func (t *Tierer) collectGarbage(ctx context.Context) error {
+	damage, err := t.deleteGarbage(ctx)
+	if damage != nil {
+		t.needsGC.Store(true)
+		t.mustList.Store(true)
+	}
+	return errors.Join(err, damage)
+}
+
+func (t *Tierer) deleteGarbage(ctx context.Context) (damage, err error) {
 	if err := t.Publish(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	needed := t.needsGC.Swap(false)
 	if !needed {
-		return nil
+		return nil, nil
 	}
 	var garbage []string
-	var damage error
-	err := t.withStore(ctx, func() (err error) {
+	err = t.withStore(ctx, func() (err error) {
 		garbage, damage, err = t.takeGarbageLocked(ctx)
 		return err
 	})
 	for i := 0; err == nil && i < len(garbage); i++ {
 		err = t.opts.Store.Delete(ctx, garbage[i])
 	}
-	if err = errors.Join(err, damage); err != nil {
+	if err != nil {
 		t.needsGC.Store(true)
 		t.mustList.Store(true)
 	}
-	return err
+	return damage, err
 }
 
 // takeGarbageLocked returns the objects to delete. damage is as for compareLocked.

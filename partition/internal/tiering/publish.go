@@ -16,6 +16,7 @@ import (
 // cursors, which move too often to be worth a request each time.
 type manifestInputs struct {
 	start, end, serial      int64
+	rewrites                uint64
 	settings, topicMetadata string
 }
 
@@ -78,7 +79,7 @@ func (t *Tierer) nextManifestLocked(tx *engine.Tx, now int64, topicMetadata json
 	s := tx.Snapshot()
 	extras := cold.Extras{Settings: t.engine.Config().Stored.Encode(), TopicMetadata: topicMetadata}
 	extras.Naming = cold.NewNaming(s.Prefix, meta.Root(t.opts.Dir).String())
-	inputs := manifestInputs{s.Start, s.UploadedEnd(), tx.Cold().Serial, string(extras.Settings), string(extras.TopicMetadata)}
+	inputs := manifestInputs{s.Start, s.UploadedEnd(), tx.Cold().Serial, s.Rewrites, string(extras.Settings), string(extras.TopicMetadata)}
 	if t.published != nil && inputs == t.publishedFrom && !isMisdated(t.published, now) {
 		return nil, inputs, nil
 	}

@@ -66,7 +66,11 @@ func (w *Watcher) rereadCheckpoint(since *scan.Result) (c meta.Checkpoint, onlyA
 	old := &since.Stored
 	sameEpoch := c.ID == old.ID && c.Epoch == old.Epoch
 	sameTiers := c.Start == old.Start && c.Cold == old.Cold
-	return c, err == nil && sameEpoch && sameTiers, err
+	if err != nil || !sameEpoch || !sameTiers {
+		return c, false, err
+	}
+	generation, err := c.Rewrites.Generation(w.opts.Dir)
+	return c, err == nil && generation == since.Generation, err
 }
 
 // continueLocked follows rolls and drops without listing the directory, which takes long for a
@@ -100,8 +104,8 @@ func freezeRolled(r *scan.Result) {
 	}
 }
 
-// rescanLocked scans the directory and publishes the result. If the writer drops, evicts or
-// truncates during the scan, it tries again.
+// rescanLocked scans the directory and publishes the result. If the writer drops, evicts,
+// rewrites or truncates during the scan, it tries again.
 func (w *Watcher) rescanLocked(now int64) error {
 	const tries = 100
 	old := w.current.Load().Segments
@@ -143,7 +147,7 @@ func (w *Watcher) findSegmentsLocked(r *scan.Result) error {
 		r.Dir.ID = r.Stored.ID // safe beside readers: only a scan reads it
 	case last.Stored.ID != r.Stored.ID:
 		return errReplaced
-	case last.Checkpoint.Epoch == r.Checkpoint.Epoch:
+	case last.Checkpoint.Epoch == r.Checkpoint.Epoch && last.Generation == r.Generation:
 		for _, seg := range last.Sealed {
 			if !last.IsMissing(seg) { // a missing .log may have been put back
 				earlier.Sealed[seg.Base()] = seg

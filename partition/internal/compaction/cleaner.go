@@ -1,0 +1,78 @@
+package compaction
+
+import (
+	"github.com/seglog/seglog/internal/settings"
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition/internal/engine"
+	"github.com/seglog/seglog/partition/internal/meta"
+)
+
+// cleaner decides which records one round keeps.
+type cleaner struct {
+	*pass
+	keys       *keyMap
+	tombstones meta.Tombstones // those that stay
+
+	// These are for the segments that are being rewritten.
+	dropTombstonesBelow int64
+	droppedTombstoneEnd int64 // one past the last tombstone that was dropped
+}
+
+func (c *cleaner) begin() error {
+	passed, err := c.passedByCursors()
+	c.dropTombstonesBelow, c.droppedTombstoneEnd = min(passed, c.state.Clean, c.state.Damaged, c.firstDamaged), 0
+	return err
+}
+
+// check starts the rewrite again if a cursor has moved back before a tombstone that it drops.
+func (c *cleaner) check() error {
+	passed, err := c.passedByCursors()
+	if err == nil && passed < c.droppedTombstoneEnd {
+		return engine.ErrLogChanged
+	}
+	return err
+}
+
+func (c *cleaner) clean(b log.Batch, hidden bool) (cleaned, error) {
+	if hidden {
+		return cleaned{changed: true}, nil
+	}
+	horizon, hasHorizon := b.DeleteHorizon()
+	if !hasHorizon {
+		horizon = c.now + min(c.config.Values[settings.DeleteRetentionMs], meta.Never-max(c.now, 0))
+	}
+	keptTombstone := false
+	result, err := c.keepOnly(b, func(r *log.Record) bool {
+		switch {
+		case r.Key == nil || r.Offset >= c.keys.end:
+			return true
+		case c.keys.supersedes(r.Key, r.Offset):
+			return false
+		case r.Value != nil:
+			return true
+		}
+		keep := c.keepsTombstone(r.Offset, horizon)
+		keptTombstone = keptTombstone || keep
+		return keep
+	})
+	if err == nil && keptTombstone && !hasHorizon {
+		result.changed = true
+		result.batch, err = result.batch.WithDeleteHorizon(horizon)
+	}
+	return result, err
+}
+
+func (c *cleaner) keepsTombstone(offset, horizon int64) bool {
+	t, expired := &c.tombstones, horizon <= c.now
+	switch {
+	case expired && offset < c.dropTombstonesBelow:
+		c.droppedTombstoneEnd = offset + 1
+		return false
+	case expired:
+		t.Held = min(t.Held, offset)
+	default:
+		t.Horizon = min(t.Horizon, horizon)
+	}
+	t.First = min(t.First, offset)
+	return true
+}

@@ -1,0 +1,132 @@
+package compaction
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/partition/internal/snapshot"
+)
+
+// pass is one compaction, within one truncation epoch.
+type pass struct {
+	rewriter
+	now   int64
+	limit int64 // the first offset that must stay as it is
+	state meta.CompactionState
+}
+
+func (c *Compactor) newPass(s *snapshot.Snapshot) *pass {
+	p := &pass{rewriter: c.newRewriter(s), now: c.Engine.Now().UnixMilli(), state: c.stateOf(s)}
+	p.limit = p.firstUncleanable(s)
+	return p
+}
+
+// compactLocked runs a pass, and another if a truncation ends the first.
+func (c *Compactor) compactLocked(ctx context.Context) (result Result, err error) {
+	for {
+		s, err := c.snapshot(ctx)
+		if err != nil {
+			return result, err
+		}
+		p := c.newPass(s)
+		p.result = result
+		err = p.run(ctx)
+		result, result.CleanOffset = p.result, p.state.Clean
+		if errors.Is(err, errTruncated) {
+			continue
+		}
+		if ctx.Err() == nil { // a compaction that was cancelled is not stuck
+			p.state.Failure = ""
+			if err != nil {
+				p.state.Failure = err.Error()
+			}
+			c.saveLocked(p.state)
+		}
+		return result, err
+	}
+}
+
+func (p *pass) run(ctx context.Context) error {
+	if err := p.recheckDamage(ctx); err != nil {
+		return err
+	}
+	for p.state.Clean < p.limit {
+		keys, err := p.mapKeys(ctx)
+		if err == nil {
+			err = p.round(ctx, keys, 0)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	due, err := p.tombstoneIsDue()
+	if due {
+		err = p.round(ctx, newKeyMap(p.state.Clean, 0), p.state.Tombstones.First)
+	}
+	if err != nil {
+		return err
+	}
+	// Segments that have shrunk may now be small enough to merge.
+	before := p.result.RewrittenSegments
+	if err := p.rewrite(ctx, 0, min(p.state.Clean, p.limit), job{merges: true}); err != nil {
+		return err
+	}
+	if p.result.RewrittenSegments > before {
+		err = p.deleteUnusedObjects(ctx)
+	}
+	return cmp.Or(err, p.reportDamage("it is not compacted, and later tombstones are kept,"))
+}
+
+// recheckDamage starts again at the first damaged segment if that is now readable or gone, since
+// it missed the rounds that came meanwhile.
+func (p *pass) recheckDamage(ctx context.Context) error {
+	damaged := p.state.Damaged
+	if damaged == meta.Never {
+		return nil
+	}
+	err := p.eachSegment(ctx, damaged, damaged+1, func(s *snapshot.Snapshot, i int) (int64, error) {
+		info := s.Info(i)
+		return info.Next, p.eachRecord(ctx, s, info.Base, info.Next, func(*log.Record) bool { return true })
+	})
+	if err == nil && p.damage == nil {
+		p.state.Clean, p.state.Damaged = min(p.state.Clean, damaged), meta.Never
+	}
+	return err
+}
+
+// mapKeys reads as many of the dirty records as one round has memory for.
+func (p *pass) mapKeys(ctx context.Context) (*keyMap, error) {
+	keys, isFull := newKeyMap(p.state.Clean, p.MaxMemory), false
+	err := p.eachSegment(ctx, p.state.Clean, p.limit, func(s *snapshot.Snapshot, i int) (int64, error) {
+		info := s.Info(i)
+		err := p.eachRecord(ctx, s, max(keys.end, info.Base), info.Next, func(r *log.Record) bool {
+			isFull = !keys.add(r.Key, r.Offset)
+			return !isFull
+		})
+		if isFull {
+			return p.limit, err
+		}
+		return info.Next, err
+	})
+	if !isFull {
+		keys.end = p.limit
+	}
+	return keys, err
+}
+
+// round rewrites the segments from an offset up to the end of keys, and makes that the clean offset.
+func (p *pass) round(ctx context.Context, keys *keyMap, from int64) error {
+	c := &cleaner{pass: p, keys: keys, tombstones: meta.NoTombstones}
+	if err := p.rewrite(ctx, from, keys.end, job{merges: true, begin: c.begin, clean: c.clean, check: c.check}); err != nil {
+		return err
+	}
+	if err := p.deleteUnusedObjects(ctx); err != nil {
+		return err
+	}
+	p.state.Clean, p.state.Damaged, p.state.Tombstones = keys.end, min(p.state.Damaged, p.firstDamaged), c.tombstones
+	p.saveLocked(p.state)
+	return nil
+}

@@ -1,0 +1,181 @@
+package compaction
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/seglog/seglog/internal/cold"
+	"github.com/seglog/seglog/internal/settings"
+	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition/internal/engine"
+	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/partition/internal/snapshot"
+	"github.com/seglog/seglog/segment"
+)
+
+// rewriter replaces sealed segments with copies that lack some records, within one truncation epoch.
+type rewriter struct {
+	*Compactor
+	config *meta.Config
+	epoch  *snapshot.Epoch
+	result Result
+
+	firstDamaged int64 // the base offset of the first damaged segment, or meta.Never
+	damage       error
+	filter       log.Filter
+	buf          []byte // for each output in turn
+}
+
+func (c *Compactor) newRewriter(s *snapshot.Snapshot) rewriter {
+	return rewriter{Compactor: c, config: c.Engine.Config(), epoch: s.Epoch, firstDamaged: meta.Never}
+}
+
+// job says how to rewrite. Any of its functions may be nil.
+type job struct {
+	merges bool // small neighbours become one segment
+	// begin is called before the first batch of a new segment, and check just before its commit.
+	begin, check func() error
+	// clean returns what stays of a batch. Its error means that the batch is malformed.
+	clean func(b log.Batch, hidden bool) (cleaned, error)
+}
+
+// cleaned is what stays of a batch.
+type cleaned struct {
+	batch   log.Batch // nil for nothing
+	removed int       // how many of the records that readers see are gone
+	changed bool
+}
+
+// keepOnly returns what stays of a batch with only the records that keep accepts.
+func (r *rewriter) keepOnly(b log.Batch, keep func(*log.Record) bool) (c cleaned, err error) {
+	start := r.Engine.Current().Load().Start
+	c.batch, err = r.filter.Apply(b, func(record *log.Record) bool {
+		stays := keep(record)
+		if !stays && record.Offset >= start {
+			c.removed++
+		}
+		c.changed = c.changed || !stays
+		return stays
+	})
+	return c, err
+}
+
+// rewrite does a job on the segments that have any offset from one up to another, oldest first.
+// It leaves a segment as it is if that has nothing to change and nothing to merge with.
+func (r *rewriter) rewrite(ctx context.Context, from, to int64, j job) error {
+	var mergeFrom int64
+	return r.eachSegment(ctx, from, to, func(s *snapshot.Snapshot, i int) (int64, error) {
+		old, segments := s.Info(i), 1
+		if j.merges && old.Base >= mergeFrom {
+			old, segments = r.group(s, i, to)
+		}
+		if segments == 1 && j.clean == nil {
+			return old.Next, nil
+		}
+		err := r.rewriteGroup(ctx, s, old, segments, j)
+		if _, isDamaged := errors.AsType[*damageError](err); isDamaged && segments > 1 {
+			mergeFrom = old.Next // take them one by one, to leave only the damaged one
+			err = engine.ErrLogChanged
+		}
+		return old.Next, err
+	})
+}
+
+// group describes segment i together with those after it, below an offset, that it merges with.
+// Only segments of up to half of segment.bytes merge, so that a large one is not copied to gain little.
+func (r *rewriter) group(s *snapshot.Snapshot, i int, below int64) (all segment.Info, segments int) {
+	limit, sealed := r.config.Limits.Bytes, s.Summary().Len()
+	tierBoundaries := []int64{s.LocalBase(), s.Published, s.Uploaded.End(0)}
+	all = s.Info(i)
+	for segments = 1; i+segments < sealed; segments++ {
+		last, next := s.Info(i+segments-1), s.Info(i+segments)
+		fits := max(last.Size, next.Size) <= limit/2 && all.Size+next.Size <= limit && next.Next-1-all.Base <= math.MaxInt32
+		belongs := next.Next <= below && !slices.Contains(tierBoundaries, next.Base) && r.period(last) == r.period(next)
+		if !fits || !belongs {
+			break
+		}
+		all.Next, all.Size, all.WrittenAt, all.ClockBehind = next.Next, all.Size+next.Size, next.WrittenAt, all.ClockBehind || next.ClockBehind
+	}
+	return all, segments
+}
+
+// period numbers the span of time in which a segment was last written. A merged segment expires
+// with its newest record, so merging across periods could keep an old one for ever.
+func (r *rewriter) period(info segment.Info) int64 {
+	values := &r.config.Values
+	if !values.Deletes() || values[settings.RetentionMs] == settings.Off {
+		return 0
+	}
+	return info.WrittenAt / max(1, min(values[settings.SegmentMs], values[settings.RetentionMs]))
+}
+
+// rewriteGroup rewrites a number of consecutive segments, which old describes, as one.
+func (r *rewriter) rewriteGroup(ctx context.Context, s *snapshot.Snapshot, old segment.Info, segments int, j job) error {
+	if j.begin != nil {
+		if err := j.begin(); err != nil {
+			return err
+		}
+	}
+	out := r.newOutput(old)
+	defer out.discard()
+	removed, changed, err := r.copyCleaned(ctx, s, out, segments > 1, j)
+	if err == nil && changed {
+		err = r.commit(ctx, s, out, j)
+	}
+	if err == nil && changed {
+		r.result.RemovedRecords += removed
+		r.result.FreedBytes += old.Size - out.end.Byte
+		r.result.RewrittenSegments += segments
+	}
+	if vfs.IsFull(err) {
+		return out.errFull("the disk", err)
+	}
+	return err
+}
+
+// copyCleaned writes what stays to out, from the first change on or, if always is set, from the start.
+func (r *rewriter) copyCleaned(ctx context.Context, s *snapshot.Snapshot, out *output, always bool, j job) (removed int64, changed bool, err error) {
+	changed = always
+	err = r.eachBatch(ctx, s, out.old.Base, out.old.Next, func(b log.Batch, hidden bool) (err error) {
+		c := cleaned{batch: b}
+		if j.clean != nil {
+			if c, err = j.clean(b, hidden); err != nil {
+				return r.malformed(b, err)
+			}
+		}
+		if c.changed && !changed {
+			changed = true
+			err = r.eachBatch(ctx, s, out.old.Base, b.BaseOffset(), func(b log.Batch, _ bool) error { return out.add(b) })
+		}
+		if err != nil || !changed {
+			return err
+		}
+		removed += int64(c.removed)
+		return out.add(c.batch)
+	})
+	return removed, changed, err
+}
+
+func (r *rewriter) commit(ctx context.Context, s *snapshot.Snapshot, out *output, j job) error {
+	if err := out.finish(); err != nil {
+		return err
+	}
+	commit := func(upload *cold.Entry) error {
+		return r.Engine.Edit(func(tx *engine.Tx) (err error) {
+			if j.check != nil {
+				err = j.check()
+			}
+			if err == nil {
+				out.inLog, err = tx.CommitRewrite(s, out.segment, upload)
+			}
+			return err
+		})
+	}
+	if r.Store == nil {
+		return commit(nil)
+	}
+	return r.Store.Replace(ctx, out.segment, commit)
+}
