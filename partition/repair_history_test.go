@@ -25,6 +25,7 @@ type history struct {
 	disk       *sim.Disk
 	clock      clock
 	tiered     bool
+	compacted  bool
 	start, end int64
 	activeLog  string
 	records    map[int64]string
@@ -89,6 +90,43 @@ func newHistory(t *testing.T, tiered, killed bool) *history {
 	if !killed {
 		require.NoError(t, p.Close())
 	}
+	h.disk = disk.Kill()
+	h.noteFiles(t, disk)
+	return h
+}
+
+// newCompactedHistory is newHistory for a log whose segments were compacted, merged and erased.
+func newCompactedHistory(t *testing.T, tiered bool) *history {
+	disk := sim.New().Use(t)
+	h := &history{tiered: tiered, compacted: true, recordsByID: map[string]map[int64]string{}, versions: map[string][]string{}}
+	opts := Options{SegmentBytes: 5 * batchSize, Clock: h.clock.Now, Properties: map[string]string{"cleanup.policy": "compact"}}
+	if tiered {
+		store, err := tier.Dir(disk.Path("cold"))
+		require.NoError(t, err)
+		opts.Tier, opts.Properties["local.retention.bytes"] = store, "1000"
+	}
+	p := open(t, disk.Path("log-0"), opts)
+	note := func(err error) {
+		require.NoError(t, err)
+		h.noteRecords(t, p)
+		h.noteFiles(t, disk)
+	}
+	add := func(keys string) {
+		for _, key := range keys {
+			h.clock.Add(time.Second)
+			require.NoError(t, p.AppendAt(p.EndOffset(), Record{Key: []byte{byte(key)}, Value: value(p.EndOffset())}))
+		}
+		note(nil)
+	}
+	add("axxxxbxxcdxefgxh")
+	_, err := p.Compact(t.Context())
+	note(err)
+	add("ij")
+	_, err = p.Erase(t.Context(), func(r Record) bool { return string(r.Key) == "f" })
+	note(err)
+	add("k")
+	h.activeLog = file("log-0", slices.Max(bases(p)), ".log")
+	require.NoError(t, p.Close())
 	h.disk = disk.Kill()
 	h.noteFiles(t, disk)
 	return h

@@ -26,16 +26,24 @@ func TestRepairKeepsItsRuleUnderAnyMixOfFaults(t *testing.T) {
 		for _, killed := range []bool{false, true} {
 			t.Run(fmt.Sprintf("tiered=%v,killed=%v", tiered, killed), func(t *testing.T) {
 				t.Parallel()
-				h, failures := newHistory(t, tiered, killed), 0
-				for _, mix := range mixesOf(h.faults()) {
-					if err := h.checkRepair(mix); err != nil {
-						t.Errorf("%v: %v", mix, err)
-						failures++
-					}
-					require.Less(t, failures, 10)
-				}
+				newHistory(t, tiered, killed).checkMixes(t)
 			})
 		}
+		t.Run(fmt.Sprintf("tiered=%v,compacted", tiered), func(t *testing.T) {
+			t.Parallel()
+			newCompactedHistory(t, tiered).checkMixes(t)
+		})
+	}
+}
+
+func (h *history) checkMixes(t *testing.T) {
+	failures := 0
+	for _, mix := range mixesOf(h.faults()) {
+		if err := h.checkRepair(mix); err != nil {
+			t.Errorf("%v: %v", mix, err)
+			failures++
+		}
+		require.Less(t, failures, 10)
 	}
 }
 
@@ -116,10 +124,22 @@ func (h *history) leavesNoEvidence(faults []fault) bool {
 			older = append(older, f.name)
 		}
 	}
+	if h.compacted && describesItself(older) {
+		return true
+	}
 	if len(faults) == 2 {
 		return hitsCheckpoint && len(older) == 2 && slices.Contains(older, h.activeLog)
 	}
 	return hitsCheckpoint && len(older) >= 2
+}
+
+// describesItself reports whether names has a segment's data together with the file that describes
+// it. From before a rewrite, the two agree with each other and with the checkpoint.
+func describesItself(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		base, isLog := strings.CutSuffix(name, ".log")
+		return isLog && slices.Contains(names, base+".seal") || isSegment(name) && slices.Contains(names, filepath.Join("log-0", "seglog.manifest"))
+	})
 }
 
 func (h *history) checkRepaired(p *partition.Partition, report partition.Report) error {
@@ -137,7 +157,7 @@ func (h *history) checkRepaired(p *partition.Partition, report partition.Report)
 	}
 
 	// The log goes on working, and no earlier ID gives an offset another record.
-	added := Record{Value: []byte("after the repair")}
+	added := Record{Key: []byte("new"), Value: []byte("after the repair")}
 	offset, err := p.Append(added)
 	if err != nil {
 		return err
@@ -151,7 +171,7 @@ func (h *history) checkRepaired(p *partition.Partition, report partition.Report)
 	if !h.tiered {
 		return nil
 	}
-	if err := errors.Join(p.Roll(), p.Alter(map[string]string{"local.retention.bytes": "0"})); err != nil {
+	if err := errors.Join(p.Roll(), p.Alter(map[string]string{"local.retention.bytes": "0", "cleanup.policy": "delete"})); err != nil {
 		return err
 	}
 	if _, err := p.Retain(context.Background()); err != nil {

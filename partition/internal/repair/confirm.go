@@ -195,9 +195,9 @@ func (r *offline) whyEndIsUnknown(found *scan.Result) (string, error) {
 }
 
 // confirmNoOverlap reports the offsets that both seg and a later .log have. One of the two dates
-// from before a truncation. Beside a current checkpoint, it is only damage to a batch's offset.
+// from before a truncation or a rewrite. Otherwise, beside a current checkpoint, it is only damage to a batch's offset.
 func (r *offline) confirmNoOverlap(seg *segment.Segment, end int64) error {
-	if r.trust == current && !r.digestsDiffer || seg.Damage() == nil {
+	if r.trust == current && !r.digestsDiffer && !r.mayBeRewritten(seg) || seg.Damage() == nil {
 		return nil
 	}
 	last, err := r.dir.LastBatch(seg.Base())
@@ -223,6 +223,9 @@ func (r *offline) confirmLog(seg *segment.Segment, endsAtCheckpoint bool) error 
 		return nil
 	}
 
+	if r.mayBeRewritten(seg) && !endsAtCheckpoint {
+		return r.confirmBySeal(path, offsets, isSealed, seal.Size)
+	}
 	if knowsEveryTruncation := r.trust == current && (endsAtCheckpoint || !r.digestsDiffer); knowsEveryTruncation {
 		offsets.From = max(offsets.From, r.checkpoint.UnchangedBelow(0))
 	}

@@ -33,9 +33,10 @@ type offline struct {
 	cursorsEnd int64                  // the highest offset of any cursor
 	// digestsDiffer means that the active segment's indexes are not those that the checkpoint
 	// describes. They may be damaged, or the checkpoint may predate a truncation.
-	digestsDiffer bool
-	lostSlot      bool   // one slot of the checkpoint is damaged, and may have been the later one
-	startHint     string // where the records below an unknown start may be
+	digestsDiffer      bool
+	lostSlot           bool   // one slot of the checkpoint is damaged, and may have been the later one
+	hadCompactionState bool   // which shows that the log was compacted, also if the checkpoint does not
+	startHint          string // where the records below an unknown start may be
 }
 
 // trust is how far the stored checkpoint can be believed.
@@ -67,7 +68,7 @@ func (r *offline) run(ctx context.Context) (err error) {
 	if !r.files.Adopted() {
 		return r.checkNotAdopted()
 	}
-	for _, step := range []func() error{r.noteDamagedSlots, r.readCheckpoint, r.readSeals, r.repairCursors, r.repairSettings, r.forgetCompaction, r.findEnd} {
+	for _, step := range []func() error{r.noteDamagedSlots, r.readCheckpoint, r.removeMergedLogs, r.readSeals, r.repairCursors, r.repairSettings, r.forgetCompaction, r.findEnd} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -145,13 +146,4 @@ func (r *offline) repairSettings() error {
 		return err
 	}
 	return load(true)
-}
-
-// forgetCompaction makes the next compaction read the whole log, because a repair can bring in an
-// older copy of a segment, with records that were superseded.
-func (r *offline) forgetCompaction() error {
-	if err := r.report.Note(verifyCompactionState(r.dir)); err != nil {
-		return err
-	}
-	return meta.CompactionPath(r.dir).Remove()
 }

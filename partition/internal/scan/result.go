@@ -35,6 +35,9 @@ type Result struct {
 	Sealed   []*segment.Segment // the segments before that of the synced position
 	Tail     []*segment.Segment // that segment, and those after it
 	BadSeals []error
+	// overlap is a .log that may have come back after it was merged into an earlier one. A writer
+	// would seal it, and so hide that.
+	overlap error
 
 	Manifest cold.Manifest
 	Uploaded cold.Entries
@@ -115,6 +118,9 @@ func (r *Result) IsBeingRewritten(base int64) bool {
 // RefuseDamage returns the damage that a writer must not open a log with, because appending
 // would hide it. Damage inside a sealed segment is allowed: it stays for reads to report.
 func (r *Result) RefuseDamage() error {
+	if r.overlap != nil {
+		return fmt.Errorf("%w; run Repair", r.overlap)
+	}
 	for i, seg := range r.Segments() {
 		allowed := i < len(r.Sealed) && !r.NotAdopted && !r.IsMissing(seg)
 		if seg.Damage() != nil && !allowed {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/snapshot"
@@ -74,6 +75,9 @@ func (r *Result) findSealed(reuse map[int64]*segment.Segment) error {
 		case reuse[base] != nil && reuse[base].End().Offset == next:
 			seg = reuse[base]
 		default:
+			if seg != nil && c.Rewrites.Count > 0 {
+				r.overlap = sidefile.Corrupt(r.Dir.File(next, segment.Log), "the seal of an earlier segment covers its offsets")
+			}
 			if seg, err = r.Dir.Rebuild(base, next, c.GapFreeFrom, c.LastWrite); err != nil {
 				return err
 			}
