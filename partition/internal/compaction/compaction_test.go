@@ -39,8 +39,9 @@ func TestKeyMapAgreesWithAGoMap(t *testing.T) {
 			newest[string(key)], keyAt[offset] = offset, key
 			require.Equal(t, offset+1, m.end)
 		}
+		m.flush()
 		require.NotEmpty(t, keyAt, "an empty map is never full")
-		require.LessOrEqual(t, m.bytes+slotSize*len(m.slots), 2*maxBytes+8<<10)
+		require.LessOrEqual(t, m.bytes+slotSize*len(m.slots), maxBytes+2*chunkSize)
 		for offset, key := range keyAt {
 			require.Equal(t, newest[string(key)] > offset, m.supersedes(key, offset))
 			require.True(t, m.supersedes(key, start-1))
@@ -59,8 +60,10 @@ func TestKeysWithOneHashStayApart(t *testing.T) {
 			continue
 		}
 		require.True(t, m.add(other, 1))
+		m.flush()
 		require.False(t, m.supersedes(key, 0))
 		require.True(t, m.add(key, 2))
+		m.flush()
 		require.False(t, m.supersedes(other, 1))
 		return
 	}

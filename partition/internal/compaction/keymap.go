@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/maphash"
+	"runtime"
 )
 
 // keyMap knows which records a newer one of the same key supersedes. It is given the records of
@@ -22,6 +23,14 @@ type keyMap struct {
 	chunks [][]byte // of entries: the newest offset less start, the length of the key, and the key
 	// superseded has a bit for each offset from start on, so that those need no second look-up.
 	superseded []*bitmapPage
+
+	queue      []queued // the latest records, which are not in the table yet
+	queuedKeys []byte
+}
+
+type queued struct {
+	hash, sinceStart uint32
+	keyEnd           int
 }
 
 type slot struct {
@@ -30,9 +39,10 @@ type slot struct {
 }
 
 const (
-	slotSize, entryHeader = 8, 8
-	chunkSize             = 1 << 20
-	pageBytes, pageBits   = 512, 8 * pageBytes
+	slotSize, entryHeader   = 8, 8
+	chunkSize               = 1 << 20
+	pageBytes, pageBits     = 512, 8 * pageBytes
+	queueLength, queueBytes = 64, 64 << 10
 	// maxSpan bounds the offsets of one map, and so the length of superseded.
 	maxSpan = 1 << 31
 )
@@ -48,30 +58,81 @@ func (m *keyMap) add(key []byte, offset int64) bool {
 	if key == nil {
 		return true
 	}
-	if m.used == 0 {
+	if len(m.queue) == queueLength || len(m.queuedKeys) >= queueBytes {
+		m.flush()
+	}
+	if isEmpty := m.used+len(m.queue) == 0; isEmpty {
 		m.start = offset
-	} else if offset-m.start >= maxSpan || m.bytes+slotSize*len(m.slots) > m.maxBytes {
+	} else if offset-m.start >= maxSpan {
 		return false
-	}
-	hash := m.hash(key)
-	at, entry := m.find(key, hash)
-	if entry != nil {
-		m.markSuperseded(binary.LittleEndian.Uint32(entry))
-	} else {
-		if 4*m.used >= 3*len(m.slots) {
-			if m.bytes+3*slotSize*len(m.slots) > m.maxBytes { // both tables exist while it grows
-				return false
-			}
-			m.grow()
-			at, _ = m.find(key, hash)
+	} else if len(m.queue) == 0 {
+		if hasRoom := m.makeRoom(); !hasRoom {
+			return false
 		}
-		m.slots[at] = slot{hash, m.store(key)}
-		m.used++
-		entry = m.entry(m.slots[at])
 	}
-	binary.LittleEndian.PutUint32(entry, uint32(offset-m.start))
+	m.queuedKeys = append(m.queuedKeys, key...)
+	m.queue = append(m.queue, queued{hash: m.hash(key), sinceStart: uint32(offset - m.start), keyEnd: len(m.queuedKeys)})
 	m.end = offset + 1
 	return true
+}
+
+// makeRoom prepares the map for another queue of records, unless that would pass maxBytes.
+func (m *keyMap) makeRoom() bool {
+	tableBytes, mustGrow := slotSize*len(m.slots), 4*(m.used+queueLength) > 3*len(m.slots)
+	if mustGrow {
+		tableBytes *= 3 // both tables exist while it grows
+	}
+	if m.bytes+tableBytes > m.maxBytes {
+		return false
+	}
+	if mustGrow {
+		m.grow()
+	}
+	return true
+}
+
+// flush puts the queued records in the table. It must be called after the last add.
+func (m *keyMap) flush() {
+	m.prefetch()
+	keyStart := 0
+	for _, q := range m.queue {
+		key := m.queuedKeys[keyStart:q.keyEnd]
+		at, entry := m.find(key, q.hash)
+		if entry != nil {
+			m.markSuperseded(binary.LittleEndian.Uint32(entry))
+		} else {
+			m.slots[at] = slot{q.hash, m.store(key)}
+			m.used++
+			entry = m.entry(m.slots[at])
+		}
+		binary.LittleEndian.PutUint32(entry, q.sinceStart)
+		keyStart = q.keyEnd
+	}
+	m.queue, m.queuedKeys = m.queue[:0], m.queuedKeys[:0]
+}
+
+// prefetch loads the slots of the queued keys, and then their entries. The processor overlaps these
+// cache misses. flush alone would take them one by one, and be three times as slow.
+func (m *keyMap) prefetch() {
+	mask, sum := uint32(len(m.slots)-1), uint32(0)
+	for _, q := range m.queue {
+		sum += m.slots[q.hash&mask].entry
+	}
+	var entries [queueLength]uint32
+	found := 0
+	for _, q := range m.queue {
+		at := q.hash & mask
+		for m.slots[at].hash != 0 && m.slots[at].hash != q.hash {
+			at = (at + 1) & mask
+		}
+		if m.slots[at].hash != 0 {
+			entries[found], found = m.slots[at].entry, found+1
+		}
+	}
+	for _, entry := range entries[:found] {
+		sum += uint32(m.chunks[entry/chunkSize][entry%chunkSize])
+	}
+	runtime.KeepAlive(sum)
 }
 
 // supersedes reports whether the map was given a record of key after the one at offset.

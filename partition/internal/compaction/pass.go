@@ -111,6 +111,7 @@ func (p *pass) mapKeys(ctx context.Context) (*keyMap, error) {
 		}
 		return info.Next, err
 	})
+	keys.flush()
 	if !isFull {
 		keys.end = p.limit
 	}
