@@ -54,7 +54,7 @@ func TestFilterAndHorizonChangeNoRecordThatStays(t *testing.T) {
 				require.NoError(t, err)
 				horizon, hasHorizon := stamped.DeleteHorizon()
 				require.True(t, hasHorizon)
-				require.EqualValues(t, int64(math.MaxInt64), horizon)
+				require.Equal(t, int64(math.MaxInt64), horizon)
 				newest := slices.MaxFunc(want, func(a, b log.Record) int { return a.Time.Compare(b.Time) })
 				for _, got := range []log.Batch{kept, stamped} {
 					require.Equal(t, want, decodeAll(t, got))

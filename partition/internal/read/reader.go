@@ -132,14 +132,16 @@ func (r *Reader) catchUp(ctx context.Context) (end int64, err error) {
 	if err := r.CheckEpoch(s); err != nil {
 		return 0, err
 	}
-	if s.Epoch != r.snapshot.Epoch {
+	switch {
+	case s == r.snapshot:
+	case s.Epoch != r.snapshot.Epoch:
 		if r.limit != Latest {
 			r.limit = min(r.limit, r.snapshot.Epoch.UnchangedBelow(s.Epoch))
 		}
 		r.seek(r.offset)
-	} else if s.Rewrites != r.snapshot.Rewrites {
+	case s.Rewrites != r.snapshot.Rewrites:
 		r.passRewrite(s)
-	} else if s != r.snapshot && r.objectReplacedIn(s) {
+	case r.objectReplacedIn(s):
 		r.seek(r.offset) // a repair may have discarded a batch that was read ahead, and its marker
 	}
 	r.snapshot, end = s, s.End()
