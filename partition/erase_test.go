@@ -5,10 +5,12 @@ import (
 	"io/fs"
 	"iter"
 	"log/slog"
+	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -183,5 +185,36 @@ func TestOnlyEraseWaitsForItsFunction(t *testing.T) {
 		} else {
 			requireCloseWakes(t, l.Partition, erase)
 		}
+	})
+}
+
+func TestAnEraseWhileARemovalIsPublishedLeavesALogThatOpens(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newStore(t)
+		l := newKeyedLog(t, Options{Tier: store}, "cleanup.policy", "delete", "local.retention.bytes", "0")
+		l.add("abcdefgx")
+		require.NoError(t, l.Roll())
+		runRetention(t, l.Partition)
+		uploaded, published := make(chan struct{}), make(chan struct{})
+		store.on(func(_ context.Context, op, name string) error {
+			if op == "put" {
+				<-map[string]chan struct{}{".segment": uploaded, ".manifest": published}[path.Ext(name)]
+			}
+			return nil
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		erased := background(func() error {
+			_, err := l.Erase(ctx, keyIs("x"))
+			return err
+		})
+		deleted := background(func() error { return l.DeleteBefore(1) })
+		close(uploaded) // the rewrite replaces the last entry of the manifest that is on its way
+		synctest.Wait()
+		cancel()
+		require.ErrorIs(t, <-erased, context.Canceled)
+		close(published)
+		require.NoError(t, <-deleted)
+		l.restart()
+		l.requireLetters(".bcdefg.")
 	})
 }

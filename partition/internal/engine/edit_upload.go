@@ -75,10 +75,10 @@ func (tx *Tx) NextVersion() (int64, error) {
 }
 
 // SetPublished records that a remote manifest lists the segments below offset, which allows
-// them to be evicted.
+// them to be evicted. It never takes that back, since they may have been evicted already.
 func (tx *Tx) SetPublished(offset int64) error {
 	state := tx.Cold()
-	state.Published = offset
+	state.Published = max(state.Published, offset)
 	return tx.syncer.commitCold(state, nil)
 }
 

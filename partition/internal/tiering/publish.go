@@ -64,7 +64,7 @@ func (t *Tierer) publishLocked(ctx context.Context) error {
 	t.published, t.publishedFrom = m, inputs
 
 	return t.engine.Edit(func(tx *engine.Tx) error {
-		// A truncation during the request may have removed the last entries.
+		// A truncation or a rewrite during the request may have removed the last entries.
 		for _, e := range slices.Backward(m.Entries) {
 			if now := tx.Snapshot().Uploaded.From(e.Base); len(now) > 0 && now[0] == e {
 				return tx.SetPublished(e.Next)
