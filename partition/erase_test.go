@@ -218,3 +218,10 @@ func TestAnEraseWhileARemovalIsPublishedLeavesALogThatOpens(t *testing.T) {
 		l.requireLetters(".bcdefg.")
 	})
 }
+
+func TestAnEraseThatCloseOvertakesIsErrClosed(t *testing.T) {
+	l := newKeyedLog(t, Options{})
+	l.add("x")
+	_, err := l.Erase(t.Context(), func(Record) bool { return l.Close() == nil })
+	require.ErrorIs(t, err, partition.ErrClosed)
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/engine"
 	"github.com/seglog/seglog/partition/internal/meta"
@@ -37,6 +38,8 @@ func (r *rewriter) eachSegment(ctx context.Context, from, to int64, visit func(s
 		switch {
 		case errors.Is(err, engine.ErrLogChanged):
 			continue
+		case err != nil && r.Engine.Current().Load().Closed: // Close has taken the directory from under visit
+			return errs.ErrClosed
 		case isDamaged:
 			r.noteDamage(s.Info(i).Base, damage.cause)
 		case err != nil:
