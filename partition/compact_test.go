@@ -534,3 +534,25 @@ func TestRepairRemovesAMergedSegmentThatCameBack(t *testing.T) {
 	require.Empty(t, slices.Concat(report.Lost(), report.Unknown()))
 	require.Equal(t, "...a...b..xc", lettersOf(t, open(t, l.dir, l.opts)))
 }
+
+func TestCompactionOfASegmentThatKafkaLeftFarFromTheNext(t *testing.T) {
+	const far = 1 << 33
+	dir := sim.New().Use(t).Path("orders-0")
+	require.NoError(t, vfs.At(dir).MakeDir())
+	keyed := func(offset int64, key string) log.Batch {
+		return encode(t, offset, Record{Key: []byte(key), Value: value(offset)})
+	}
+	replace(t, file(dir, 0, ".log"), slices.Concat(keyed(0, "a"), keyed(1, "b")))
+	replace(t, file(dir, far, ".log"), keyed(far, "a"))
+	opts := Options{Properties: map[string]string{"cleanup.policy": "compact"}}
+	p := open(t, dir, opts)
+	_, err := p.Compact(t.Context())
+	require.NoError(t, err)
+	requireOffsets(t, p, 1, far)
+	removed, err := p.Erase(t.Context(), keyIs("b"))
+	require.NoError(t, err)
+	require.EqualValues(t, 1, removed)
+	requireOffsets(t, reopen(t, p, dir, opts), far)
+	_, err = partition.Verify(t.Context(), dir, partition.VerifyOptions{})
+	require.NoError(t, err)
+}

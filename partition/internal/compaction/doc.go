@@ -17,7 +17,7 @@
 //  3. Each rewrite is atomic, and leaves a log in which every key has its newest value. So
 //     compaction and erasure may stop anywhere.
 //  4. A rewritten segment covers the same offsets as the old ones, and ends with a batch that
-//     reaches the last of them.
+//     reaches the last of them, or the last that its indexes can express.
 //
 // Locks: Compactor.mu is held for a whole compaction or erasure, and so for the caller's function
 // and for requests to the store. It comes before the locks of tiering and the engine. Reads and

@@ -3,6 +3,7 @@ package compaction
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"time"
 
@@ -81,9 +82,11 @@ func (o *output) errFull(where string, cause error) error {
 
 // finish syncs the file and reads it back, which checks every batch and builds the indexes.
 func (o *output) finish() (err error) {
-	if o.end.Offset < o.old.Next {
-		o.buffer(log.EmptyBatch(o.old.Next - 1))
+	// Kafka can leave a wider gap after a segment than its indexes can express.
+	if last := o.old.Base + min(o.old.Next-1-o.old.Base, math.MaxInt32); o.end.Offset <= last {
+		o.buffer(log.EmptyBatch(last))
 	}
+	o.end.Offset = o.old.Next
 	if err := o.flush(); err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ type Rewrites struct {
 // Rewrite describes a new segment. The zero value is no rewrite.
 type Rewrite struct {
 	Base int64
-	// End is the position after the last batch, whose offsets reach up to the next segment.
+	// End is the size of the new .log, and the base offset of the next segment.
 	End log.Position
 	// Nonce is that of the new segment's object, or 0 if the old segments were not uploaded.
 	Nonce uint64
