@@ -556,3 +556,39 @@ func TestCompactionOfASegmentThatKafkaLeftFarFromTheNext(t *testing.T) {
 	_, err = partition.Verify(t.Context(), dir, partition.VerifyOptions{})
 	require.NoError(t, err)
 }
+
+func TestASegmentTooLargeForTheBudgetsRoomDoesNotStopCompaction(t *testing.T) {
+	records := make([]Record, 30)
+	for i := range records {
+		records[i] = Record{Key: fmt.Append(nil, i), Value: make([]byte, budget/100)}
+	}
+	for _, firstPolicy := range []string{"compact", "delete"} {
+		p, _ := budgeted(t, Options{Properties: map[string]string{"cleanup.policy": firstPolicy}})
+		_, err := p.Append(records...)
+		require.NoError(t, err)
+		for i := 0; i < 100 && err == nil; i++ {
+			_, err = p.Append(records[0])
+		}
+		require.Equal(t, firstPolicy == "delete", err != nil, err)
+		require.NoError(t, p.Alter(map[string]string{"cleanup.policy": "compact"}))
+		_, err = p.Compact(t.Context())
+		require.NoError(t, err)
+		require.Len(t, readAll(t, p), len(records))
+	}
+}
+
+func TestATombstonesTimeDoesNotRunWhileTheBudgetKeepsItsOldValue(t *testing.T) {
+	l := newKeyedLog(t, Options{DiskBudget: budget})
+	_, err := l.Append(Record{Key: []byte("a"), Value: value(0)}, Record{Key: []byte("b"), Value: make([]byte, budget*6/10)})
+	require.NoError(t, err)
+	l.add("A")
+	_, err = l.Compact(t.Context())
+	require.ErrorIs(t, err, partition.ErrFull)
+	l.clock.Add(day)
+	require.NoError(t, l.Alter(map[string]string{"disk.budget.bytes": "-1"}))
+	_, err = l.Compact(t.Context())
+	require.NoError(t, err)
+	records := readAll(t, l.Partition)
+	require.Len(t, records, 2)
+	require.Nil(t, records[1].Value)
+}

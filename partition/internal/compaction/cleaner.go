@@ -55,7 +55,10 @@ func (c *cleaner) clean(b log.Batch, hidden bool) (cleaned, error) {
 		keptTombstone = keptTombstone || keep
 		return keep
 	})
-	if err == nil && keptTombstone && !hasHorizon {
+	// The time of a tombstone runs only once the older records of its key are gone. One horizon
+	// serves the whole batch.
+	olderAreGone := c.overBudget == nil && b.NextOffset() <= c.keys.end
+	if err == nil && keptTombstone && !hasHorizon && olderAreGone {
 		result.changed = true
 		result.batch, err = result.batch.WithDeleteHorizon(horizon)
 	}

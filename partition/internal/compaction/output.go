@@ -58,7 +58,7 @@ func (o *output) buffer(b log.Batch) {
 func (o *output) flush() (err error) {
 	o.used = true
 	if claimed := o.Engine.ClaimRewriteSpace(budget.RewriteFootprint(o.end.Byte, o.batches)); !claimed {
-		return o.errFull(settings.Table[settings.DiskBudgetBytes].Name, nil)
+		return budgetError{o.errFull(settings.Table[settings.DiskBudgetBytes].Name, nil)}
 	}
 	if o.file == nil {
 		if o.file, err = o.path.Open(os.O_RDWR | os.O_CREATE | os.O_TRUNC); err != nil {
@@ -73,6 +73,11 @@ func (o *output) flush() (err error) {
 	o.buf = o.buf[:0]
 	return nil
 }
+
+// budgetError is the ErrFull of the disk budget, and not of the disk.
+type budgetError struct{ error }
+
+func (e budgetError) Unwrap() error { return e.error }
 
 func (o *output) errFull(where string, cause error) error {
 	size := max(o.old.Size, o.end.Byte)

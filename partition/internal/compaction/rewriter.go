@@ -1,6 +1,7 @@
 package compaction
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -25,6 +26,7 @@ type rewriter struct {
 
 	firstDamaged int64 // the base offset of the first damaged segment, or meta.Never
 	damage       error
+	overBudget   error // for the first segment that was left for lack of room in the disk budget
 	filter       log.Filter
 	buf          []byte // for each output in turn
 }
@@ -65,7 +67,23 @@ func (r *rewriter) keepOnly(b log.Batch, keep func(*log.Record) bool) (c cleaned
 
 // rewrite does a job on the segments that have any offset from one up to another, oldest first.
 // It leaves a segment as it is if that has nothing to change and nothing to merge with.
+//
+// A segment can be larger than the room that the disk budget keeps for its copy. It is then tried
+// again after the later ones, which may free that room.
 func (r *rewriter) rewrite(ctx context.Context, from, to int64, j job) error {
+	for {
+		freed := r.result.FreedBytes
+		r.overBudget = nil
+		if err := r.rewriteWhatFits(ctx, from, to, j); err != nil {
+			return err
+		}
+		if r.overBudget == nil || r.result.FreedBytes <= freed {
+			return r.overBudget
+		}
+	}
+}
+
+func (r *rewriter) rewriteWhatFits(ctx context.Context, from, to int64, j job) error {
 	var mergeFrom int64
 	return r.eachSegment(ctx, from, to, func(s *snapshot.Snapshot, i int) (int64, error) {
 		old, segments := s.Info(i), 1
@@ -76,9 +94,14 @@ func (r *rewriter) rewrite(ctx context.Context, from, to int64, j job) error {
 			return old.Next, nil
 		}
 		err := r.rewriteGroup(ctx, s, old, segments, j)
-		if _, isDamaged := errors.AsType[*damageError](err); isDamaged && segments > 1 {
-			mergeFrom = old.Next // take them one by one, to leave only the damaged one
+		_, isDamaged := errors.AsType[*damageError](err)
+		_, isOverBudget := errors.AsType[budgetError](err)
+		switch {
+		case segments > 1 && (isDamaged || isOverBudget):
+			mergeFrom = old.Next // take them one by one, to leave as few as possible
 			err = engine.ErrLogChanged
+		case isOverBudget:
+			r.overBudget, err = cmp.Or(r.overBudget, err), nil
 		}
 		return old.Next, err
 	})
