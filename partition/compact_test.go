@@ -384,17 +384,31 @@ func TestAReaderMissesNoKeyThatIsCompactedUnderIt(t *testing.T) {
 	l := newKeyedLog(t, Options{})
 	l.add("abcdefgh")
 	for _, p := range []*partition.Partition{l.Partition, open(t, l.dir, Options{ReadOnly: true})} {
-		seen := map[string]bool{}
-		for r, err := range p.Records(t.Context(), partition.Earliest) {
-			require.NoError(t, err)
-			if len(seen) == 0 {
-				l.add("gh")
-				_, err := l.Compact(t.Context())
+		for _, truncated := range []int64{0, 1} {
+			seen := map[string]bool{}
+			for r, err := range p.Records(t.Context(), partition.Earliest) {
 				require.NoError(t, err)
+				if len(seen) == 0 {
+					l.add("gh" + strings.Repeat("z", int(truncated)))
+					_, err := l.Compact(t.Context())
+					require.NoError(t, errors.Join(err, l.TruncateFrom(l.EndOffset()-truncated)))
+				}
+				seen[string(r.Key)] = true
 			}
-			seen[string(r.Key)] = true
+			require.Len(t, seen, 8)
 		}
-		require.Len(t, seen, 8)
+	}
+}
+
+func TestATruncationAloneTakesNoReaderPastItsEnd(t *testing.T) {
+	l := newKeyedLog(t, Options{})
+	l.add("aab")
+	l.compact(".ab")
+	for r, err := range l.Records(t.Context(), partition.Earliest) {
+		require.NoError(t, err)
+		require.Less(t, r.Offset, int64(3))
+		l.add("cd")
+		require.NoError(t, l.TruncateFrom(l.EndOffset()-1))
 	}
 }
 

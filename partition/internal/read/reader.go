@@ -139,8 +139,11 @@ func (r *Reader) catchUp(ctx context.Context) (end int64, err error) {
 			r.limit = min(r.limit, r.snapshot.Epoch.UnchangedBelow(s.Epoch))
 		}
 		r.seek(r.offset)
+		if s.Rewrites != r.snapshot.Rewrites { // the truncation may have made a compacted segment active
+			r.passRewrite(s.End())
+		}
 	case s.Rewrites != r.snapshot.Rewrites:
-		r.passRewrite(s)
+		r.passRewrite(s.Active().Base())
 	case r.objectReplacedIn(s):
 		r.seek(r.offset) // a repair may have discarded a batch that was read ahead, and its marker
 	}
@@ -163,10 +166,10 @@ func (r *Reader) catchUp(ctx context.Context) (end int64, err error) {
 // passRewrite forgets what was read ahead, which may have been erased. And compaction may have
 // dropped a record that the reader has yet to reach, for a newer one beyond its limit. A reader
 // of the whole log then goes on to that one, or it would miss the key.
-func (r *Reader) passRewrite(s *snapshot.Snapshot) {
+func (r *Reader) passRewrite(compactedBelow int64) {
 	r.seek(r.offset)
 	if r.needsEveryKey && r.offset < r.limit && r.log.source.Config().Compacts() {
-		r.limit = max(r.limit, s.Active().Base())
+		r.limit = max(r.limit, compactedBelow)
 	}
 }
 

@@ -140,7 +140,10 @@ func (r *Result) Publish(current *snapshot.Current) {
 		s.ID, s.Segments, s.Start = r.Dir.ID, r.Segments(), c.Start
 		s.TruncationPending = r.TruncationPending && r.Dir.ReadOnly
 		s.Uploaded, s.Prefix, s.HasManifest = r.Uploaded, r.Manifest.Prefix, c.Cold.HasManifest()
-		s.Published, s.Rewrites = c.Cold.Published, max(r.Generation, 2*c.Rewrites.Count)
+		s.Published = c.Cold.Published
+		if r.Dir.ReadOnly { // a writer counts its own rewrites
+			s.Rewrites = r.Generation
+		}
 		switch {
 		case s.Epoch == nil:
 			s.Epoch = s.Epoch.Next(c.Epoch, 0, r.End())
