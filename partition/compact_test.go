@@ -213,16 +213,21 @@ func TestCompactAloneAsksNoPolicy(t *testing.T) {
 }
 
 func TestMergingDoesNotKeepOldRecordsFromExpiring(t *testing.T) {
-	l := newKeyedLog(t, Options{SegmentBytes: 1 << 20}, "cleanup.policy", "compact,delete", "retention.ms", "2d")
-	l.add("a")
-	for range 5 {
-		l.clock.Add(day)
-		l.add("b")
-		_, err := l.Compact(t.Context())
-		require.NoError(t, err)
-		runRetention(t, l.Partition)
+	for _, l := range []*keyedLog{
+		newKeyedLog(t, Options{SegmentBytes: 1 << 20}, "cleanup.policy", "compact,delete", "retention.ms", "2d"),
+		newKeyedLog(t, Options{SegmentBytes: 1 << 20, Retention: retention.MaxAge(2 * day)},
+			"cleanup.policy", "compact,delete", "retention.ms", "-1", "segment.ms", "2d"),
+	} {
+		l.add("a")
+		for range 5 {
+			l.clock.Add(day)
+			l.add("b")
+			_, err := l.Compact(t.Context())
+			require.NoError(t, err)
+			runRetention(t, l.Partition)
+		}
+		l.requireLetters(".....b")
 	}
-	l.requireLetters(".....b")
 }
 
 func TestATombstoneGoesFromAQuietLog(t *testing.T) {

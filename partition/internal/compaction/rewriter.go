@@ -129,10 +129,14 @@ func (r *rewriter) group(s *snapshot.Snapshot, i int, below int64) (all segment.
 // with its newest record, so merging across periods could keep an old one for ever.
 func (r *rewriter) period(info segment.Info) int64 {
 	values := &r.config.Values
-	if !values.Deletes() || values[settings.RetentionMs] == settings.Off {
+	if !values.Deletes() {
 		return 0
 	}
-	return info.WrittenAt / max(1, min(values[settings.SegmentMs], values[settings.RetentionMs]))
+	length := values[settings.SegmentMs] // also without retention.ms, as a program's policy may go by age
+	if values[settings.RetentionMs] != settings.Off {
+		length = min(length, values[settings.RetentionMs])
+	}
+	return info.WrittenAt / max(1, length)
 }
 
 // rewriteGroup rewrites a number of consecutive segments, which old describes, as one.
