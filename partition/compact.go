@@ -46,9 +46,9 @@ func (p *Partition) Compact(ctx context.Context) (Compaction, error) {
 // newest record but not an older one, that one becomes the newest.
 //
 // When it returns nil, the matching records that were there when it began are in no segment, no
-// index and no object that this log owns. It cannot reach quarantine files, backups, objects inherited
-// from another log, a versioned bucket's old versions, or the disk's free blocks, and it logs the
-// quarantine files and inherited objects that it sees. If it is interrupted, run it again.
+// index and no object that this log owns. It cannot reach quarantine files, Kafka's leftover
+// files, backups, objects inherited from another log, a versioned bucket's old versions, or the disk's
+// free blocks, and it logs the files and inherited objects that it sees. If it is interrupted, run it again.
 //
 // It reads the whole log, from both tiers, and needs room for a copy of one segment. match may be
 // asked about a record more than once, and about deleted records whose bytes are still stored. It

@@ -96,7 +96,9 @@ func TestEraseLogsWhatItCannotReach(t *testing.T) {
 	runRetention(t, l.Partition)
 	copied := l.disk.Path("copy")
 	require.NoError(t, l.Backup(t.Context(), copied))
-	replace(t, file(copied, 3, ".damaged"), value(0))
+	for _, suffix := range []string{".damaged", ".log.deleted", ".log.cleaned"} {
+		replace(t, file(copied, 3, suffix), value(0))
+	}
 	var lines []string
 	l.opts.Logger = slog.New(onLog(func(line string) { lines = append(lines, line) }))
 	p := open(t, copied, l.opts)
@@ -104,7 +106,7 @@ func TestEraseLogsWhatItCannotReach(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, ".abcd", lettersOf(t, p))
 	require.NoError(t, p.Close())
-	require.Regexp(t, "quarantine file.*inherited objects", strings.Join(lines, " "))
+	require.Regexp(t, "quarantine file.*Kafka left.*Kafka left.*inherited objects", strings.Join(lines, " "))
 	l.requireLetters("xabcd")
 }
 

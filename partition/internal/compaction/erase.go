@@ -75,6 +75,9 @@ func (e *eraser) warnOfCopies(s *snapshot.Snapshot) {
 	for _, path := range quarantine.Find(e.Dir, listing).Paths() {
 		e.Logger.Warn("a quarantine file may have erased records; delete it", "dir", dir, "path", path)
 	}
+	for _, name := range append(listing.EndingIn(".log.deleted"), listing.EndingIn(".log.cleaned")...) {
+		e.Logger.Warn("a file that Kafka left may have erased records; delete it", "dir", dir, "path", meta.Root(e.Dir).Join(name).String())
+	}
 	owners := map[[16]byte]bool{s.ID: true}
 	for _, entry := range s.Uploaded {
 		if !owners[entry.Owner] {
