@@ -417,6 +417,11 @@ func TestATruncationAloneTakesNoReaderPastItsEnd(t *testing.T) {
 	}
 }
 
+func TestABackupStartsAgainOnWindows(t *testing.T) {
+	t.Setenv("SEGLOG_SIMULATED_DISK", string(sim.Windows))
+	TestABackupStartsAgainAfterARewrite(t)
+}
+
 func TestABackupStartsAgainAfterARewrite(t *testing.T) {
 	l := newKeyedLog(t, Options{})
 	l.add("abcdefgh")

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
+	"strings"
 
 	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/sidefile"
@@ -24,7 +26,10 @@ type partition struct {
 // create makes the partition in path, which must be empty or absent. addSegments makes its
 // local segments. After a failure, create removes what it wrote.
 func (p *partition) create(path string, addSegments func(*segment.Dir) error) error {
-	if names, err := vfs.At(path).ListWithoutSystemFiles(); len(names) > 0 {
+	names, err := vfs.At(path).ListWithoutSystemFiles()
+	// On Windows, a link that an earlier try removed keeps a temporary name while the log has the file open.
+	names = slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, vfs.TempSuffix) })
+	if len(names) > 0 {
 		return fmt.Errorf("%s already holds %s; name an empty or new directory: %w", vfs.At(path), names[0], fs.ErrExist)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
