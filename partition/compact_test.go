@@ -616,3 +616,16 @@ func TestATombstonesTimeDoesNotRunWhileTheBudgetKeepsItsOldValue(t *testing.T) {
 	require.Len(t, records, 2)
 	require.Nil(t, records[1].Value)
 }
+
+func TestASupersededTombstoneStaysBehindADamagedSegment(t *testing.T) {
+	l := newKeyedLog(t, Options{})
+	l.add("abcdAa")
+	path := file(l.dir, 0, ".log")
+	l.disk.Rot(path, 300, 1)
+	_, err := l.Compact(t.Context())
+	require.ErrorIs(t, err, partition.ErrCorrupt)
+	require.NoError(t, l.TruncateFrom(5))
+	l.disk.Rot(path, 300, 1) // as if a good copy were put back
+	l.restart()
+	l.compact(".bcdA")
+}

@@ -47,7 +47,8 @@ func (c *cleaner) clean(b log.Batch, hidden bool) (cleaned, error) {
 		case r.Key == nil || r.Offset >= c.keys.end:
 			return true
 		case c.keys.supersedes(r.Key, r.Offset):
-			return false
+			// The newer record may yet be truncated, and a segment that was left may have an older value.
+			return r.Value == nil && (c.overBudget != nil || r.Offset >= min(c.state.Damaged, c.firstDamaged))
 		case r.Value != nil:
 			return true
 		}
