@@ -227,3 +227,19 @@ func TestAnEraseThatCloseOvertakesIsErrClosed(t *testing.T) {
 	_, err := l.Erase(t.Context(), func(Record) bool { return l.Close() == nil })
 	require.ErrorIs(t, err, partition.ErrClosed)
 }
+
+func TestATruncationWhileObjectsAreDeletedFailsNoErase(t *testing.T) {
+	store := newStore(t)
+	l := newKeyedLog(t, Options{Tier: store}, "cleanup.policy", "delete")
+	l.add("xabcdefgh")
+	runRetention(t, l.Partition)
+	var once sync.Once
+	store.on(func(_ context.Context, op, _ string) (err error) {
+		if op == "delete" {
+			once.Do(func() { err = l.TruncateFrom(6) })
+		}
+		return err
+	})
+	l.erase("x", 1, ".abcde")
+	requireNowhere(t, store.disk, 0)
+}

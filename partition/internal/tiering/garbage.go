@@ -106,5 +106,6 @@ func (t *Tierer) takeGarbageLocked(ctx context.Context) (garbage []string, damag
 	}
 	t.unlisted = sinceListing{at: t.engine.Now(), oldest: t.published}
 	t.mustList.Store(false)
+	t.listings++
 	return t.published.Garbage(listing), damage, nil
 }

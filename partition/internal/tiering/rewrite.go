@@ -63,8 +63,9 @@ func (t *Tierer) DeleteUnused(ctx context.Context) error {
 	return t.asRun(ctx, func(ctx context.Context) error {
 		t.needsGC.Store(true)
 		t.mustList.Store(true)
+		before := t.listings
 		_, err := t.deleteGarbage(ctx) // the rewrite has reported any missing object
-		if err == nil && t.mustList.Load() {
+		if err == nil && t.listings == before {
 			return fmt.Errorf("%w: the store's manifest changed before the unused objects were deleted", errs.ErrUnavailable)
 		}
 		return err

@@ -42,8 +42,9 @@ type Tierer struct {
 	engine *engine.Engine
 	reads  *coldread.Source
 
-	runMu  ctxmutex.Mutex
-	damage error // that the current run has found in a local segment
+	runMu    ctxmutex.Mutex
+	damage   error // that the current run has found in a local segment
+	listings int   // how often garbage was found by a listing
 
 	storeMu       ctxmutex.Mutex       // guards the next five
 	validated     bool                 // the store was found to be this partition's
