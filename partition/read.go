@@ -25,7 +25,8 @@ func (p *Partition) Follow(ctx context.Context, from int64) iter.Seq2[Record, er
 // Backward yields the records at or below from, newest first, down to the start of the log. Latest
 // is the last record. A from that is more than one below the start is ErrOutOfRange, so paging can
 // go on from the last offset seen, less one. If a truncation removes a record that was yielded,
-// the error is ErrTruncated. The records belong to the caller, as with Records.
+// the error is ErrTruncated. If the log is compacted meanwhile, it may miss a key that has
+// been written again. The records belong to the caller, as with Records.
 func (p *Partition) Backward(ctx context.Context, from int64) iter.Seq2[Record, error] {
 	return p.reads.Backward(ctx, p.latest(), from, func(err error) error { return p.readError(ctx, err) })
 }
