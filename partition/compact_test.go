@@ -629,3 +629,18 @@ func TestASupersededTombstoneStaysBehindADamagedSegment(t *testing.T) {
 	l.restart()
 	l.compact(".bcdA")
 }
+
+func TestCompactionOfOffsetsThatSpanSeveralRounds(t *testing.T) {
+	dir := sim.New().Use(t).Path("orders-0")
+	require.NoError(t, vfs.At(dir).MakeDir())
+	record := func(key string, offset int64) Record { return Record{Key: []byte(key), Value: value(offset)} }
+	const roundEnd, far = 1 << 28, 1 << 50
+	replace(t, file(dir, 0, ".log"), slices.Concat(
+		encode(t, 0, record("a", 0), record("b", 1), record("c", 2)),
+		encode(t, roundEnd-1, record("a", roundEnd-1), record("a", roundEnd))))
+	replace(t, file(dir, far, ".log"), encode(t, far, record("b", far)))
+	p := open(t, dir, Options{Properties: map[string]string{"cleanup.policy": "compact"}})
+	_, err := p.Compact(t.Context())
+	require.NoError(t, err)
+	requireOffsets(t, p, 2, roundEnd, far)
+}

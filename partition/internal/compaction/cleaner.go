@@ -11,6 +11,7 @@ import (
 type cleaner struct {
 	*pass
 	keys       *keyMap
+	end        int64           // the records from here on stay as they are
 	tombstones meta.Tombstones // those that stay
 
 	// These are for the segments that are being rewritten.
@@ -44,7 +45,7 @@ func (c *cleaner) clean(b log.Batch, hidden bool) (cleaned, error) {
 	keptTombstone := false
 	result, err := c.keepOnly(b, func(r *log.Record) bool {
 		switch {
-		case r.Key == nil || r.Offset >= c.keys.end:
+		case r.Key == nil || r.Offset >= c.end:
 			return true
 		case c.keys.supersedes(r.Key, r.Offset):
 			// The newer record may yet be truncated, and a segment that was left may have an older value.
@@ -58,7 +59,7 @@ func (c *cleaner) clean(b log.Batch, hidden bool) (cleaned, error) {
 	})
 	// The time of a tombstone runs only once the older records of its key are gone. One horizon
 	// serves the whole batch.
-	olderAreGone := c.overBudget == nil && b.NextOffset() <= c.keys.end
+	olderAreGone := c.overBudget == nil && b.NextOffset() <= c.end
 	if err == nil && keptTombstone && !hasHorizon && olderAreGone {
 		result.changed = true
 		result.batch, err = result.batch.WithDeleteHorizon(horizon)

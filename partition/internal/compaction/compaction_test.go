@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -24,38 +25,53 @@ import (
 )
 
 func TestKeyMapAgreesWithAGoMap(t *testing.T) {
+	const start = 1 << 40
 	random := rand.New(rand.NewPCG(1, 1))
-	for _, maxBytes := range []int{0, 10 << 10, 100 << 10, 8 << 20} {
-		const start = 1 << 40
-		m, newest, keyAt := newKeyMap(start, maxBytes), map[string]int64{}, map[int64][]byte{}
-		for offset := int64(start); len(keyAt) < 20_000; offset += 1 + random.Int64N(3) {
-			key := fmt.Append(nil, random.IntN(5000))
-			if random.IntN(10_000) == 0 {
-				key = bytes.Repeat(key[:1], chunkSize+random.IntN(2))
-			}
-			if added := m.add(key, offset); !added {
-				break
-			}
-			newest[string(key)], keyAt[offset] = offset, key
-			require.Equal(t, offset+1, m.end)
+	keys, newest := make([][]byte, 20_000), map[string]int{}
+	for i := range keys {
+		keys[i] = fmt.Append(nil, random.IntN(5000))
+		if i%4000 == 0 {
+			keys[i] = bytes.Repeat([]byte("k"), chunkSize+random.IntN(2))
+		}
+		newest[string(keys[i])] = i
+	}
+	m, ranges := newKeyMap(newSupersededSet(start, math.MaxInt64), DefaultMaxMemory), map[string]int{}
+	for _, hashes := range []hashRange{{0, 1 << 30}, {1 << 30, 1 << 32}} {
+		m.reset(hashes)
+		for i, key := range keys {
+			require.True(t, m.add(key, start+int64(i)))
 		}
 		m.flush()
-		require.NotEmpty(t, keyAt, "an empty map is never full")
-		require.LessOrEqual(t, m.bytes+slotSize*len(m.slots), maxBytes+2*chunkSize)
-		for offset, key := range keyAt {
-			require.Equal(t, newest[string(key)] > offset, m.supersedes(key, offset))
-			require.True(t, m.supersedes(key, start-1))
-			require.False(t, m.supersedes(append(key, '!'), start-1))
+		for key := range newest {
+			if m.supersedes([]byte(key), start-1) {
+				ranges[key]++
+			}
+			require.False(t, m.supersedes([]byte(key+"!"), start-1))
 		}
+	}
+	for i, key := range keys {
+		require.Equal(t, newest[string(key)] > i, m.supersedes(key, start+int64(i)))
+		require.Equal(t, 1, ranges[string(key)])
 	}
 }
 
+func TestKeyMapStaysWithinItsMemory(t *testing.T) {
+	const maxBytes = 4 << 20
+	m := newKeyMap(newSupersededSet(0, math.MaxInt64), maxBytes)
+	for offset, fits := int64(0), true; fits; offset++ {
+		fits = m.add(fmt.Append(nil, offset), offset)
+	}
+	require.Greater(t, m.used, 50_000)
+	require.LessOrEqual(t, m.bytes+slotSize*len(m.slots), maxBytes+chunkSize)
+}
+
 func TestKeysWithOneHashStayApart(t *testing.T) {
-	m, byHash := newKeyMap(1, 1<<20), map[uint32][]byte{}
+	m, byHash := newKeyMap(newSupersededSet(1, 3), 1<<20), map[uint32][]byte{}
 	for i := 0; ; i++ { // 31 bits collide within some 100,000 keys
 		key := fmt.Append(nil, i)
-		other, collides := byHash[m.hash(key)]
-		byHash[m.hash(key)] = key
+		hash, _ := m.hash(key)
+		other, collides := byHash[hash]
+		byHash[hash] = key
 		if !collides {
 			continue
 		}
@@ -67,13 +83,6 @@ func TestKeysWithOneHashStayApart(t *testing.T) {
 		require.False(t, m.supersedes(other, 1))
 		return
 	}
-}
-
-func TestKeyMapEndsBeforeItsOffsetsOverflow(t *testing.T) {
-	m := newKeyMap(0, DefaultMaxMemory)
-	require.True(t, m.add([]byte("a"), 1<<50))
-	require.True(t, m.add([]byte("a"), 1<<50+maxSpan-1))
-	require.False(t, m.add([]byte("a"), 1<<50+maxSpan))
 }
 
 func TestAnyAmountOfMemoryGivesTheSameLog(t *testing.T) {
@@ -92,7 +101,16 @@ func TestAnyAmountOfMemoryGivesTheSameLog(t *testing.T) {
 		reads := read.New(e, coldread.NewSource(cold.Store{}), opts.Dir)
 
 		random, newest := rand.New(rand.NewPCG(2, 2)), map[string]int64{}
-		for offset := int64(0); offset < 700; {
+		c, removed := New(Options{Engine: e, Reads: reads, Dir: opts.Dir, MaxMemory: maxMemory}), int64(0)
+		compact := func() {
+			result, err := c.Compact(t.Context())
+			require.NoError(t, err)
+			removed += result.RemovedRecords
+		}
+		for offset := int64(0); offset < 1500; {
+			if random.IntN(100) == 0 {
+				compact()
+			}
 			batch := make([]log.Record, 1+random.IntN(9))
 			for i := range batch {
 				key := fmt.Sprintf("%030d", random.IntN(300))
@@ -106,8 +124,7 @@ func TestAnyAmountOfMemoryGivesTheSameLog(t *testing.T) {
 			_, err := e.Append(engine.Condition{}, batch)
 			require.NoError(t, err)
 		}
-		result, err := New(Options{Engine: e, Reads: reads, Dir: opts.Dir, MaxMemory: maxMemory}).Compact(t.Context())
-		require.NoError(t, err)
+		compact()
 
 		var offsets []int64
 		for r, err := range reads.Records(t.Context(), e.Current().Load(), read.Earliest, false, func(err error) error { return err }) {
@@ -115,7 +132,7 @@ func TestAnyAmountOfMemoryGivesTheSameLog(t *testing.T) {
 			offsets = append(offsets, r.Offset)
 		}
 		require.Equal(t, slices.Sorted(maps.Values(newest)), offsets, "with %d bytes", maxMemory)
-		require.Equal(t, e.Current().Load().End()-int64(len(offsets)), result.RemovedRecords)
+		require.Equal(t, e.Current().Load().End()-int64(len(offsets)), removed)
 		require.NoError(t, e.Close())
 	}
 }

@@ -33,7 +33,7 @@ type Options struct {
 	Dir    *segment.Dir
 	Store  Store // nil if the partition has none
 	Logger *logqueue.Queue
-	// MaxMemory bounds what a round keeps about keys. Zero is DefaultMaxMemory.
+	// MaxMemory bounds the keys that a round holds at one time. Zero is DefaultMaxMemory.
 	MaxMemory int
 }
 

@@ -5,8 +5,8 @@
 // and has the engine put that in their place (Tx.CommitRewrite).
 //
 // Compaction works in rounds. A round reads the keys of the dirty records, those from the clean
-// offset on, until its memory is full. It rewrites the segments up to that point, oldest first, has
-// the replaced objects deleted, and then stores the new clean offset.
+// offset on, to find which are superseded. It rewrites the segments, oldest first, has the replaced
+// objects deleted, and then stores the new clean offset. One round covers up to 2^28 offsets.
 //
 // Invariants:
 //

@@ -7,26 +7,33 @@ import (
 	"runtime"
 )
 
-// keyMap knows which records a newer one of the same key supersedes. It is given the records of
-// the offsets from start up to end, in order, and holds each of their keys once, in full.
+// keyMap finds the dirty records that a newer one of the same key supersedes. It is given the records
+// in order, and holds the newest offset of each key, with the key in full. It takes only the keys
+// whose hashes lie in one range, so that any number of keys can be handled a part at a time.
 //
-// It is a hash table with open addressing and no pointers, which takes about a third of the memory
-// of a Go map. The hash has a random seed, so no choice of keys can make it slow.
+// It is a hash table with open addressing and no pointers. The hash has a random seed, so no
+// choice of keys can make it slow.
 type keyMap struct {
-	start, end int64
+	superseded *supersededSet
+	seed       maphash.Seed
+	hashes     hashRange
 	maxBytes   int
-	bytes      int // of chunks and superseded
 
-	seed   maphash.Seed
 	slots  []slot
 	used   int
-	chunks [][]byte // of entries: the newest offset less start, the length of the key, and the key
-	// superseded has a bit for each offset from start on, so that those need no second look-up.
-	superseded []*bitmapPage
+	chunks [][]byte // of entries: the newest offset less superseded.start, the length of the key, and the key
+	bytes  int      // of chunks
 
 	queue      []queued // the latest records, which are not in the table yet
 	queuedKeys []byte
 }
+
+// hashRange is a range of the upper 32 bits of a hash.
+type hashRange struct{ from, width uint64 }
+
+var allHashes = hashRange{width: 1 << 32}
+
+func (r hashRange) isLast() bool { return r.from+r.width >= allHashes.width }
 
 type queued struct {
 	hash, sinceStart uint32
@@ -41,38 +48,34 @@ type slot struct {
 const (
 	slotSize, entryHeader   = 8, 8
 	chunkSize               = 1 << 20
-	pageBytes, pageBits     = 512, 8 * pageBytes
 	queueLength, queueBytes = 64, 64 << 10
-	// maxSpan bounds the offsets of one map, and so the length of superseded.
-	maxSpan = 1 << 31
 )
 
-type bitmapPage [pageBytes]byte
-
-func newKeyMap(start int64, maxBytes int) *keyMap {
-	return &keyMap{start: start, end: start, maxBytes: maxBytes, seed: maphash.MakeSeed(), slots: make([]slot, 256)}
+func newKeyMap(superseded *supersededSet, maxBytes int) *keyMap {
+	return &keyMap{superseded: superseded, seed: maphash.MakeSeed(), hashes: allHashes, maxBytes: maxBytes, slots: make([]slot, 256)}
 }
 
-// add takes the next record, or returns false if the map is full. An empty map is never full.
+// reset empties the map, for another range of hashes. What it has found to be superseded stays.
+func (m *keyMap) reset(hashes hashRange) {
+	clear(m.slots)
+	m.hashes, m.used, m.chunks, m.bytes, m.queue, m.queuedKeys = hashes, 0, nil, 0, m.queue[:0], m.queuedKeys[:0]
+}
+
+// add takes the next record, or returns false if the map is full. It is never full with one key, or
+// with the keys of one hash.
 func (m *keyMap) add(key []byte, offset int64) bool {
-	if key == nil {
+	hash, inRange := m.hash(key)
+	if !inRange {
 		return true
 	}
 	if len(m.queue) == queueLength || len(m.queuedKeys) >= queueBytes {
 		m.flush()
-	}
-	if isEmpty := m.used+len(m.queue) == 0; isEmpty {
-		m.start = offset
-	} else if offset-m.start >= maxSpan {
-		return false
-	} else if len(m.queue) == 0 {
 		if hasRoom := m.makeRoom(); !hasRoom {
 			return false
 		}
 	}
 	m.queuedKeys = append(m.queuedKeys, key...)
-	m.queue = append(m.queue, queued{hash: m.hash(key), sinceStart: uint32(offset - m.start), keyEnd: len(m.queuedKeys)})
-	m.end = offset + 1
+	m.queue = append(m.queue, queued{hash: hash, sinceStart: uint32(offset - m.superseded.start), keyEnd: len(m.queuedKeys)})
 	return true
 }
 
@@ -82,7 +85,7 @@ func (m *keyMap) makeRoom() bool {
 	if mustGrow {
 		tableBytes *= 3 // both tables exist while it grows
 	}
-	if m.bytes+tableBytes > m.maxBytes {
+	if canBeSplit := m.used > 1 && m.hashes.width > 1; canBeSplit && m.bytes+tableBytes > m.maxBytes {
 		return false
 	}
 	if mustGrow {
@@ -99,7 +102,7 @@ func (m *keyMap) flush() {
 		key := m.queuedKeys[keyStart:q.keyEnd]
 		at, entry := m.find(key, q.hash)
 		if entry != nil {
-			m.markSuperseded(binary.LittleEndian.Uint32(entry))
+			m.superseded.add(binary.LittleEndian.Uint32(entry))
 		} else {
 			m.slots[at] = slot{q.hash, m.store(key)}
 			m.used++
@@ -135,20 +138,23 @@ func (m *keyMap) prefetch() {
 	runtime.KeepAlive(sum)
 }
 
-// supersedes reports whether the map was given a record of key after the one at offset.
+// supersedes reports whether the record of key at an offset is known to have a newer one.
 func (m *keyMap) supersedes(key []byte, offset int64) bool {
-	if m.used == 0 {
+	if offset >= m.superseded.start {
+		return m.superseded.has(offset)
+	}
+	hash, inRange := m.hash(key)
+	if !inRange {
 		return false
 	}
-	if offset < m.start {
-		_, entry := m.find(key, m.hash(key))
-		return entry != nil
-	}
-	page, bit := (offset-m.start)/pageBits, (offset-m.start)%pageBits
-	return page < int64(len(m.superseded)) && m.superseded[page] != nil && m.superseded[page][bit/8]&(1<<(bit%8)) != 0
+	_, entry := m.find(key, hash)
+	return entry != nil
 }
 
-func (m *keyMap) hash(key []byte) uint32 { return uint32(maphash.Bytes(m.seed, key)) | 1<<31 }
+func (m *keyMap) hash(key []byte) (forSlot uint32, inRange bool) {
+	hash := maphash.Bytes(m.seed, key)
+	return uint32(hash) | 1<<31, hash>>32-m.hashes.from < m.hashes.width
+}
 
 // find returns the slot and the entry of key, or the free slot for it and nil.
 func (m *keyMap) find(key []byte, hash uint32) (at uint32, entry []byte) {
@@ -196,17 +202,4 @@ func (m *keyMap) grow() {
 		slots[at] = s
 	}
 	m.slots = slots
-}
-
-func (m *keyMap) markSuperseded(sinceStart uint32) {
-	page, bit := int(sinceStart/pageBits), sinceStart%pageBits
-	for len(m.superseded) <= page {
-		m.superseded = append(m.superseded, nil)
-		m.bytes += 8
-	}
-	if m.superseded[page] == nil {
-		m.superseded[page] = new(bitmapPage)
-		m.bytes += pageBytes
-	}
-	m.superseded[page][bit/8] |= 1 << (bit % 8)
 }

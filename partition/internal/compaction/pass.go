@@ -54,17 +54,13 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	for p.state.Clean < p.limit {
-		keys, err := p.mapKeys(ctx)
-		if err == nil {
-			err = p.round(ctx, keys, 0)
-		}
-		if err != nil {
+		if err := p.round(ctx); err != nil {
 			return err
 		}
 	}
 	due, err := p.tombstoneIsDue()
 	if due {
-		err = p.round(ctx, newKeyMap(p.state.Clean, 0), p.state.Tombstones.First)
+		err = p.finishRound(ctx, newKeyMap(newSupersededSet(p.state.Clean, p.state.Clean), 0), p.state.Tombstones.First)
 	}
 	if err != nil {
 		return err
@@ -95,39 +91,4 @@ func (p *pass) recheckDamage(ctx context.Context) error {
 		p.state.Clean, p.state.Damaged = min(p.state.Clean, damaged), meta.Never
 	}
 	return err
-}
-
-// mapKeys reads as many of the dirty records as one round has memory for.
-func (p *pass) mapKeys(ctx context.Context) (*keyMap, error) {
-	keys, isFull := newKeyMap(p.state.Clean, p.MaxMemory), false
-	err := p.eachSegment(ctx, p.state.Clean, p.limit, func(s *snapshot.Snapshot, i int) (int64, error) {
-		info := s.Info(i)
-		err := p.eachRecord(ctx, s, max(keys.end, info.Base), info.Next, func(r *log.Record) bool {
-			isFull = !keys.add(r.Key, r.Offset)
-			return !isFull
-		})
-		if isFull {
-			return p.limit, err
-		}
-		return info.Next, err
-	})
-	keys.flush()
-	if !isFull {
-		keys.end = p.limit
-	}
-	return keys, err
-}
-
-// round rewrites the segments from an offset up to the end of keys, and makes that the clean offset.
-func (p *pass) round(ctx context.Context, keys *keyMap, from int64) error {
-	c := &cleaner{pass: p, keys: keys, tombstones: meta.NoTombstones}
-	if err := p.rewrite(ctx, from, keys.end, job{merges: true, begin: c.begin, clean: c.clean, check: c.check}); err != nil {
-		return err
-	}
-	if err := p.deleteUnusedObjects(ctx); err != nil {
-		return err
-	}
-	p.state.Clean, p.state.Damaged, p.state.Tombstones = keys.end, min(p.state.Damaged, p.firstDamaged), c.tombstones
-	p.saveLocked(p.state)
-	return nil
 }

@@ -137,3 +137,22 @@ func (r *rewriter) eachRecord(ctx context.Context, s *snapshot.Snapshot, from, t
 	}
 	return err
 }
+
+// eachKey calls visit once for each record that has a key, from one offset up to another, until it
+// returns false. It passes over damage.
+func (r *rewriter) eachKey(ctx context.Context, from, to int64, visit func(*log.Record) bool) error {
+	return r.eachSegment(ctx, from, to, func(s *snapshot.Snapshot, i int) (int64, error) {
+		info, goOn := s.Info(i), true
+		err := r.eachRecord(ctx, s, max(from, info.Base), min(to, info.Next), func(record *log.Record) bool {
+			from = record.Offset + 1 // where to go on if the log changes under the read
+			if record.Key != nil && record.Offset < to {
+				goOn = visit(record)
+			}
+			return goOn
+		})
+		if !goOn {
+			return to, err
+		}
+		return info.Next, err
+	})
+}
