@@ -68,7 +68,7 @@ linters:
             - github.com/seglog/seglog/partition/internal/quarantine
         level-5:
           list-mode: lax
-          files: ["**/partition/internal/{tiering,backup,compaction}/*", "!$test"]
+          files: ["**/partition/internal/{tiering,backup,compaction,keyindex}/*", "!$test"]
           deny: *upward
           allow:
             - github.com/seglog/seglog/partition/internal/meta

@@ -84,7 +84,7 @@ func (p *Partition) ifRewritten(ctx context.Context, ran bool, err error) error 
 }
 
 // afterRewrite brings what is derived from the records up to date.
-func (p *Partition) afterRewrite(context.Context) error { return nil }
+func (p *Partition) afterRewrite(ctx context.Context) error { return p.keys.Purge(ctx) }
 
 // startCompactor connects compaction to the engine, and to tiering if the partition has a store.
 func (p *Partition) startCompactor() {

@@ -14,7 +14,7 @@ import (
 var (
 	// ErrOutOfRange is an offset below the start or beyond the end: see RangeError.
 	ErrOutOfRange = errs.ErrOutOfRange
-	// ErrNotFound is an offset that has no record, or a cursor that does not exist.
+	// ErrNotFound is an offset or a key that has no record, or a cursor that does not exist.
 	ErrNotFound = errs.ErrNotFound
 	// ErrTruncated means that records already read were removed: see TruncatedError.
 	ErrTruncated = errs.ErrTruncated
@@ -26,7 +26,8 @@ var (
 
 // Errors of writing, for errors.Is.
 var (
-	// ErrConflict is an AppendAt whose offset was not the next: see ConflictError.
+	// ErrConflict is an AppendAt whose offset was not the next, or an AppendIf whose condition
+	// did not hold: see ConflictError and KeyConflictError.
 	ErrConflict = errs.ErrConflict
 	// ErrTooLarge is a batch over a limit: see TooLargeError.
 	ErrTooLarge = log.ErrTooLarge
@@ -113,6 +114,17 @@ func (e *ConflictError) Error() string { return (*errs.ConflictError)(e).Error()
 
 func (e *ConflictError) Unwrap() error { return ErrConflict }
 
+// KeyConflictError gives a Key that refused an AppendIf, the Offset of its newest record, and the
+// condition's Since. It matches ErrConflict.
+type KeyConflictError struct {
+	Key           []byte
+	Offset, Since int64
+}
+
+func (e *KeyConflictError) Error() string { return (*errs.KeyConflictError)(e).Error() }
+
+func (e *KeyConflictError) Unwrap() error { return ErrConflict }
+
 // opError gives an error the form in which users get it: with the operation, the
 // directory, and this package's error types.
 func opError(op, dir string, err error) error {
@@ -128,6 +140,7 @@ func expose(err error) error {
 	err = errs.Expose(err, func(e *errs.RangeError) error { return (*RangeError)(e) })
 	err = errs.Expose(err, func(e *errs.TruncatedError) error { return (*TruncatedError)(e) })
 	err = errs.Expose(err, func(e *errs.ConflictError) error { return (*ConflictError)(e) })
+	err = errs.Expose(err, func(e *errs.KeyConflictError) error { return (*KeyConflictError)(e) })
 	err = errs.Expose(err, func(e *vfs.HeldError) error { return (*LockedError)(e) })
 	return errs.Expose(err, func(e *settings.Error) error { return (*SettingError)(e) })
 }

@@ -33,6 +33,9 @@ type Options struct {
 	// take. An append that would pass it runs the retention policy, and gets
 	// ErrFull if that frees too little; see retention.MakeRoom. The default is none.
 	DiskBudget int64
+	// KeyIndex is key.index: the partition keeps an index of keys and tokens on the disk. It
+	// makes Last and RecordsOf fast, and AppendIf needs it. The default is none.
+	KeyIndex bool
 	// Properties holds any setting by its Kafka name. A value stored by Alter
 	// overrides these and the fields above.
 	Properties map[string]string
@@ -129,6 +132,9 @@ func (o *Options) settings() (settings.Level, error) {
 	field("Options.SegmentBytes", settings.SegmentBytes, o.SegmentBytes != 0, o.SegmentBytes)
 	field("Options.SegmentAge", settings.SegmentMs, o.SegmentAge != 0, o.SegmentAge.Milliseconds())
 	field("Options.DiskBudget", settings.DiskBudgetBytes, o.DiskBudget != 0, o.DiskBudget)
+	if o.KeyIndex {
+		given = append(given, settings.Property{Name: settings.Table[settings.KeyIndex].Name, Value: "true", Origin: "Options.KeyIndex"})
+	}
 	level, err := settings.Parse(append(given, settings.Properties(o.Properties)...))
 	if o.SyncInterval < 0 {
 		err = errors.Join(err, &SettingError{

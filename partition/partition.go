@@ -14,6 +14,7 @@ import (
 	"github.com/seglog/seglog/partition/internal/compaction"
 	"github.com/seglog/seglog/partition/internal/engine"
 	"github.com/seglog/seglog/partition/internal/expiry"
+	"github.com/seglog/seglog/partition/internal/keyindex"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/read"
 	"github.com/seglog/seglog/partition/internal/scan"
@@ -52,8 +53,10 @@ type Partition struct {
 	compactor *compaction.Compactor // nil if the partition is read-only
 	reads     *read.Log
 	coldReads *coldread.Source
+	keys      *keyindex.Index
 
-	unreadable atomic.Bool // the last refresh failed
+	unreadable  atomic.Bool // the last refresh failed
+	errNoRecord error       // made once, as that takes longer than to find that a key is absent
 }
 
 // source is what the engine and the watcher, which follows another process's log, have in common.
@@ -93,6 +96,8 @@ func open(dir string, opts Options) (*Partition, error) {
 	store := cold.Store{Tier: opts.Tier}
 	p.coldReads = coldread.NewSource(store)
 	p.reads = read.New(p.source, p.coldReads, checked.Dir)
+	p.keys = keyindex.Open(p.source, p.engine, p.reads, checked.Dir)
+	p.errNoRecord = p.opError("read", keyindex.ErrNoRecord)
 	if p.engine != nil && opts.Tier != nil {
 		inTopic, _ := opts.Tier.(cold.TopicStore)
 		p.tierer = tiering.New(p.engine, p.coldReads, tiering.Options{
@@ -153,6 +158,7 @@ func (p *Partition) TornTails() (list []TornTail) {
 func (p *Partition) Close() error {
 	defer p.logger.Drain()
 	defer p.coldReads.Close()
+	p.keys.Close()
 	return p.opError("close", p.source.Close())
 }
 

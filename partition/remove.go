@@ -26,7 +26,9 @@ import (
 // free space. Under compact alone, no policy is asked and no segment is dropped.
 func (p *Partition) Retain(ctx context.Context) (result retention.Result, err error) {
 	err = p.write("retain", func(e *engine.Engine) error {
+		defer p.keys.Tidy(ctx)
 		if p.tierer != nil {
+			p.keys.Update(ctx)
 			result, err = p.tierer.Retain(ctx)
 		} else {
 			result, err = e.Retain(ctx)
@@ -62,6 +64,7 @@ func (p *Partition) RetentionInterval() time.Duration {
 // seconds for that. The next Retain deletes their objects.
 func (p *Partition) DeleteBefore(offset int64) error {
 	return p.write("delete from", func(e *engine.Engine) error {
+		defer p.keys.Tidy(context.Background())
 		before := e.Current().Load()
 		err := e.Edit(func(tx *engine.Tx) error { return tx.DeleteBefore(offset) })
 		removedUploads := offset > before.Start && len(before.Uploaded) > 0

@@ -44,7 +44,10 @@ func (p *Partition) Settings() []Setting {
 // Options, and survive a restart. If any part is invalid, the error is ErrSetting and
 // nothing changes. Alter needs no free space.
 func (p *Partition) Alter(set map[string]string, unset ...string) error {
-	return p.write("alter", func(e *engine.Engine) error { return e.Alter(set, unset) })
+	return p.write("alter", func(e *engine.Engine) error {
+		defer p.keys.SettingsChanged()
+		return e.Alter(set, unset)
+	})
 }
 
 // AlterDryRun returns the ErrSetting that Alter would, and changes nothing. It works

@@ -41,6 +41,19 @@ func (e *TruncatedError) Error() string {
 
 func (e *TruncatedError) Unwrap() error { return ErrTruncated }
 
+// KeyConflictError reaches users as partition.KeyConflictError.
+type KeyConflictError struct {
+	Key           []byte
+	Offset, Since int64
+}
+
+func (e *KeyConflictError) Error() string {
+	return fmt.Sprintf("%v: a key must have no record from offset %d on, but its newest is at %d; read up to it and decide again",
+		ErrConflict, e.Since, e.Offset)
+}
+
+func (e *KeyConflictError) Unwrap() error { return ErrConflict }
+
 // ConflictError reaches users as partition.ConflictError.
 type ConflictError struct{ Offset, Next int64 }
 

@@ -36,6 +36,7 @@ const (
 	TimestampType
 	TimestampBeforeMaxMs
 	TimestampAfterMaxMs
+	KeyIndex
 	count
 )
 
@@ -195,5 +196,10 @@ var Table = [count]Definition{
 		Name: "message.timestamp.after.max.ms", Synonyms: []Synonym{{"log.message.timestamp.after.max.ms", 1}},
 		Unit: Millis, Max: math.MaxInt64, Default: math.MaxInt64,
 		Help: "Under CreateTime, refuse a record dated more than this after the clock.",
+	},
+	KeyIndex: {
+		Name:    "key.index",
+		Choices: []Choice{{"false", 0}, {"true", 1}},
+		Help:    "Keep an index of keys and tokens on the disk, which makes Last and RecordsOf fast, and which AppendIf needs.",
 	},
 }

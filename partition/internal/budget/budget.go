@@ -74,6 +74,7 @@ type Usage struct {
 	Segments []*segment.Segment // those that Finished does not count; the last is active
 	Finished Tally
 	Cursors  int
+	KeyIndex int64 // in bytes
 	// These are in bytes. Dropped is for segments that have left the log but not the disk.
 	Manifest, Quarantined, Dropped int64
 	// Rewrite is for a new segment that is not in the log yet, and then for those that it has replaced.
@@ -98,7 +99,7 @@ func (u Usage) used() int64 {
 	for _, seg := range u.Segments {
 		used += Footprint(seg)
 	}
-	return used
+	return used + u.KeyIndex
 }
 
 // free is the space left for appends, which includes what the active .log has preallocated.
@@ -133,6 +134,12 @@ func (u Usage) logBytesIn(space int64) int64 {
 // HasRoom reports whether a new file of the given size would stay within the budget.
 func (u Usage) HasRoom(size int64) bool {
 	return u.limit() == settings.Off || u.used()+Blocks(size) <= u.limit()
+}
+
+// AllowsKeyIndex reports whether the key index may take more space. It gets half of the budget at
+// most, so that dropping segments can always make room for an append.
+func (u Usage) AllowsKeyIndex(more int64) bool {
+	return u.limit() == settings.Off || u.KeyIndex+more <= u.limit()/2 && more <= u.free()-u.active().Preallocated()
 }
 
 // Room returns the length to which the active .log may grow.

@@ -17,6 +17,7 @@ import (
 type Condition struct {
 	Offset int64
 	Set    bool
+	guard  *Guard // if not nil, it must hold too
 }
 
 func (c Condition) allows(next int64) bool { return !c.Set || c.Offset == next }

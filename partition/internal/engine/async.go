@@ -23,10 +23,14 @@ func (e *Engine) AppendAsync(ctx context.Context, w *Pending, records []log.Reco
 
 // AppendContext is Append that returns when ctx ends.
 func (e *Engine) AppendContext(ctx context.Context, records []log.Record) (first int64, err error) {
+	return e.appendContext(ctx, Condition{}, records)
+}
+
+func (e *Engine) appendContext(ctx context.Context, at Condition, records []log.Record) (first int64, err error) {
 	if ctx.Done() == nil {
-		return e.Append(Condition{}, records)
+		return e.Append(at, records)
 	}
-	w := new(Pending)
+	w := &Pending{request{at: at}}
 	e.start(ctx, w, records)
 	if !w.await(ctx) && e.commits.withdraw(&w.request) {
 		return 0, ctx.Err()

@@ -30,6 +30,6 @@
 // Engine those five.
 //
 // groupCommit.mu guards only a queue of appends or syncs, and is never held with another lock. No
-// lock is taken under cursorStore.offsetsMu. Logging only queues a message, so any lock may
+// lock is taken under cursorStore.offsetsMu or guards.mu. Logging only queues a message, so any lock may
 // be held for it.
 package engine

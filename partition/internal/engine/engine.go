@@ -34,6 +34,8 @@ type Engine struct {
 	downloadMu ctxmutex.Mutex
 	encoders   sync.Pool // one for each engine, because a channel must stay in its synctest bubble
 	torn       []TornTail
+
+	hadKeyIndex bool
 }
 
 func newEngine(lock *meta.LockedDir, opts Options) *Engine {

@@ -103,6 +103,7 @@ func (s *syncer) flushLocked(w work) error {
 			p.CountSync(took, w.appended)
 		}
 	})
+	s.reportSync(w)
 	return nil
 }
 

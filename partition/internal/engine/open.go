@@ -63,6 +63,7 @@ func Open(lock *meta.LockedDir, opts Options, accept func(*scan.Result) error) (
 	}
 	e := newEngine(lock, opts)
 	e.tail.openedAt = now
+	e.hadKeyIndex = len(r.Listing.EndingIn(meta.KeyIndexSuffix)) > 0
 	if err := e.load(r, accept); err != nil {
 		return nil, errors.Join(err, snapshot.CloseSegments(r.Segments(), nil))
 	}

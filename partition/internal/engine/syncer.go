@@ -23,6 +23,7 @@ type syncer struct {
 	checkpointSync delayedCall // for a checkpoint that was written but not synced
 	saveFailed     atomic.Bool // these two are for retrySaves
 	savedRebuilds  atomic.Uint32
+	onSync         atomic.Pointer[func(records, bytes int64)]
 
 	mu         chanmutex.Mutex // held for a whole flush
 	checkpoint *meta.CheckpointWriter
@@ -84,12 +85,14 @@ func (s *syncer) rollIf(due func(expiry.State) bool, now time.Time) error {
 func (s *syncer) commitGroup(group []*request) (rest []*request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	guardsMade := s.tail.guards.made.Load()
 	w, rest := s.tail.writeGroup(group)
 	err := s.writable()
 	if err == nil {
 		err = s.flushLocked(w)
 	}
 	if err == nil {
+		s.tail.guards.noteAgain(group[:len(group)-len(rest)], guardsMade)
 		return rest
 	}
 	if !errors.Is(err, errs.ErrClosed) {

@@ -25,6 +25,7 @@ type tail struct {
 	sealing      sync.WaitGroup // the flushes that rolls started in the background
 	unsealed     atomic.Int32   // how many rolled segments are not yet sealed
 	openedAt     int64          // the clock at Open
+	guards       guards
 
 	mu            tailMutex // held for a write, but not for the sync of an append
 	active        *segment.Segment
@@ -55,10 +56,11 @@ func (t *tail) init(shared *env, flush func(depth)) {
 // SyncInterval. rest is as from writeAllLocked.
 func (t *tail) writeUnsynced(requests []*request) (rest []*request) {
 	t.mu.Lock()
-	before := t.appended.Batches
+	before, guardsMade := t.appended.Batches, t.guards.made.Load()
 	rest = t.writeAllLocked(requests)
 	if t.appended.Batches != before {
 		t.current.Show(t.active, t.appended, t.lastWrite)
+		t.guards.noteAgain(requests[:len(requests)-len(rest)], guardsMade)
 		t.intervalSync.schedule(t.opts.SyncInterval)
 	}
 	t.mu.Unlock()

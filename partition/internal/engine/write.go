@@ -46,6 +46,9 @@ func (t *tail) writeLocked(requests []*request) int {
 		}
 		r.first = next
 		r.batch.SetBaseOffset(next)
+		if t.guards.count.Load() > 0 {
+			t.guards.note(r.batch)
+		}
 		switch {
 		case n == 0: // a lone batch is written from its own buffer, without a copy
 		case buffer == nil && follows(data, r.batch):
@@ -86,6 +89,7 @@ type obstacle int
 const (
 	none obstacle = iota
 	wrongOffset
+	guardBroken
 	offsetsUsedUp
 	segmentFull
 	segmentOld
@@ -98,6 +102,8 @@ func (t *tail) obstacleLocked(r *request, c *meta.Config, batches int, size, nex
 	switch {
 	case !r.at.allows(next):
 		return wrongOffset
+	case r.at.guard != nil && !r.at.guard.holds(t.current.Load().Epoch):
+		return guardBroken
 	case next > math.MaxInt64-r.offsets():
 		return offsetsUsedUp
 	case !t.active.Fits(batches, size, next+r.offsets(), &c.Limits):
@@ -125,6 +131,8 @@ func (t *tail) admitLocked(r *request, c *meta.Config) (err error) {
 		return nil
 	case wrongOffset:
 		return r.at.check(next)
+	case guardBroken:
+		return ErrLookAgain
 	case offsetsUsedUp:
 		return errors.New("the log has used every 64-bit offset")
 	}

@@ -49,6 +49,9 @@ func (f File) Read() (sidefile.State, error) { return f.kind.ReadSlots(f.Path) }
 // Open opens the file for writing.
 func (f File) Open() (*sidefile.Slots, error) { return f.kind.OpenSlots(f.Path) }
 
+// KeyIndexSuffix ends the name of each file of the key index. Package keyindex has their codec.
+const KeyIndexSuffix = ".keys"
+
 // ManifestPath is the path of the manifest in dir. Package cold has its codec.
 func ManifestPath(dir *segment.Dir) vfs.Path { return Root(dir).Join(cold.ManifestName) }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/coldread"
 	"github.com/seglog/seglog/partition/internal/engine"
+	"github.com/seglog/seglog/partition/internal/keyindex"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/quarantine"
 	"github.com/seglog/seglog/partition/internal/scan"
@@ -69,7 +70,19 @@ func (r *repair) run(ctx context.Context) error {
 	if err := newOnline(r, e, reads).run(ctx); err != nil {
 		return errors.Join(err, e.Abort())
 	}
-	return e.Close()
+	return errors.Join(r.repairKeyIndex(ctx), e.Close())
+}
+
+// repairKeyIndex removes the damaged files of the key index. After any other damage it removes
+// them all, as the repair may have brought back records that they lack. Finish syncs the directory.
+func (r *repair) repairKeyIndex(ctx context.Context) error {
+	logWasDamaged := len(r.report.Damage) > 0 || len(r.journal) > 0
+	damage, err := keyindex.RemoveDamaged(ctx, r.dir)
+	r.report.noteAll(damage...)
+	if err == nil && logWasDamaged {
+		return keyindex.RemoveAll(r.dir)
+	}
+	return err
 }
 
 // Finish opens a repaired partition, which builds the indexes and the seals of the segments that

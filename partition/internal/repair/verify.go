@@ -7,6 +7,7 @@ import (
 
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/partition/internal/coldread"
+	"github.com/seglog/seglog/partition/internal/keyindex"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/scan"
 	"github.com/seglog/seglog/partition/internal/snapshot"
@@ -20,6 +21,11 @@ func Verify(ctx context.Context, w *watch.Watcher, coldReads *coldread.Source, r
 	if err := verifySideFiles(w.LastScan(), report); err != nil {
 		return err
 	}
+	damage, err := keyindex.Verify(ctx, w.LastScan().Dir)
+	if err != nil {
+		return err
+	}
+	report.noteAll(damage...)
 	first := w.Current().Load()
 	end := first.End()
 	var stream *coldread.Stream

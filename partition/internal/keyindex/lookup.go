@@ -1,0 +1,111 @@
+package keyindex
+
+import (
+	"context"
+	"errors"
+
+	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition/internal/snapshot"
+)
+
+// errChanged means that the log or the index changed under a look-up, which must start again.
+var errChanged = errors.New("the log changed meanwhile")
+
+// lookup searches the log as it was at one time.
+type lookup struct {
+	*Index
+	snapshot *snapshot.Snapshot
+	end      int64 // the snapshot has every offset below this
+	view     *view // of the snapshot's epoch, or nil if the index is off
+}
+
+// begin starts a look-up in the log as it is now.
+func (ix *Index) begin(ctx context.Context) (lookup, error) {
+	for {
+		s, err := snapshot.Latest(ctx, ix.source)
+		if err != nil {
+			return lookup{}, err
+		}
+		if ix.engine == nil {
+			ix.follow(ctx, s)
+		}
+		l := lookup{Index: ix, snapshot: s, end: s.End(), view: ix.view.Load()}
+		if l.view != nil && (l.view.epoch != s.Epoch || !l.view.table.canReach(s)) {
+			l.view = ix.change(func(v *view, s *snapshot.Snapshot) {
+				if !v.table.canReach(s) {
+					v.table = newTable(s.End())
+				}
+			})
+		}
+		// If the log has rolled, the end may lie in a segment that s lacks.
+		if ix.current.Load() == s {
+			l.fillTable(ctx)
+			return l, nil
+		}
+	}
+}
+
+// canReach reports whether the table can be filled to the end of s, within its bound and without the store.
+func (t *table) canReach(s *snapshot.Snapshot) bool {
+	return s.End()-t.from <= maxOffsets && t.end.Load() >= s.LocalStart()
+}
+
+// fillTable adds the records that the table lacks. What cannot be read stays a hole, and a look-up
+// that needs it meets the error again.
+func (l *lookup) fillTable(ctx context.Context) {
+	if l.view == nil || l.view.table.end.Load() >= l.end {
+		return
+	}
+	t := l.view.table
+	entries, reached, _ := l.readEntries(ctx, l.snapshot, l.view.secret, t.end.Load(), l.end)
+	t.extend(entries, reached)
+}
+
+// readEntries returns the entries of the records of s from an offset up to reached, which is to
+// unless they are too many or there is an error.
+func (ix *Index) readEntries(ctx context.Context, s *snapshot.Snapshot, key secret, from, to int64) (entries []entry, reached int64, err error) {
+	entries = make([]entry, 0, min(to-from+1, maxOffsets))
+	reached, err = ix.reads.Scan(ctx, s, from, to, func(r *log.Record) bool {
+		entries = key.appendEntries(entries, r)
+		return int64(len(entries)) < maxOffsets-1 // a record has two at most
+	})
+	return entries, reached, err
+}
+
+// candidates is source.find. If a run fails, the error is errChanged or, if its range has to be
+// scanned instead, errHole.
+func (l *lookup) candidates(src source, q query, offsets []int64) ([]int64, error) {
+	if src == nil {
+		l.noteHole(q.to)
+		return nil, errHole
+	}
+	offsets, err := src.find(q, offsets)
+	r, isRun := src.(*run)
+	switch {
+	case err == nil || !isRun:
+		return offsets, err
+	case errors.Is(err, errRunClosed):
+		return nil, errChanged
+	}
+	l.drop(r, err)
+	l.noteHole(q.to)
+	return nil, errHole
+}
+
+var errHole = errors.New("the key index does not cover these offsets")
+
+// settle is called after a search, with its error. It returns errChanged unless the result counts.
+func (l *lookup) settle(searchErr error) error {
+	retry, err := snapshot.ShouldRetry(l.source, l.snapshot, searchErr)
+	if retry {
+		return errChanged
+	}
+	return err
+}
+
+// lostRecords reports whether retention or a rewrite has removed records since the look-up began.
+// A key that it did not find may then have a record after its end.
+func (l *lookup) lostRecords() bool {
+	now := l.current.Load()
+	return now.Start != l.snapshot.Start || now.Rewrites != l.snapshot.Rewrites
+}

@@ -1,0 +1,130 @@
+package keyindex
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/seglog/seglog/internal/errs"
+)
+
+// retryDelay is how long after a failed update a look-up cannot start another.
+const retryDelay = 5 * time.Second
+
+// worker is the state of the goroutine that updates the index. It runs only while there is work.
+type worker struct {
+	ctx    context.Context // ends at Close
+	cancel context.CancelFunc
+
+	mu       sync.Mutex
+	done     chan struct{} // closed when the goroutine ends; nil if there is none
+	next     scope         // of the next update; its atLeast is 0 if none is wanted
+	failedAt time.Time     // zero if the last update succeeded
+
+	// These say how far the log had been synced when an update was last asked for.
+	records, bytes int64
+}
+
+// noteSync is called by the engine, under its locks, after each sync.
+func (ix *Index) noteSync(records, bytes int64) {
+	v, s, w := ix.view.Load(), ix.current.Load(), &ix.worker
+	if v == nil {
+		return
+	}
+	hasUnusedRun := v.epoch != s.Epoch || len(v.parts) > 0 && v.parts[0].to <= s.Start
+	w.mu.Lock()
+	isDue := records-w.records >= runOffsets || bytes-w.bytes >= runBytes
+	if isDue {
+		w.records, w.bytes = records, bytes
+	}
+	w.mu.Unlock()
+	if isDue {
+		ix.wake(scope{atLeast: 1})
+	} else if hasUnusedRun {
+		ix.wake(scope{atLeast: runOffsets})
+	}
+}
+
+// noteHole is called by a look-up that has to scan the offsets below to.
+func (ix *Index) noteHole(to int64) {
+	if ix.engine == nil || ix.view.Load() == nil {
+		return
+	}
+	ix.worker.mu.Lock()
+	failedAt := ix.worker.failedAt
+	ix.worker.mu.Unlock()
+	if failedAt.IsZero() || time.Since(failedAt) >= retryDelay {
+		ix.wake(scope{atLeast: 1, sync: to > ix.current.Synced()})
+	}
+}
+
+// wake makes an update start soon, in the background.
+func (ix *Index) wake(sc scope) {
+	w := &ix.worker
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.next.atLeast != 0 {
+		sc = scope{atLeast: min(sc.atLeast, w.next.atLeast), sync: sc.sync || w.next.sync}
+	}
+	w.next = sc
+	if w.done == nil && w.ctx.Err() == nil {
+		w.done = make(chan struct{})
+		go ix.work()
+	}
+}
+
+func (ix *Index) work() {
+	for {
+		sc, wanted := ix.worker.take()
+		if !wanted {
+			return
+		}
+		ix.report(ix.update(ix.worker.ctx, sc))
+	}
+}
+
+// take returns the next update. If none is wanted, the goroutine must end.
+func (w *worker) take() (sc scope, wanted bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	sc, w.next = w.next, scope{}
+	if sc.atLeast != 0 && w.ctx.Err() == nil {
+		return sc, true
+	}
+	close(w.done)
+	w.done = nil
+	return sc, false
+}
+
+// report takes the result of an update. Of several failures in a row, it logs the first.
+func (ix *Index) report(err error) {
+	if errors.Is(err, context.Canceled) || errors.Is(err, errs.ErrClosed) || errors.Is(err, errs.ErrFailed) {
+		return
+	}
+	w := &ix.worker
+	w.mu.Lock()
+	wasFailing := !w.failedAt.IsZero()
+	w.failedAt = time.Time{}
+	if err != nil {
+		w.failedAt = time.Now()
+	}
+	w.mu.Unlock()
+	if !wasFailing {
+		ix.engine.Warn("the key index is incomplete, so look-ups scan part of the log", err)
+	}
+}
+
+// stop ends the goroutine. It waits a second at most, since a store may ignore its context.
+func (w *worker) stop() {
+	w.cancel()
+	w.mu.Lock()
+	done := w.done
+	w.mu.Unlock()
+	if done != nil {
+		select {
+		case <-done:
+		case <-time.After(time.Second):
+		}
+	}
+}
