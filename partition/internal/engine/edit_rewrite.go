@@ -75,8 +75,10 @@ func (tx *Tx) recordRewrite(pending meta.Rewrite) error {
 
 // publishRewrite moves readers to the new segment, and returns the local ones that it replaces.
 func (tx *Tx) publishRewrite(seg *segment.Segment, isLocal bool, entries cold.Entries) (replaced []*segment.Segment) {
+	// This is the generation once the rewrite has ended. The key index stores it, so the next Open must find the same.
+	generation := 2 * (tx.syncer.Checkpoint().Rewrites.Count + 1)
 	tx.tail.publish(func(s *snapshot.Snapshot, u *budget.Usage) {
-		s.Rewrites++
+		s.Rewrites = generation
 		s.Uploaded = entries
 		if !isLocal {
 			return

@@ -18,7 +18,12 @@ func (s *syncer) reportSync(w work) {
 }
 
 // SyncDir makes the names in the directory durable.
-func (s *syncer) SyncDir() error { return s.syncDir() }
+func (s *syncer) SyncDir() error {
+	if err := s.writable(); err != nil {
+		return err
+	}
+	return s.syncDir()
+}
 
 // CountKeyIndex tells the disk budget how much space the key index takes.
 func (e *Engine) CountKeyIndex(space int64) {

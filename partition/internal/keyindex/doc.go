@@ -11,7 +11,8 @@
 //  1. A run or the table has an entry for every key and token in its range. It may have more, so
 //     an entry is only a candidate: the record is read, and its bytes decide.
 //  2. A run covers only synced offsets, as a power cut can give the others to new records. It
-//     names the log and its epoch, and is not used from the point of a later truncation on.
+//     names the log and its epoch, and is not used from the point of a later truncation on. It
+//     is written only once every rewrite that it reflects is durable.
 //  3. Every byte of a run is checked before it is used. A run that fails is dropped and leaves a
 //     hole, so no failure of the index fails a look-up, an append or Open.
 //  4. A published view never changes, except that its table grows.

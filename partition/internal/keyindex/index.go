@@ -2,7 +2,6 @@ package keyindex
 
 import (
 	"context"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -73,9 +72,7 @@ func (ix *Index) applySetting() {
 			return nil
 		}
 		ix.engine.OnSync(ix.noteSync)
-		if _, found := ix.nextHole(scope{atLeast: 1, until: math.MaxInt64}); found || ix.mergeIsDue() {
-			ix.wake(scope{atLeast: 1})
-		}
+		ix.wakeIfIncomplete(1)
 		return nil
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/seglog/seglog/log"
+	"github.com/seglog/seglog/partition/internal/engine"
 	"github.com/seglog/seglog/partition/internal/snapshot"
 )
 
@@ -38,34 +39,7 @@ func (ix *Index) Tidy(ctx context.Context) {
 		_, err := ix.sweepLocked()
 		return err
 	})
-	if ix.mergeIsDue() {
-		ix.wake(scope{atLeast: runOffsets})
-	}
-}
-
-// Purge leaves the index with no entry for a record that has left the log. If it cannot replace
-// a run it removes it, so it fails only if it cannot do that either.
-func (ix *Index) Purge(ctx context.Context) error {
-	s := ix.current.Load()
-	isOutdated := func(p part) bool { return p.run.Rewrites < s.Rewrites || !p.isWhole() }
-	v := ix.change(func(v *view, s *snapshot.Snapshot) {
-		if v.rewrites != s.Rewrites {
-			v.rewrites, v.table = s.Rewrites, newTable(v.table.from)
-		}
-	})
-	hadOutdated := v != nil && slices.ContainsFunc(v.parts, isOutdated)
-	if hadOutdated && slices.ContainsFunc(v.parts, func(p part) bool { return p.run.Rewrites < s.Rewrites }) {
-		ix.report(ix.update(ctx, scope{atLeast: 1, rewritten: true}))
-	}
-	return ix.withFiles(context.WithoutCancel(ctx), func() error {
-		ix.report(ix.mergeLocked(ctx, mergeRule{exact: true, maxEntries: maxEntries}))
-		ix.change(func(v *view, _ *snapshot.Snapshot) { v.parts = slices.DeleteFunc(v.parts, isOutdated) })
-		removed, err := ix.sweepLocked()
-		if err == nil && (removed || hadOutdated) {
-			err = ix.engine.SyncDir()
-		}
-		return err
-	})
+	ix.wakeIfIncomplete(runOffsets)
 }
 
 // update writes runs for the holes in scope, and merges runs. It goes on past offsets that
@@ -167,6 +141,11 @@ func holeIn(parts []part, from, to int64) (_ snapshot.Range, found bool) {
 // fill writes the run for a hole, whose entries were read up to the offset reached.
 func (ix *Index) fill(ctx context.Context, h hole, entries []entry, reached int64) error {
 	entries = sorted(entries)
+	// Readers see a rewrite before it is durable. If a crash undid it, the run would lack the
+	// records that came back. A rewrite holds the engine's Tx to its end.
+	if err := ix.engine.Edit(func(*engine.Tx) error { return nil }); err != nil {
+		return err
+	}
 	return ix.withFiles(ctx, func() error {
 		// A Purge may have run since the entries were read, or the index been turned off.
 		v, s := ix.view.Load(), ix.current.Load()

@@ -3,6 +3,7 @@ package keyindex
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"time"
 
@@ -56,6 +57,14 @@ func (ix *Index) noteHole(to int64) {
 	ix.worker.mu.Unlock()
 	if failedAt.IsZero() || time.Since(failedAt) >= retryDelay {
 		ix.wake(scope{atLeast: 1, sync: to > ix.current.Synced()})
+	}
+}
+
+// wakeIfIncomplete starts an update if that would find work.
+func (ix *Index) wakeIfIncomplete(atLeast int64) {
+	sc := scope{atLeast: atLeast, until: math.MaxInt64}
+	if _, found := ix.nextHole(sc); found || ix.mergeIsDue() {
+		ix.wake(sc)
 	}
 }
 
