@@ -18,7 +18,7 @@ import (
 // indexEntries returns how many entries the files of the key index hold, by their headers.
 func indexEntries(t *testing.T, dir string) (entries int) {
 	for _, path := range pathsIn(t, dir, ".keys") {
-		entries += int(binary.LittleEndian.Uint64(contents(t, path)[80:]))
+		entries += int(binary.BigEndian.Uint64(contents(t, path)[80:]))
 	}
 	return entries
 }

@@ -90,17 +90,24 @@ type verdict struct {
 	err       error
 }
 
-// judgeUntil is judge that returns when ctx ends, even if a read of the disk hangs.
+// judgeUntil is judge that returns when ctx ends, even if a read of the log hangs.
 func (ix *Index) judgeUntil(ctx context.Context, c Condition) verdict {
 	if ctx.Done() == nil {
-		return ix.judge(ctx, c)
+		return ix.judge(ctx, c, false)
 	}
+	if v := ix.judge(ctx, c, true); !errors.Is(v.err, errMustRead) { // as when the condition holds
+		return v
+	}
+	return ix.judgeInBackground(ctx, c)
+}
+
+func (ix *Index) judgeInBackground(ctx context.Context, c Condition) verdict {
 	c.Keys = slices.Clone(c.Keys) // the caller may reuse them once this returns
 	for i, key := range c.Keys {
 		c.Keys[i] = slices.Clone(key)
 	}
 	result := make(chan verdict, 1)
-	go func() { result <- ix.judge(ctx, c) }()
+	go func() { result <- ix.judge(ctx, c, false) }()
 	select {
 	case v := <-result:
 		return v
@@ -109,15 +116,15 @@ func (ix *Index) judgeUntil(ctx context.Context, c Condition) verdict {
 	}
 }
 
-func (ix *Index) judge(ctx context.Context, c Condition) (v verdict) {
-	l, err := ix.begin(ctx)
+func (ix *Index) judge(ctx context.Context, c Condition, memoryOnly bool) (v verdict) {
+	l, err := ix.begin(ctx, memoryOnly)
 	if err != nil {
 		return verdict{err: err}
 	}
 	v.covered = engine.Covered{Epoch: l.snapshot.Epoch, End: l.end}
 	if c.Token != "" {
 		var record log.Record
-		v.duplicate, err = l.newest(ctx, term{bytes: []byte(c.Token), isToken: true}, 0, &record)
+		record, v.duplicate, err = l.newest(ctx, term{bytes: []byte(c.Token), isToken: true}, 0)
 		v.original = record.Offset
 	}
 	var refusal error
@@ -136,8 +143,7 @@ func (l *lookup) testKeys(ctx context.Context, c Condition) (refusal, err error)
 		return l.snapshot.OutOfRange(c.Since), nil
 	}
 	for _, key := range c.Keys {
-		var record log.Record
-		found, err := l.newest(ctx, term{bytes: key}, c.Since, &record)
+		record, found, err := l.newest(ctx, term{bytes: key}, c.Since)
 		if err != nil {
 			return nil, err
 		} else if found {

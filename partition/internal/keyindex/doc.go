@@ -20,6 +20,7 @@
 // The locks, in the order in which they are taken:
 //
 //	Index.filesMu   to open, write or remove runs; never held while the log is read
+//	Index.fillMu    to read local segments into the table, so that concurrent look-ups share that
 //	Index.mu        to publish a view; never held for I/O
 //	table.mu        to use the table's entries; never held for I/O
 //

@@ -33,6 +33,8 @@ const (
 
 const namePrefix, nameSuffix = "seglog.", meta.KeyIndexSuffix
 
+var be = binary.BigEndian
+
 var magic = [8]byte{'S', 'E', 'G', 'K', 'E', 'Y', 'S', '1'}
 
 // header is stored field for field.
@@ -49,14 +51,14 @@ type header struct {
 }
 
 func (h *header) encode() []byte {
-	data, _ := binary.Append(make([]byte, 0, headerSize), le, h) // cannot fail
-	return le.AppendUint32(data, crc32c.Sum(data))
+	data, _ := binary.Append(make([]byte, 0, headerSize), be, h) // cannot fail
+	return be.AppendUint32(data, crc32c.Sum(data))
 }
 
 // decode reads the header of a file of the given size, and reports whether it is valid.
 func (h *header) decode(data []byte, size int64) bool {
-	n, err := binary.Decode(data, le, h)
-	return err == nil && le.Uint32(data[n:]) == crc32c.Sum(data[:n]) && h.Magic == magic &&
+	n, err := binary.Decode(data, be, h)
+	return err == nil && be.Uint32(data[n:]) == crc32c.Sum(data[:n]) && h.Magic == magic &&
 		0 <= h.From && h.From < h.To && 0 <= h.Entries && h.Entries <= maxEntries &&
 		0 < h.Buckets && h.Buckets <= maxEntries && h.size() == size
 }
@@ -111,5 +113,5 @@ func filterHas(bucket []byte, hash uint64) bool {
 
 func entryIn(block []byte, i int64) entry {
 	data := block[i*entrySize:][:entrySize]
-	return entry{le.Uint64(data), int64(le.Uint64(data[8:]))}
+	return entry{be.Uint64(data), int64(be.Uint64(data[8:]))}
 }

@@ -10,8 +10,6 @@ import (
 	"github.com/seglog/seglog/partition/internal/engine"
 )
 
-var le = binary.LittleEndian
-
 // entry says that the record at offset may have the key or the token with this hash.
 type entry struct {
 	hash   uint64
@@ -44,7 +42,7 @@ func newSecret() secret { return secret{random(), random()} }
 func random() uint64 {
 	var b [8]byte
 	_, _ = rand.Read(b[:]) // cannot fail
-	return le.Uint64(b[:])
+	return binary.LittleEndian.Uint64(b[:])
 }
 
 // hashMask is a variable so that tests can make hashes collide.
@@ -73,7 +71,7 @@ func sipHash13(k0, k1 uint64, data []byte) uint64 {
 	v0, v1, v2, v3 := k0^0x736f6d6570736575, k1^0x646f72616e646f6d, k0^0x6c7967656e657261, k1^0x7465646279746573
 	last := uint64(len(data)) << 56
 	for ; len(data) >= 8; data = data[8:] {
-		word := le.Uint64(data)
+		word := binary.LittleEndian.Uint64(data)
 		v0, v1, v2, v3 = sipRound(v0, v1, v2, v3^word)
 		v0 ^= word
 	}

@@ -35,6 +35,8 @@ type Index struct {
 	runs    []*run // those that are open, whether or not the view still uses them
 	closed  bool
 
+	fillMu ctxmutex.Mutex
+
 	mu   sync.Mutex
 	view atomic.Pointer[view] // nil while the index is off
 
@@ -44,6 +46,7 @@ type Index struct {
 // Open returns the index of a log. e is the same as source, or nil if the log is read-only.
 func Open(source snapshot.Source, e *engine.Engine, reads *read.Log, dir *segment.Dir) *Index {
 	ix := &Index{source: source, current: source.Current(), engine: e, reads: reads, dir: dir, filesMu: ctxmutex.New(nil)}
+	ix.fillMu = ctxmutex.New(ix.current.Closed())
 	ix.worker.ctx, ix.worker.cancel = context.WithCancel(context.Background())
 	if e != nil && (ix.isOn() || e.HadKeyIndex()) {
 		ix.applySetting()

@@ -24,15 +24,14 @@ func (ix *Index) Last(ctx context.Context, key []byte) (log.Record, error) {
 	var epoch *snapshot.Epoch
 	var from int64 // in that epoch, no record below this has the key
 	for {
-		l, err := ix.begin(ctx)
+		l, err := ix.begin(ctx, false)
 		if err != nil {
 			return log.Record{}, err
 		}
 		if l.snapshot.Epoch != epoch {
 			epoch, from = l.snapshot.Epoch, 0
 		}
-		var record log.Record
-		found, err := l.newest(ctx, term{bytes: key}, from, &record)
+		record, found, err := l.newest(ctx, term{bytes: key}, from)
 		switch err = l.settle(err); {
 		case errors.Is(err, errChanged):
 		case err != nil:
@@ -47,31 +46,31 @@ func (ix *Index) Last(ctx context.Context, key []byte) (log.Record, error) {
 	}
 }
 
-// newest finds the newest record at or after from that has a term.
-func (l *lookup) newest(ctx context.Context, t term, from int64, record *log.Record) (found bool, err error) {
+// newest returns the newest record at or after from that has a term.
+func (l *lookup) newest(ctx context.Context, t term, from int64) (record log.Record, found bool, err error) {
 	from = max(from, l.snapshot.Start)
-	q := query{hash: l.hash(t), to: l.end, newestFirst: true}
 	room := make([]int64, 0, 1)
-	for q.to > from && !found {
+	for q := (query{hash: l.hash(t), to: l.end, newestFirst: true}); q.to > from; {
 		src, first, _ := l.view.at(q.to - 1)
 		q.from = max(first, from)
 		offsets, err := l.candidates(src, q, room)
-		next := q.from
 		switch {
+		case err == nil && len(offsets) == 0:
+			q.to = q.from
+		case l.memoryOnly:
+			err = errMustRead
 		case errors.Is(err, errHole):
-			found, err = l.reads.FindLast(ctx, l.snapshot, q.from, q.to, t.matches, record)
-		case len(offsets) > 0:
-			next = offsets[0]
-			_, err = l.reads.Pick(ctx, l.snapshot, offsets, func(r log.Record) {
-				*record, found = r, t.matches(&r)
-			})
+			record, found, err = l.reads.FindLast(ctx, l.snapshot, q.from, q.to, t.matches)
+			q.to = q.from
+		case err == nil:
+			_, err = l.reads.Pick(ctx, l.snapshot, offsets, func(r log.Record) { record, found = r, t.matches(&r) })
+			q.to = offsets[0]
 		}
-		if err != nil {
-			return false, err
+		if err != nil || found {
+			return record, found, err
 		}
-		q.to = next
 	}
-	return found, nil
+	return log.Record{}, false, nil
 }
 
 func (l *lookup) hash(t term) uint64 {

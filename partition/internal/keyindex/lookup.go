@@ -8,8 +8,12 @@ import (
 	"github.com/seglog/seglog/partition/internal/snapshot"
 )
 
-// errChanged means that the log or the index changed under a look-up, which must start again.
-var errChanged = errors.New("the log changed meanwhile")
+// These never leave the package.
+var (
+	errChanged  = errors.New("the log or the index changed, so the look-up must start again")
+	errHole     = errors.New("the key index does not cover these offsets")
+	errMustRead = errors.New("the look-up has to read the log")
+)
 
 // lookup searches the log as it was at one time.
 type lookup struct {
@@ -17,10 +21,12 @@ type lookup struct {
 	snapshot *snapshot.Snapshot
 	end      int64 // the snapshot has every offset below this
 	view     *view // of the snapshot's epoch, or nil if the index is off
+	// memoryOnly makes the look-up fail with errMustRead where it would read the log.
+	memoryOnly bool
 }
 
 // begin starts a look-up in the log as it is now.
-func (ix *Index) begin(ctx context.Context) (lookup, error) {
+func (ix *Index) begin(ctx context.Context, memoryOnly bool) (lookup, error) {
 	for {
 		s, err := snapshot.Latest(ctx, ix.source)
 		if err != nil {
@@ -29,7 +35,7 @@ func (ix *Index) begin(ctx context.Context) (lookup, error) {
 		if ix.engine == nil {
 			ix.follow(ctx, s)
 		}
-		l := lookup{Index: ix, snapshot: s, end: s.End(), view: ix.view.Load()}
+		l := lookup{Index: ix, snapshot: s, end: s.End(), view: ix.view.Load(), memoryOnly: memoryOnly}
 		if l.view != nil && (l.view.epoch != s.Epoch || !l.view.table.canReach(s)) {
 			l.view = ix.change(func(v *view, s *snapshot.Snapshot) {
 				if !v.table.canReach(s) {
@@ -39,8 +45,8 @@ func (ix *Index) begin(ctx context.Context) (lookup, error) {
 		}
 		// If the log has rolled, the end may lie in a segment that s lacks.
 		if ix.current.Load() == s {
-			l.fillTable(ctx)
-			return l, nil
+			err := l.fillTable(ctx)
+			return l, err
 		}
 	}
 }
@@ -52,19 +58,30 @@ func (t *table) canReach(s *snapshot.Snapshot) bool {
 
 // fillTable adds the records that the table lacks. What cannot be read stays a hole, and a look-up
 // that needs it meets the error again.
-func (l *lookup) fillTable(ctx context.Context) {
+func (l *lookup) fillTable(ctx context.Context) error {
 	if l.view == nil || l.view.table.end.Load() >= l.end {
-		return
+		return nil
 	}
 	t := l.view.table
-	entries, reached, _ := l.readEntries(ctx, l.snapshot, l.view.secret, t.end.Load(), l.end)
-	t.extend(entries, reached)
+	if err := l.fillMu.Lock(ctx); err != nil {
+		return err
+	}
+	defer l.fillMu.Unlock()
+	switch from := t.end.Load(); {
+	case from >= l.end:
+	case l.memoryOnly:
+		return errMustRead
+	default:
+		entries, reached, _ := l.readEntries(ctx, l.snapshot, l.view.secret, from, l.end)
+		t.extend(entries, reached)
+	}
+	return nil
 }
 
 // readEntries returns the entries of the records of s from an offset up to reached, which is to
 // unless they are too many or there is an error.
 func (ix *Index) readEntries(ctx context.Context, s *snapshot.Snapshot, key secret, from, to int64) (entries []entry, reached int64, err error) {
-	entries = make([]entry, 0, min(to-from+1, maxOffsets))
+	entries = make([]entry, 0, min(2*min(to-from, maxOffsets), maxOffsets))
 	reached, err = ix.reads.Scan(ctx, s, from, to, func(r *log.Record) bool {
 		entries = key.appendEntries(entries, r)
 		return int64(len(entries)) < maxOffsets-1 // a record has two at most
@@ -91,8 +108,6 @@ func (l *lookup) candidates(src source, q query, offsets []int64) ([]int64, erro
 	l.noteHole(q.to)
 	return nil, errHole
 }
-
-var errHole = errors.New("the key index does not cover these offsets")
 
 // settle is called after a search, with its error. It returns errChanged unless the result counts.
 func (l *lookup) settle(searchErr error) error {

@@ -46,7 +46,7 @@ type history struct {
 
 func (h *history) run(ctx context.Context) error {
 	for {
-		l, err := h.index.begin(ctx)
+		l, err := h.index.begin(ctx, false)
 		if err != nil {
 			return err
 		}

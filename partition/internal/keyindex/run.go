@@ -100,7 +100,7 @@ func (r *run) readCheckedLocked(at, size, count int64) ([]byte, error) {
 		return nil, err
 	}
 	for rest := data; len(rest) > 0; rest, at = rest[size:], at+size {
-		if le.Uint32(rest[size-sumSize:]) != r.checksum(rest[:size], at) {
+		if be.Uint32(rest[size-sumSize:]) != r.checksum(rest[:size], at) {
 			return nil, r.corrupt(at)
 		}
 	}
@@ -117,8 +117,8 @@ func (r *run) find(q query, offsets []int64) (_ []int64, err error) {
 	if err != nil || !filterHas(bucket, q.hash) {
 		return offsets, err
 	}
-	first := int64(le.Uint32(bucket))
-	end := first + int64(le.Uint32(bucket[4:]))
+	first := int64(be.Uint32(bucket))
+	end := first + int64(be.Uint32(bucket[4:]))
 	if end > r.Entries {
 		return nil, r.corrupt(at)
 	}

@@ -191,6 +191,6 @@ func setChecksums(data []byte) {
 		if at+size > int64(len(data)) {
 			return
 		}
-		le.PutUint32(data[at+size-sumSize:], h.checksum(data[at:at+size], at))
+		be.PutUint32(data[at+size-sumSize:], h.checksum(data[at:at+size], at))
 	}
 }

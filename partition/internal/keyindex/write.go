@@ -61,8 +61,8 @@ func (w *runWriter) add(e entry) {
 	}
 	addToFilter(w.bucket[:], e.hash)
 	slot := w.block[w.Entries%entriesPerBlock*entrySize:]
-	le.PutUint64(slot, e.hash)
-	le.PutUint64(slot[8:], uint64(e.offset))
+	be.PutUint64(slot, e.hash)
+	be.PutUint64(slot[8:], uint64(e.offset))
 	w.Entries++
 	if w.Entries%entriesPerBlock == 0 {
 		w.endBlock()
@@ -70,8 +70,8 @@ func (w *runWriter) add(e entry) {
 }
 
 func (w *runWriter) endBucket() {
-	le.PutUint32(w.bucket[:], uint32(w.bucketFirst))
-	le.PutUint32(w.bucket[4:], uint32(w.Entries-w.bucketFirst))
+	be.PutUint32(w.bucket[:], uint32(w.bucketFirst))
+	be.PutUint32(w.bucket[4:], uint32(w.Entries-w.bucketFirst))
 	w.emit(w.bucketsOut, w.bucket[:], w.bucketAt(w.bucketNumber))
 	w.bucketNumber, w.bucketFirst = w.bucketNumber+1, w.Entries
 }
@@ -79,7 +79,7 @@ func (w *runWriter) endBucket() {
 func (w *runWriter) endBlock() { w.emit(w.blocksOut, w.block[:], w.blockAt(w.blocks()-1)) }
 
 func (w *runWriter) emit(out *bufio.Writer, data []byte, at int64) {
-	le.PutUint32(data[len(data)-sumSize:], w.checksum(data, at))
+	be.PutUint32(data[len(data)-sumSize:], w.checksum(data, at))
 	_, _ = out.Write(data)
 	clear(data)
 }

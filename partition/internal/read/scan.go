@@ -87,15 +87,15 @@ func (sc *scanner) decode(batch log.Batch) error {
 	return nil
 }
 
-// FindLast sets record to the newest one of s in [from, to) that matches. The caller must then
+// FindLast returns the newest record of s in [from, to) that matches. The caller must then
 // ask snapshot.ShouldRetry.
-func (l *Log) FindLast(ctx context.Context, s *snapshot.Snapshot, from, to int64, matches func(*log.Record) bool, record *log.Record) (found bool, err error) {
+func (l *Log) FindLast(ctx context.Context, s *snapshot.Snapshot, from, to int64, matches func(*log.Record) bool) (record log.Record, found bool, err error) {
 	// The log can only be read forwards. The window grows, so that the cost follows the distance.
 	for window := int64(firstWindow); to > from && !found; {
 		start := max(from, to-window)
 		reached, err := l.Scan(ctx, s, start, to, func(r *log.Record) bool {
 			if matches(r) {
-				*record, found = Clone(*r), true
+				record, found = Clone(*r), true
 			}
 			return true
 		})
@@ -105,10 +105,10 @@ func (l *Log) FindLast(ctx context.Context, s *snapshot.Snapshot, from, to int64
 		case errors.Is(err, log.ErrCorrupt) && reached < to-1:
 			found, window = false, (to-reached)/2 // a match above the damage makes it harmless
 		default:
-			return false, err
+			return log.Record{}, false, err
 		}
 	}
-	return found, nil
+	return record, found, nil
 }
 
 const maxScanWindow = 1 << 20
