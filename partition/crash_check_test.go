@@ -119,13 +119,18 @@ func (c *crashRun) checkBeforeRecovery(point crashPoint, disk *sim.Disk, dir str
 			return errors.Join(err, fmt.Errorf("%s does not hold the bytes that Repair quarantined", name))
 		}
 	}
+	if point.step == "the end of erase" {
+		if err := state.checkIndexIsExact(dir); err != nil {
+			return err
+		}
+	}
 	// In these cases a crash may leave indexes and seals for the next Open to rebuild, so Verify is skipped.
 	if point.inRecovery || slices.Contains([]string{"adopt", "truncate", "reset", "repair"}, point.step) {
 		return nil
 	}
 	report, _ := partition.Verify(context.Background(), dir, partition.VerifyOptions{})
 	for _, d := range report.Damage {
-		if !strings.HasPrefix(filepath.Base(d.Path), "seglog.") { // one of two slots may be torn
+		if !strings.HasPrefix(filepath.Base(d.Path), "seglog.") || strings.HasSuffix(d.Path, ".keys") { // one of two slots may be torn
 			return fmt.Errorf("damage: %v", d)
 		}
 	}

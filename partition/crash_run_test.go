@@ -94,7 +94,7 @@ func (c *crashRun) run() error {
 			return err
 		}
 		if w.keyed {
-			next = w.nextStep(keyedSteps)
+			next = w.nextStep(w.keyedChoices())
 		} else {
 			next = w.nextStep(crashSteps)
 		}
@@ -113,6 +113,7 @@ func (w *workload) prepare(disk *sim.Disk, seed uint64) (step, error) {
 	if seed&keyedSeed != 0 {
 		w.useKeys()
 	}
+	w.opts.KeyIndex = seed&indexedSeed != 0
 	switch {
 	case seed%4 != 3 || w.keyed:
 		return step{"create", (*workload).open}, nil

@@ -131,6 +131,11 @@ func findSyncSites(t *testing.T) map[string]siteSteps {
 			}
 		}
 	}
+	for site, reachedIn := range sitesOfWorkloads(keyedSeed+indexedSeed, 10) {
+		if all[site] == nil && local[site] == nil {
+			all[site] = reachedIn
+		}
+	}
 	maps.Copy(all, local) // a site that needs no store is tested without one
 	// Fewer would mean that syncSite no longer tells some apart: see syncsForOthers.
 	require.GreaterOrEqual(t, len(local), 63)

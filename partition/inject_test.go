@@ -83,6 +83,10 @@ func failOnce(seed uint64, s step, n int64, cause error, applies func(sim.Op) bo
 		err = errors.Join(err, prepare(w))
 		synctest.Wait()
 	}
+	if w.opts.KeyIndex { // so that the index has a file, and records that are in none
+		err = errors.Join(err, w.reopen(), w.append())
+		synctest.Wait()
+	}
 	if err != nil {
 		return failed, false, err
 	}
@@ -106,7 +110,7 @@ func failOnce(seed uint64, s step, n int64, cause error, applies func(sim.Op) bo
 	}
 
 	// The partition must accept more records, and all that it then holds must survive a crash.
-	if err := errors.Join(w.append(), w.sync(), w.model.checkState(w.p, w.model.end)); err != nil {
+	if err := errors.Join(w.append(), w.sync(), w.model.checkState(w.p, w.model.end), w.model.checkKeys(w.p, w.model.start)); err != nil {
 		return failed, false, err
 	}
 	image := disk.Crash(rand.New(rand.NewPCG(seed, uint64(n))))

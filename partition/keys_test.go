@@ -370,6 +370,21 @@ func TestKeyIndexFilesThatAreWrong(t *testing.T) {
 	}
 }
 
+func TestKeyIndexThatWasAheadDoesNotComeBack(t *testing.T) {
+	disk, opts := sim.New().Use(t), Options{KeyIndex: true}
+	dir := disk.Path("log")
+	require.NoError(t, open(t, dir, opts).Close())
+	older := readFiles(t, dir)
+	p := open(t, dir, opts)
+	putKeys(t, p, "lost")
+	require.NoError(t, p.Close())
+	for name, data := range older {
+		replace(t, dir+"/"+name, []byte(data))
+	}
+	putKeys(t, open(t, dir, opts), "new")
+	requireKey(t, open(t, disk.Crash(nil).Use(t).Path("log"), opts), "new", 0)
+}
+
 func pathsIn(t *testing.T, dir, suffix string) (paths []string) {
 	for _, name := range names(t, dir, suffix) {
 		paths = append(paths, dir+"/"+name)

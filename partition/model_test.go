@@ -107,7 +107,7 @@ func (m *model) checkState(p *partition.Partition, lowestEnd int64) error {
 	return nil
 }
 
-// checkLookups checks a look-up by offset, a backward read and a look-up by time against a linear scan.
+// checkLookups checks a look-up by offset, a backward read and look-ups by time and by key against a linear scan.
 func (m *model) checkLookups(p *partition.Partition, offset int64, at time.Time) error {
 	got, err := p.Get(context.Background(), offset)
 	switch want := m.between(offset, offset+1); {
@@ -134,7 +134,7 @@ func (m *model) checkLookups(p *partition.Partition, offset int64, at time.Time)
 	if found, err := p.OffsetAt(context.Background(), at); err != nil || found != want {
 		return errors.Join(err, fmt.Errorf("OffsetAt(%v) is %d; want %d", at, found, want))
 	}
-	return nil
+	return m.checkKeys(p, offset)
 }
 
 func expect(err, want error) error {

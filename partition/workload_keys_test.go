@@ -212,7 +212,7 @@ func checkKeyedModel(seed uint64) (err error) {
 	}
 	defer func() { err = errors.Join(err, watcher.Close()) }()
 	for i := range 80 {
-		s, before := w.nextStep(keyedSteps), w.model.clone()
+		s, before := w.nextStep(w.keyedChoices()), w.model.clone()
 		err = s.run(w)
 		if err == nil && (s.name == "compact" || s.name == "retain") {
 			err = checkNewestValues(before, w.model)

@@ -57,6 +57,7 @@ func (ix *Index) loadLocked() {
 	s, isOn := status.Snapshot, ix.isOn()
 	names, err := listRuns(ix.dir)
 	var candidates []part
+	var wasAhead bool
 	for _, name := range names {
 		r, openErr := ix.openLocked(name)
 		if openErr != nil {
@@ -65,7 +66,8 @@ func (ix *Index) loadLocked() {
 		}
 		to := min(r.To, ix.unchangedBelow(r, s))
 		if to > status.Synced && ix.engine != nil {
-			continue // the log was put back to an earlier state, and will give these offsets out again
+			wasAhead = true // the log was put back to an earlier state, and will give these offsets out again
+			continue
 		}
 		candidates = append(candidates, within([]part{{r, r.From, to}}, s.Start, status.End())...)
 	}
@@ -75,12 +77,12 @@ func (ix *Index) loadLocked() {
 	} else {
 		ix.publish(nil)
 	}
-	removed, sweepErr := ix.sweepLocked()
+	sweepErr := ix.sweepLocked()
 	if ix.engine == nil {
 		return
 	}
-	if removed { // so that a crash cannot bring back a run whose offsets have been given out again
-		sweepErr = errors.Join(sweepErr, ix.engine.SyncDir())
+	if wasAhead {
+		sweepErr = errors.Join(sweepErr, ix.syncRemovalsLocked())
 	}
 	ix.engine.Warn("some files of the key index could not be used", errors.Join(err, sweepErr))
 }
@@ -141,9 +143,8 @@ func (ix *Index) newView(candidates []part, s *snapshot.Snapshot, end int64) *vi
 	return v
 }
 
-// sweepLocked closes the runs that the view does not use. The writer also removes their files, and
-// reports whether there were any.
-func (ix *Index) sweepLocked() (removed bool, err error) {
+// sweepLocked closes the runs that the view does not use. The writer also removes their files.
+func (ix *Index) sweepLocked() (err error) {
 	var parts []part
 	if v := ix.change(nil); v != nil {
 		parts = v.parts
@@ -161,13 +162,23 @@ func (ix *Index) sweepLocked() (removed bool, err error) {
 		if removeErr := r.path.Remove(); removeErr != nil {
 			kept, err = append(kept, r), removeErr
 		}
-		removed = true
+		ix.removed = true
 	}
 	ix.runs = kept
 	if ix.engine != nil {
 		ix.engine.CountKeyIndex(ix.spaceLocked())
 	}
-	return removed, err
+	return err
+}
+
+// syncRemovalsLocked keeps a crash from bringing back the files that were removed.
+func (ix *Index) syncRemovalsLocked() error {
+	if !ix.removed {
+		return nil
+	}
+	err := ix.engine.SyncDir()
+	ix.removed = err != nil
+	return err
 }
 
 func (ix *Index) spaceLocked() (space int64) {
@@ -181,10 +192,7 @@ var errNoRoom = fmt.Errorf("%w in disk.budget.bytes, of which the key index may 
 
 // addRunLocked writes a run of the epoch of v, and puts it in place of what covered its range.
 func (ix *Index) addRunLocked(v *view, planned header, fill func(*runWriter) error) (err error) {
-	defer func() {
-		_, sweepErr := ix.sweepLocked()
-		err = errors.Join(err, sweepErr)
-	}()
+	defer func() { err = errors.Join(err, ix.sweepLocked()) }()
 	if !ix.engine.GrowKeyIndex(budget.Blocks(planned.size())) {
 		return errNoRoom
 	}

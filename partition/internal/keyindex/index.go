@@ -33,6 +33,7 @@ type Index struct {
 
 	filesMu ctxmutex.Mutex
 	runs    []*run // those that are open, whether or not the view still uses them
+	removed bool   // a file was removed, and the directory may not have been synced since
 	closed  bool
 
 	fillMu ctxmutex.Mutex

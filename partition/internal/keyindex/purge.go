@@ -36,11 +36,10 @@ func (ix *Index) Purge(ctx context.Context) error {
 			return cmp.Or(err, ctx.Err())
 		}
 		ix.change(func(v *view, _ *snapshot.Snapshot) { v.parts = slices.DeleteFunc(v.parts, hasUnused) })
-		removed, err := ix.sweepLocked()
-		if err == nil && (removed || slices.ContainsFunc(parts, hasUnused)) {
-			err = ix.engine.SyncDir()
+		if err := ix.sweepLocked(); err != nil {
+			return err
 		}
 		ix.wakeIfIncomplete(runOffsets)
-		return err
+		return ix.syncRemovalsLocked()
 	})
 }

@@ -35,10 +35,7 @@ func (ix *Index) Tidy(ctx context.Context) {
 	if ix.view.Load() == nil {
 		return
 	}
-	_ = ix.withFiles(ctx, func() error { // the next update tries again, and reports any failure
-		_, err := ix.sweepLocked()
-		return err
-	})
+	_ = ix.withFiles(ctx, ix.sweepLocked) // the next update tries again, and reports any failure
 	ix.wakeIfIncomplete(runOffsets)
 }
 
@@ -56,10 +53,7 @@ func (ix *Index) update(ctx context.Context, sc scope) (failure error) {
 		}
 	}
 	for {
-		err := ix.withFiles(ctx, func() error {
-			_, err := ix.sweepLocked()
-			return errors.Join(err, ix.mergeLocked(ctx, rule))
-		})
+		err := ix.withFiles(ctx, func() error { return errors.Join(ix.sweepLocked(), ix.mergeLocked(ctx, rule)) })
 		if !errors.Is(err, errNoRoom) { // a merge can wait for room
 			failure = cmp.Or(failure, err)
 		}
