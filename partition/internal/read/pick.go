@@ -14,6 +14,7 @@ func (l *Log) Pick(ctx context.Context, s *snapshot.Snapshot, offsets []int64, k
 	g := getters.Get().(*getter)
 	defer g.release()
 	pos := position{oneBatch: true}
+	s = l.renewed(s)
 	batches, err := pos.read(ctx, l, s, g.buf, offsets[0])
 	if len(batches) == 0 {
 		return 1, err

@@ -17,11 +17,21 @@ func (l *Log) Scan(ctx context.Context, s *snapshot.Snapshot, from, to int64, vi
 	g := getters.Get().(*getter)
 	defer g.release()
 	size := minRead + min(to-from, int64(len(g.buf)-minRead)/guessedSize)*guessedSize
-	sc := scanner{log: l, snapshot: s, decoder: &g.decoder, visit: visit, reached: from, to: to}
+	sc := scanner{log: l, snapshot: l.renewed(s), decoder: &g.decoder, visit: visit, reached: from, to: to}
 	for sc.reached < sc.to && err == nil {
 		err = sc.readOnce(ctx, g.buf[:size:size])
 	}
 	return min(sc.reached, sc.to), err
+}
+
+// renewed returns the latest snapshot if that has all the records of s, in the same tiers, and
+// otherwise s. A read-only log can close the segments of s at any Refresh, and open them anew.
+func (l *Log) renewed(s *snapshot.Snapshot) *snapshot.Snapshot {
+	now := l.current.Load()
+	if now.Epoch == s.Epoch && now.Rewrites == s.Rewrites && now.Start == s.Start && now.LocalBase() == s.LocalBase() {
+		return now
+	}
+	return s
 }
 
 type scanner struct {
@@ -47,6 +57,7 @@ func (sc *scanner) readOnce(ctx context.Context, buf []byte) error {
 	if retry || err != nil {
 		return cmp.Or(err, errChanged)
 	}
+	sc.snapshot = sc.log.renewed(sc.snapshot)
 	for len(batches) > 0 && sc.reached < sc.to {
 		batch, rest := log.First(batches)
 		hidden, err := sc.transactions.hides(ctx, sc.log, sc.snapshot, batch)
