@@ -83,7 +83,7 @@ func withAndWithoutIndex(t *testing.T, test func(t *testing.T, opts Options)) {
 	t.Run("scanned", func(t *testing.T) { test(t, Options{}) })
 }
 
-func TestKeysAreTheSameOnlyIfTheirBytesAre(t *testing.T) {
+func TestLookUpsCompareTheBytesOfKeys(t *testing.T) {
 	const ( // these have one MD5
 		first  = "TEXTCOLLBYfGiJUETHQ4hAcKSMd5zYpgqf1YRDhkmxHkhPWptrkoyz28wnI9V0aHeAuaKnak"
 		second = "TEXTCOLLBYfGiJUETHQ4hEcKSMd5zYpgqf1YRDhkmxHkhPWptrkoyz28wnI9V0aHeAuaKnak"
