@@ -131,7 +131,7 @@ func (w *workload) resolveOutcome(point crashPoint, s step, stepErr error) (err 
 	switch {
 	case stepErr == nil || s.name == "retain" && !unknown:
 		point.before = point.after
-	case w.keyed: // a compaction or an erasure that fails may have rewritten some segments
+	case s.name == "compact" || s.name == "erase": // one that fails may have rewritten some segments
 	case !unknown && (s.name != "delete" || w.p.StartOffset() == point.before.start): // DeleteBefore can take effect and still report a failed unlink
 		point.after = point.before
 	}
