@@ -61,6 +61,7 @@ var knownCatches = []catch{
 	{4, 16, 1}, {4, 29, 1}, {tieredSeed + 1, 7, 1}, {tieredSeed + 1, 25, 1}, {tieredSeed + 7, 27, 1}, {0, 1, 0},
 	{0, 5, 0}, {0, 10, 0}, {0, 12, 0}, {0, 17, 0}, {0, 18, 0}, {0, 24, 0}, {0, 26, 0}, {0, 27, 0}, {0, 28, 0},
 	{3, 2, 0}, {3, 27, 0}, {15, 1, 0}, {tieredSeed, 2, 0}, {tieredSeed, 20, 0}, {tieredSeed, 26, 0},
+	{keyedSeed + indexedSeed + 1, 5, 0}, {keyedSeed + indexedSeed + 1, 28, 0},
 }
 
 // siteSteps has, for each seed whose workload reaches a sync site, the numbers of the steps that
