@@ -13,6 +13,7 @@ import (
 
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/retention"
 )
 
 // indexEntries returns how many entries the files of the key index hold, by their headers.
@@ -146,6 +147,37 @@ func TestLookUpThatOverlapsACompactionFindsTheKey(t *testing.T) {
 					require.NoError(t, <-done)
 					require.Equal(t, []int64{2}, offsets)
 				})
+			})
+		})
+	}
+}
+
+func TestKeyIndexOfALogThatLivesAtItsBudget(t *testing.T) {
+	const budget = 512 << 10
+	for name, opts := range map[string]Options{
+		"compacted": {Properties: map[string]string{"cleanup.policy": "compact"}},
+		"dropped":   {Retention: retention.MakeRoom()},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				disk := sim.New().Use(t)
+				opts.KeyIndex, opts.DiskBudget = true, budget
+				p := open(t, disk.Path("log"), opts)
+				batch := make([]Record, 500)
+				for i := range batch {
+					batch[i] = Record{Key: fmt.Append(nil, i), Value: make([]byte, 50)}
+				}
+				for i := range 300 {
+					first, _, err := p.AppendIf(t.Context(), since(p.EndOffset(), "7"), batch...)
+					require.NoError(t, err)
+					if i%10 == 0 {
+						p = reopen(t, p, disk.Path("log"), opts)
+					}
+					last, err := p.Last(t.Context(), []byte("7"))
+					require.NoError(t, err)
+					require.Equal(t, first+7, last.Offset)
+					require.LessOrEqual(t, disk.Usage().Bytes, int64(budget))
+				}
 			})
 		})
 	}

@@ -430,7 +430,7 @@ func TestKeyIndexOnAFullDisk(t *testing.T) {
 }
 
 func TestKeyIndexCountsAgainstTheBudget(t *testing.T) {
-	const budget, reserve = 256 << 10, 1 << 20
+	const budget = 256 << 10
 	disk := sim.New().Use(t)
 	opts := Options{KeyIndex: true, DiskBudget: budget}
 	p := open(t, disk.Path("log"), opts)
@@ -441,7 +441,7 @@ func TestKeyIndexCountsAgainstTheBudget(t *testing.T) {
 		}
 		_, err := p.Append(batch...)
 		p = reopen(t, p, disk.Path("log"), opts)
-		require.LessOrEqual(t, disk.Usage().Bytes, int64(budget+reserve))
+		require.LessOrEqual(t, disk.Usage().Bytes, int64(budget))
 		if err != nil {
 			require.ErrorIs(t, err, partition.ErrFull)
 			break

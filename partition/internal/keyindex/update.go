@@ -146,6 +146,10 @@ func (ix *Index) fill(ctx context.Context, h hole, entries []entry, reached int6
 		if v == nil || v.secret != h.view.secret || s.Rewrites != h.snapshot.Rewrites {
 			return nil
 		}
+		fillsHole := func(p part) bool { return p.from <= h.From && h.From < p.to && p.run.Rewrites == s.Rewrites }
+		if slices.ContainsFunc(v.parts, fillsHole) { // another update was first
+			return nil
+		}
 		planned := header{From: h.From, To: reached, Rewrites: s.Rewrites}.plan(int64(len(entries)))
 		return ix.addRunLocked(h.view, planned, func(w *runWriter) error {
 			for _, e := range entries {
