@@ -141,7 +141,7 @@ func (r *Result) Publish(current *snapshot.Current) {
 		s.TruncationPending = r.TruncationPending && r.Dir.ReadOnly
 		s.Uploaded, s.Prefix, s.HasManifest = r.Uploaded, r.Manifest.Prefix, c.Cold.HasManifest()
 		s.Published = c.Cold.Published
-		if r.Dir.ReadOnly { // a writer counts its own rewrites
+		if r.Dir.ReadOnly || s.Epoch == nil { // after Open, a writer counts its own rewrites
 			s.Rewrites = r.Generation
 		}
 		switch {

@@ -16,7 +16,8 @@ type Snapshot struct {
 	Start    int64              // the lowest readable offset, which may lie inside a segment
 	Epoch    *Epoch
 	// Rewrites changes whenever compaction or erasure replaces a segment. Records may then be
-	// gone, but those that stay keep their offsets, so the epoch goes on.
+	// gone, but those that stay keep their offsets, so the epoch goes on. It never goes down, even
+	// across a restart, since the key index stores it.
 	Rewrites uint64
 	// TruncationPending means that a writer in another process has committed a truncation,
 	// and has not finished changing the files.
