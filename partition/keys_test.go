@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -253,6 +255,30 @@ func TestAbsentKeyCostsNoRequest(t *testing.T) {
 		store.on(storeDown)
 		_, err := p.Last(t.Context(), []byte("key49"))
 		require.ErrorIs(t, err, partition.ErrUnavailable)
+	})
+}
+
+func TestKeyIndexThatWaitsForTheStoreHindersNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := mostlyCold(t)
+		l.store.on(storeHangs)
+		require.NoError(t, l.Alter(map[string]string{"key.index": "true"}))
+		synctest.Wait()
+		began := time.Now()
+		putKeys(t, l.Partition, "a")
+		requireAppendIf(t, l.Partition, since(101, "a"), 101, false)
+		last, err := l.Last(t.Context(), []byte("a"))
+		require.NoError(t, err)
+		require.Equal(t, int64(101), last.Offset)
+		require.NoError(t, l.Close())
+		require.Zero(t, time.Since(began))
+
+		l.store.on(nil)
+		p := open(t, l.dir, l.opts)
+		synctest.Wait()
+		before := l.store.requests.Load()
+		requireKey(t, p, "absent")
+		require.Equal(t, before, l.store.requests.Load())
 	})
 }
 
