@@ -42,6 +42,9 @@ func TestRealKafkaServesWhatSeglogWrote(t *testing.T) {
 	require.NoError(t, topics["deleted"][0].DeleteBefore(topics["deleted"][0].Segments()[1].BaseOffset+1))
 	require.NoError(t, topics["deleted"][1].DeleteBefore(topics["deleted"][1].EndOffset()))
 	add("empty", t.TempDir())
+	for _, codec := range kafkatest.Codecs {
+		topics["compacted"] = append(topics["compacted"], compacted(t, codec, nil), evicted(t, codec))
+	}
 	for _, dir := range kafkatest.Glob(t, kafkaFixtures, "*/*-0") {
 		add("adopted", kafkatest.CopyLive(t, dir))
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/seglog/seglog/internal/testkit/kafkatest"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/internal/vfs/sim"
+	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/tier"
 )
@@ -96,7 +98,7 @@ func TestASegmentThatOutgrowsKafkasLimitIsSplit(t *testing.T) {
 	export.SplitAt(t, limit)
 	s, logDir := open(t, t.TempDir(), partition.Options{Properties: map[string]string{"compression.type": "lz4"}}), newLogDir(t, t.TempDir(), 1)
 	_, err := s.Append(slices.Repeat([]partition.Record{{Value: make([]byte, 100_000)}}, 30)...)
-	require.NoError(t, errors.Join(err, s.DeleteBefore(1)))
+	require.NoError(t, errors.Join(err, s.DeleteBefore(1), s.Alter(map[string]string{"compression.type": "uncompressed"})))
 	require.NoError(t, run(t, logDir, []export.Source{s}))
 	requireExported(t, logDir, []export.Source{s})
 
@@ -125,6 +127,81 @@ func TestColdSegmentsAreExported(t *testing.T) {
 	require.NoError(t, s.Close())
 	withoutStore := open(t, s.Dir, partition.Options{Guest: true})
 	require.ErrorIs(t, run(t, newLogDir(t, t.TempDir(), 1), []export.Source{withoutStore}), partition.ErrUnavailable)
+}
+
+// compacted returns a partition with gaps between and within its batches, tombstones that have a
+// delete horizon, and an erased record at its end.
+func compacted(t *testing.T, codec string, store tier.Store) export.Source {
+	s := open(t, t.TempDir(), partition.Options{Tier: store, Properties: map[string]string{"cleanup.policy": "compact", "compression.type": codec}})
+	for batch := range 8 {
+		var records []partition.Record
+		for i := range 50 {
+			r := partition.Record{Time: kafkatest.Epoch.Add(time.Duration(batch*50+i) * time.Second), Key: []byte("superseded")}
+			if batch%2 == 1 && i%2 == 1 {
+				r.Key = fmt.Append(nil, batch, ":", i)
+			}
+			if i != 7 {
+				r.Value = []byte(strings.Repeat("value ", 5))
+			}
+			records = append(records, r)
+		}
+		_, err := s.Append(records...)
+		require.NoError(t, err)
+	}
+	_, err := s.Append(partition.Record{Key: []byte("erased"), Value: []byte("secret")})
+	require.NoError(t, err)
+	_, err = s.Compact(t.Context())
+	require.NoError(t, err)
+	_, err = s.Erase(t.Context(), func(r partition.Record) bool { return string(r.Key) == "erased" })
+	require.NoError(t, err)
+	return s
+}
+
+// evicted is compacted, with the segment only in a store.
+func evicted(t *testing.T, codec string) export.Source {
+	store, err := tier.Dir(t.TempDir())
+	require.NoError(t, err)
+	s := compacted(t, codec, store)
+	require.NoError(t, s.Alter(map[string]string{"local.retention.bytes": "0"}))
+	_, err = s.Retain(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, partition.TierCold, s.Segments()[0].Tier)
+	return s
+}
+
+func TestACompactedSegmentIsCopied(t *testing.T) {
+	s, logDir := compacted(t, "lz4", nil), newLogDir(t, t.TempDir(), 1)
+	require.NoError(t, run(t, logDir, []export.Source{s}))
+	requireExported(t, logDir, []export.Source{s})
+	original, err := os.ReadFile(filepath.Join(s.Dir, firstLog))
+	require.NoError(t, err)
+	copied, err := os.ReadFile(filepath.Join(logDir, "orders-0", firstLog))
+	require.NoError(t, err)
+	require.Equal(t, original, copied)
+}
+
+func TestAnEvictedCompactedSegmentDoesNotExpand(t *testing.T) {
+	for _, codec := range kafkatest.Codecs {
+		s, logDir := evicted(t, codec), newLogDir(t, t.TempDir(), 1)
+		require.NoError(t, run(t, logDir, []export.Source{s}))
+		requireExported(t, logDir, []export.Source{s})
+		info, err := os.Stat(filepath.Join(logDir, "orders-0", firstLog))
+		require.NoError(t, err)
+		require.LessOrEqual(t, info.Size(), s.Stats().Bytes, codec)
+	}
+}
+
+func TestADamagedBaseOffsetIsNotTakenForAGap(t *testing.T) {
+	s := compacted(t, "lz4", nil)
+	path := filepath.Join(s.Dir, firstLog)
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	first, _ := log.First(data)
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	require.NoError(t, err)
+	_, err = file.WriteAt([]byte{data[first.Size()+7] ^ 1}, first.Size()+7)
+	require.NoError(t, errors.Join(err, file.Close()))
+	require.ErrorIs(t, run(t, newLogDir(t, t.TempDir(), 1), []export.Source{s}), partition.ErrCorrupt)
 }
 
 func TestRefusals(t *testing.T) {
