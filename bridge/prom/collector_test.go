@@ -99,6 +99,34 @@ func TestPartition(t *testing.T) {
 	require.Equal(t, map[string]float64{"up a": 0}, scrape(t, prom.Partition("a", p)))
 }
 
+func TestCompaction(t *testing.T) {
+	dir := t.TempDir()
+	p := open(t, dir, partition.Options{Properties: map[string]string{"cleanup.policy": "compact"}})
+	appendSegment := func() {
+		_, err := p.Append(partition.Record{Key: []byte("k"), Value: make([]byte, 31)})
+		require.NoError(t, errors.Join(err, p.Roll()))
+	}
+	requireMetrics := func(backlog, stuck float64) {
+		t.Helper()
+		require.Subset(t, scrape(t, prom.Partition("a", p)), map[string]float64{"compaction_backlog_bytes a": backlog, "compaction_stuck a": stuck})
+	}
+	appendSegment()
+	appendSegment()
+	requireMetrics(200, 0)
+	_, err := p.Compact(t.Context())
+	require.NoError(t, err)
+	requireMetrics(0, 0)
+
+	appendSegment()
+	file, err := os.OpenFile(filepath.Join(dir, "00000000000000000002.log"), os.O_WRONLY, 0)
+	require.NoError(t, err)
+	_, err = file.WriteAt([]byte("damage"), 80)
+	require.NoError(t, errors.Join(err, file.Close()))
+	_, err = p.Compact(t.Context())
+	require.ErrorIs(t, err, partition.ErrCorrupt)
+	requireMetrics(float64(p.Stats().DirtyBytes), 1)
+}
+
 func TestTiers(t *testing.T) {
 	store, err := tier.Dir(t.TempDir())
 	require.NoError(t, err)

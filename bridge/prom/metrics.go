@@ -14,6 +14,7 @@ type metrics struct {
 	localOnlyRecords, localOnlyBytes        *prometheus.Desc
 	rolls, droppedSegments, droppedBytes    *prometheus.Desc
 	appendTimeAhead                         *prometheus.Desc
+	compactionBacklog, compactionStuck      *prometheus.Desc
 	lag, missed                             *prometheus.Desc
 }
 
@@ -46,6 +47,8 @@ func newMetrics(log string) *metrics {
 	m.rolls = define("rolls_total", "Segments started.")
 	m.droppedSegments = define("dropped_segments_total", "Segments removed by retention or DeleteBefore.")
 	m.droppedBytes = define("dropped_bytes_total", "Record data removed by retention or DeleteBefore.")
+	m.compactionBacklog = define("compaction_backlog_bytes", "Record data in the sealed segments that compaction has not reached.")
+	m.compactionStuck = define("compaction_stuck", "1 if the last compaction did not finish.")
 
 	m.lag = define("cursor_lag_records", "Offsets of the log that a cursor or group has yet to consume.", "cursor")
 	m.missed = define("cursor_missed_records", "Offsets that retention dropped ahead of a cursor or group.", "cursor")
