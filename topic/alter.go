@@ -45,6 +45,7 @@ func (t *Topic) alterLocked(set map[string]string, unset []string) error {
 		return afterUndo(err, t.undoAlterLocked(&before, &after, had))
 	}
 	t.update(func(s *state) { s.applied = &after })
+	t.noteSettingsLocked()
 	return nil
 }
 

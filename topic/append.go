@@ -22,7 +22,7 @@ type Result struct {
 // Append writes records, and returns a Result for each, in their order. A record with a
 // key, even an empty one, goes to the partition that the partitioner chooses. All of a
 // call's records with a nil key go to one partition, and successive calls take the
-// partitions in turn.
+// partitions in turn. A compacted topic refuses a whole call that has one, with fs.ErrInvalid.
 //
 // The records for one partition are written as one atomic batch, but the call is not
 // atomic across partitions. Some batches can fail while others succeed: the error joins
@@ -82,7 +82,8 @@ func (t *Topic) appendError(results []Result, err error) error {
 }
 
 // AppendTo writes records to partition n, whatever their keys, as one atomic batch. It
-// returns the offset of the first.
+// returns the offset of the first. Last, RecordsOf, AppendIf and compaction all take a key to be
+// only in the partition that the partitioner chooses.
 func (t *Topic) AppendTo(n int, records ...Record) (first int64, err error) {
 	if _, err := t.Partition(n); err != nil {
 		return 0, err
@@ -129,16 +130,28 @@ func (t *Topic) choosePartitions(ctx context.Context, records []Record, results 
 		if key := records[i].Key; key != nil {
 			to = s.place(key, n)
 			if to < 0 || to >= n {
-				return nil, false, fmt.Errorf("the partitioner %q chose partition %d, and there are 0 to %d", s.metadata.Partitioner, to, n-1)
+				return nil, false, s.errMisplaced(to)
 			}
 		} else if keyless < 0 {
-			keyless = int((t.nextKeyless.Add(1) - 1) % uint64(n))
+			keyless = t.keylessPartition(s)
 			to = keyless
+			if err := s.checkKeyless(to, i); err != nil {
+				return nil, false, err
+			}
 		}
 		results[i].Partition = to
 		spread = spread || to != results[0].Partition
 	}
 	return s, spread, nil
+}
+
+func (s *state) errMisplaced(n int) error {
+	return fmt.Errorf("the partitioner %q chose partition %d, and there are 0 to %d", s.metadata.Partitioner, n, len(s.partitions)-1)
+}
+
+// keylessPartition returns another partition at each call.
+func (t *Topic) keylessPartition(s *state) int {
+	return int((t.nextKeyless.Add(1) - 1) % uint64(len(s.partitions)))
 }
 
 // shortestPartition returns the partition with the lowest end offset. Records without

@@ -42,9 +42,10 @@ type metadata struct {
 	Extent     int    `json:"extent"`
 	// Partitioner is empty for an adopted topic, until a program names or uses one.
 	Partitioner string `json:"partitioner"`
-	// Keyed and Owned are as in Description.
-	Keyed bool `json:"keyed"`
-	Owned bool `json:"owned"`
+	// Keyed, KeysMoved and Owned are as in Description.
+	Keyed     bool `json:"keyed"`
+	KeysMoved bool `json:"moved,omitempty"`
+	Owned     bool `json:"owned"`
 	// Overrides are set on every partition. Unset names the overrides that Alter has
 	// removed, which must be removed from every partition too.
 	Overrides map[string]string `json:"overrides"`

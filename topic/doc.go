@@ -21,7 +21,7 @@
 //  2. A writer syncs a .topic file before acting on it, so a power cut cannot undo a
 //     change that the writer has used.
 //  3. A topic is stored as keyed before a method of Topic writes its first keyed
-//     record, so Grow knows whether keys would move.
+//     record or token, so Grow knows whether keys would move.
 //  4. In a group, at most one member at a time can commit a partition, and a member
 //     that takes a partition over starts at the committed offset.
 //  5. When a partition with uploaded segments is deleted, its manifest stays in the
@@ -31,6 +31,8 @@
 //  7. A change that fails is undone, unless its error is ErrUnknownOutcome or it is a
 //     Delete that could not reach the store.
 //  8. Every file is reached through the directory that Open opened, and not by its path.
+//  9. The write that commits a Grow also stores whether keys have moved, so no look-up
+//     trusts a partition that has only some of a key's records.
 //
 // # Locks
 //

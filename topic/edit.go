@@ -107,7 +107,12 @@ func (c catalog) reserve(name string, n int, prepare func(*metadata) error) (met
 
 // commit makes the directories that were reserved part of the topic.
 func (c catalog) commit(name string) (metadata, error) {
-	return c.edit(name, func(md *metadata) error { md.Partitions = md.Extent; return nil })
+	return c.edit(name, func(md *metadata) error {
+		grows := md.Partitions > 0
+		md.KeysMoved = md.KeysMoved || md.Keyed && grows
+		md.Partitions = md.Extent
+		return nil
+	})
 }
 
 // reconcile rolls back an unfinished Create or Grow, or finishes a Delete. It first makes the

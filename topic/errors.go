@@ -23,7 +23,7 @@ var (
 	// stored with the topic.
 	ErrMismatch = errors.New("not what the topic was created with")
 	// ErrKeysMove is the error of Grow for a topic that may hold keyed records: see
-	// KeysMoveError.
+	// KeysMoveError. Once keys have moved, it is the error of Last, RecordsOf and AppendIf.
 	ErrKeysMove = errors.New("growing breaks the order of keys")
 	// ErrNotOwner means that Batch.Commit or CommitFirst came too late, and committed nothing.
 	ErrNotOwner = errors.New("the member no longer holds this batch")

@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 
+	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
 )
 
@@ -104,6 +105,105 @@ func ExampleTopic_Grow() {
 	// Output:
 	// refused: true
 	// 2 partitions; 50% of keys moved
+}
+
+// Last finds the newest record of a key. Without key.index it scans the key's partition.
+func ExampleTopic_Last() {
+	orders, remove := aliceAndBob(map[string]string{"key.index": "true"})
+	defer remove()
+
+	r, err := orders.Last(context.Background(), []byte("alice"))
+	check(err)
+	fmt.Println(string(r.Value))
+	_, err = orders.Last(context.Background(), []byte("carol"))
+	fmt.Println("carol is unknown:", errors.Is(err, topic.ErrNotFound))
+	// Output:
+	// paid
+	// carol is unknown: true
+}
+
+func ExampleTopic_RecordsOf() {
+	orders, remove := aliceAndBob(map[string]string{"key.index": "true"})
+	defer remove()
+
+	for r, err := range orders.RecordsOf(context.Background(), []byte("alice"), partition.Earliest) {
+		check(err)
+		fmt.Println(r.Offset, string(r.Value))
+	}
+	// Output:
+	// 0 placed
+	// 2 paid
+}
+
+// An order is shipped only if it has not changed since it was read, and a retry does no harm.
+func ExampleTopic_AppendIf() {
+	orders, remove := aliceAndBob(map[string]string{"key.index": "true"})
+	defer remove()
+	ctx, key := context.Background(), []byte("alice")
+	last, err := orders.Last(ctx, key)
+	check(err)
+
+	for _, request := range []string{"request-1", "request-1", "request-2"} {
+		unchanged := topic.Condition{Keys: [][]byte{key}, Since: last.Offset + 1, Token: request}
+		offset, duplicate, err := orders.AppendIf(ctx, unchanged, topic.Record{Key: key, Value: []byte("shipped")})
+		if errors.Is(err, partition.ErrConflict) {
+			fmt.Println(request, "conflicts")
+			continue
+		}
+		check(err)
+		fmt.Println(request, "has offset", offset, "duplicate:", duplicate)
+	}
+	// Output:
+	// request-1 has offset 3 duplicate: false
+	// request-1 has offset 3 duplicate: true
+	// request-2 conflicts
+}
+
+// Retain compacts a topic when that is due. Compact does it now.
+func ExampleTopic_Compact() {
+	orders, remove := aliceAndBob(map[string]string{"cleanup.policy": "compact"})
+	defer remove()
+
+	_, err := orders.Compact(context.Background())
+	check(err)
+	printRecords(orders)
+	// Output:
+	// 1 bob placed
+	// 2 alice paid
+}
+
+// The records that stay keep their offsets.
+func ExampleTopic_Erase() {
+	orders, remove := aliceAndBob(nil)
+	defer remove()
+
+	removed, err := orders.Erase(context.Background(), func(r topic.Record) bool { return string(r.Key) == "alice" })
+	check(err)
+	fmt.Println("erased", removed)
+	printRecords(orders)
+	// Output:
+	// erased 2
+	// 1 bob placed
+}
+
+// aliceAndBob is temporaryTopic with some settings and three keyed records.
+func aliceAndBob(overrides map[string]string) (orders *topic.Topic, remove func()) {
+	orders, remove = temporaryTopic()
+	check(orders.Alter(overrides))
+	_, err := orders.Append(
+		topic.Record{Key: []byte("alice"), Value: []byte("placed")},
+		topic.Record{Key: []byte("bob"), Value: []byte("placed")},
+		topic.Record{Key: []byte("alice"), Value: []byte("paid")},
+	)
+	check(err)
+	return orders, remove
+}
+
+func printRecords(t *topic.Topic) {
+	for r, err := range t.Partitions()[0].Records(context.Background(), partition.Earliest) {
+		check(err)
+		fmt.Println(r.Offset, string(r.Key), string(r.Value))
+	}
 }
 
 // temporaryTopic returns a topic of one partition that holds values, and a function that

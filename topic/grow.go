@@ -15,7 +15,7 @@ type GrowOptions struct {
 	_ [0]func() // not comparable, so that a field of any type can be added
 
 	// MoveKeys accepts that some keys go to another partition from now on, where
-	// their new records can be read before their old ones.
+	// their new records can be read before their old ones. See Description.KeysMoved.
 	MoveKeys bool
 }
 
@@ -26,25 +26,28 @@ type GrowOptions struct {
 //
 // Grow returns the fraction of keys, from 0 to 1, that now go to another partition. If
 // the topic may hold keyed records (see Description.Keyed) and opts.MoveKeys is not
-// set, Grow changes nothing and returns a *KeysMoveError.
+// set, Grow changes nothing and returns a *KeysMoveError. If the topic is compacted or has
+// key.index, it does so even with MoveKeys.
 func (t *Topic) Grow(n int, opts GrowOptions) (moved float64, err error) {
 	if err := errors.Join(t.writable(), checkCount(n)); err != nil {
 		return 0, opError("grow topic", t.name, err)
 	}
 	prepare := func(md *metadata) error {
-		old := &t.state.Load().metadata
+		s := t.state.Load()
 		switch {
-		case !md.continues(old):
+		case !md.continues(&s.metadata):
 			return t.errReplaced()
 		case n <= md.Partitions:
 			return fmt.Errorf("it has %d partitions, and they can only be added; ask for more than %[1]d", md.Partitions)
-		case md.Keyed:
-			moved = shareMoved(md.Partitioner, md.Partitions, n)
+		case !md.Keyed:
+			return nil
 		}
-		if md.Keyed && !opts.MoveKeys {
-			return &KeysMoveError{From: md.Partitions, To: n, Share: moved}
+		moved = shareMoved(md.Partitioner, md.Partitions, n)
+		move := &KeysMoveError{From: md.Partitions, To: n, Share: moved}
+		if err := s.checkKeysMayMove(md, move); err != nil || opts.MoveKeys {
+			return err
 		}
-		return nil
+		return move
 	}
 	options := t.dir.opts.configure(t.name, len(t.state.Load().partitions), n)
 	err = t.cursors.with(t.ctx, func() error {

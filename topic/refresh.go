@@ -173,10 +173,13 @@ func (t *Topic) openPartition(n int, md *metadata, options configured) (*partiti
 func (t *Topic) publishLocked(next *state) {
 	old := t.state.Load()
 	t.update(func(s *state) {
-		custom := s.place
+		custom, compacted := s.place, s.compacted
 		*s = *next
-		s.place = custom
+		s.place, s.compacted = custom, compacted
 	})
+	if !t.dir.opts.Defaults.ReadOnly {
+		t.noteSettingsLocked()
+	}
 	if len(next.partitions) > len(old.partitions) && !t.dir.opts.Defaults.ReadOnly {
 		t.nextKeyless.Store(next.shortestPartition())
 		t.assignNewPartitions()

@@ -14,6 +14,7 @@ type state struct {
 	applied    *metadata              // the version whose overrides every partition has, or nil if there may be none
 	partitions []*partition.Partition // with Options.Partial, nil where one did not open
 	unusable   map[int]error          // why a partition is nil, or stayed closed in Reopen
+	compacted  bool                   // some partition was, when a writer last opened or altered the topic
 	// place is nil until Ensure supplies a custom partitioner, or an adopted topic gets one.
 	place func(key []byte, n int) int
 }

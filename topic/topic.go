@@ -78,6 +78,9 @@ type Description struct {
 	// Keyed means that the topic may hold keyed records: one of its appends has been given
 	// one, or the topic was adopted, restored or made by Backup.
 	Keyed bool
+	// KeysMoved means that the topic was grown with MoveKeys while it was Keyed, so a key may have
+	// records in several partitions. Last, RecordsOf and AppendIf then fail with ErrKeysMove.
+	KeysMoved bool
 	// Owned means that a Dir without the Guest or ReadOnly option has opened the topic.
 	// Until then, the settings that it shows may be built-in defaults that no program
 	// chose.
@@ -96,7 +99,7 @@ func (t *Topic) Describe() Description {
 	s := t.state.Load()
 	d := Description{
 		Name: t.name, Partitioner: cmp.Or(s.metadata.Partitioner, murmur2Name),
-		Keyed: s.metadata.Keyed, Owned: s.metadata.Owned, Overrides: maps.Clone(s.metadata.Overrides),
+		Keyed: s.metadata.Keyed, KeysMoved: s.metadata.KeysMoved, Owned: s.metadata.Owned, Overrides: maps.Clone(s.metadata.Overrides),
 	}
 	d.Partitions = make([]partition.Stats, len(s.partitions))
 	failures, problems := t.failures(s), maps.Clone(s.unusable)

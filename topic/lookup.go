@@ -1,0 +1,65 @@
+package topic
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"iter"
+
+	"github.com/seglog/seglog/partition"
+)
+
+var (
+	errNilKey    = fmt.Errorf("a nil key is no key; the empty key is []byte{}: %w", fs.ErrInvalid)
+	errKeysMoved = fmt.Errorf("%w: the topic was grown with MoveKeys, so a key may have records in several partitions", ErrKeysMove)
+)
+
+// Last is partition.Partition.Last in the key's partition: the newest record with the key, which
+// may be a tombstone, or ErrNotFound. It does not see a record that AppendTo put in another
+// partition. If keys have moved (see Description.KeysMoved), the error is ErrKeysMove.
+func (t *Topic) Last(ctx context.Context, key []byte) (Record, error) {
+	p, err := t.partitionOf(key)
+	if err != nil {
+		return Record{}, err
+	}
+	return p.Last(ctx, key)
+}
+
+// RecordsOf is partition.Partition.RecordsOf in the key's partition, which is chosen as for Last.
+// from is an offset of that partition, or partition.Earliest.
+func (t *Topic) RecordsOf(ctx context.Context, key []byte, from int64) iter.Seq2[Record, error] {
+	p, err := t.partitionOf(key)
+	if err != nil {
+		return func(yield func(Record, error) bool) { yield(Record{}, err) }
+	}
+	return p.RecordsOf(ctx, key, from)
+}
+
+func (t *Topic) partitionOf(key []byte) (*partition.Partition, error) {
+	n, err := t.state.Load().locate(key)
+	if err != nil {
+		return nil, opError("look up a key in topic", t.name, err)
+	}
+	return t.Partition(n)
+}
+
+// locate returns the number of the partition that has all of a key's records.
+func (s *state) locate(key []byte) (int, error) {
+	switch {
+	case key == nil:
+		return 0, errNilKey
+	case s.metadata.KeysMoved:
+		return 0, errKeysMoved
+	case len(s.partitions) == 1:
+		return 0, nil
+	case s.metadata.Partitioner == "":
+		return builtIn(murmur2Name)(key, len(s.partitions)), nil
+	case s.place == nil:
+		return 0, fmt.Errorf("finding keys without the partitioner %q is %w; give it to Ensure, or name the partition", s.metadata.Partitioner, ErrMismatch)
+	}
+	n := s.place(key, len(s.partitions))
+	if n < 0 || n >= len(s.partitions) {
+		return 0, s.errMisplaced(n)
+	}
+	return n, nil
+}
