@@ -136,3 +136,16 @@ func valuesOf(p *partition.Partition) *settings.Values {
 	values := settings.Resolve(level)
 	return &values
 }
+
+// anyHas reports whether the settings of any partition pass a test.
+func anyHas(t *topic.Topic, test func(*settings.Values) bool) bool {
+	return slices.ContainsFunc(presentList(t), func(p *partition.Partition) bool { return test(valuesOf(p)) })
+}
+
+func isCompacted(t *topic.Topic) bool { return anyHas(t, (*settings.Values).Compacts) }
+
+func dropsSegments(t *topic.Topic) bool { return anyHas(t, (*settings.Values).Deletes) }
+
+func isIndexed(t *topic.Topic) bool {
+	return anyHas(t, func(v *settings.Values) bool { return v[settings.KeyIndex] != 0 })
+}

@@ -19,10 +19,11 @@ import (
 // A command can succeed and still not do what the operator is after. This file finds those cases.
 
 var (
-	totalLimits = []settings.Key{settings.RetentionMs, settings.RetentionBytes}
-	localLimits = []settings.Key{settings.LocalRetentionMs, settings.LocalRetentionBytes}
-	// retentionSettings are the settings that only a retention run reads.
-	retentionSettings = slices.Concat(totalLimits, localLimits, []settings.Key{settings.CheckIntervalMs})
+	totalLimits        = []settings.Key{settings.RetentionMs, settings.RetentionBytes}
+	localLimits        = []settings.Key{settings.LocalRetentionMs, settings.LocalRetentionBytes}
+	compactionSettings = []settings.Key{settings.DeleteRetentionMs, settings.MinDirtyRatio, settings.MinCompactionLagMs, settings.MaxCompactionLagMs}
+	// retentionSettings are the settings that take effect in a retention run.
+	retentionSettings = slices.Concat(totalLimits, localLimits, compactionSettings, []settings.Key{settings.CleanupPolicy, settings.CheckIntervalMs})
 )
 
 func (a *app) partitionPath(t *topic.Topic, n int) string {
@@ -73,6 +74,8 @@ func (a *app) idleSettings(ctx context.Context, t *topic.Topic, keys []settings.
 			return errors.Is(err, partition.ErrOwnerPolicy)
 		})
 	}
+	explain(totalLimits, func() bool { return !dropsSegments(t) }, "while cleanup.policy is compact, which drops no segment; compact,delete does")
+	explain(compactionSettings, func() bool { return !isCompacted(t) }, "until cleanup.policy has compact")
 	explain(totalLimits, hasPolicy, "unless the service's own retention policy, which is in its code, includes retention.Configured")
 	explain(retentionSettings, func() bool { return a.anyPartition(t, neverRunsRetention) },
 		"until the service runs retention, which it has not done since it opened this topic; it must call retention.Run")
@@ -95,6 +98,13 @@ func (a *app) noteActiveSegment(t *topic.Topic, keys []settings.Key) {
 		if slices.Contains(keys, limit) && values[limit] != settings.Off && values[limit] < values[roll] {
 			a.note("records in the active segment stay until it rolls, so lower %s too if %s must hold for them", settings.Table[roll].Name, settings.Table[limit].Name)
 		}
+	}
+}
+
+// noteMovedKeys warns of compaction in a topic where a key's records may be in several partitions.
+func (a *app) noteMovedKeys(t *topic.Topic) {
+	if t.Describe().KeysMoved && isCompacted(t) {
+		a.note("warning: topic %s was grown with --move-keys, and compaction will not remove the old records of a key that moved, even after its tombstone", t.Name())
 	}
 }
 

@@ -42,10 +42,19 @@ func (o *overrides) read() (file properties.File, err error) {
 	var flags []settings.Property
 	for _, pair := range o.pairs {
 		name, value, ok := strings.Cut(pair, "=")
-		if !ok {
+		continuesPolicy := !ok && len(flags) > 0 && slices.Contains([]string{"compact", "delete"}, strings.Trim(pair, " ]"))
+		if continuesPolicy { // the flag has split cleanup.policy=compact,delete
+			flags[len(flags)-1].Value += "," + pair
+			continue
+		} else if !ok {
 			return file, fmt.Errorf("%q is not NAME=VALUE; a comma starts another setting", pair)
 		}
 		flags = append(flags, settings.Property{Name: strings.TrimSpace(name), Value: value})
+	}
+	for i := range flags { // kafka-configs.sh puts a list in brackets
+		if list, ok := strings.CutPrefix(flags[i].Value, "["); ok && strings.HasSuffix(list, "]") {
+			flags[i].Value = strings.TrimSuffix(list, "]")
+		}
 	}
 	var data []byte
 	if o.file.given {
@@ -156,6 +165,7 @@ func (a *app) applyOverrides(ctx context.Context, name string, set, unset []sett
 	return a.withTopic(reading, name, func(t *topic.Topic) error {
 		applied := !hasService || waitUntilApplied(ctx, t, unset)
 		changed := slices.Concat(set, unset)
+		defer a.noteMovedKeys(t)
 		idle := a.idleSettings(ctx, t, changed)
 		needsRetention := slices.ContainsFunc(changed, func(key settings.Key) bool { return slices.Contains(retentionSettings, key) })
 		switch {

@@ -1,11 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,9 +25,11 @@ type consumer struct {
 	since                  option[time.Time]
 	partition, maxMessages option[int]
 	last                   option[int]
-	group, separator       string
+	group                  string
+	key                    []byte // nil for every record
 
-	outMu   sync.Mutex // held to write to out
+	outMu   sync.Mutex // held to use format and to write to out
+	format  recordFormat
 	printed atomic.Int64
 }
 
@@ -34,9 +37,15 @@ type consumer struct {
 var errMaxMessages = errors.New("--max-messages reached")
 
 func consumeCommand(a *app) *cobra.Command {
-	r := &consumer{app: a}
-	c := leaf("consume TOPIC", "Print records up to the end of the log, or follow it", 1, 1, func(ctx context.Context, args []string) error {
-		r.separator = parseSeparator(r.separator)
+	r := &consumer{app: a, format: recordFormat{app: a}}
+	var parser keyParser
+	var keys []string
+	c := leaf("consume TOPIC", "Print records up to the end of the log, or follow it", 1, 1, func(ctx context.Context, args []string) (err error) {
+		r.format.separator = parseSeparator(r.format.separator)
+		r.key, err = parser.parseOne(keys)
+		if err != nil {
+			return err
+		}
 		need := reading
 		if r.group != "" {
 			need = writing
@@ -56,7 +65,11 @@ func consumeCommand(a *app) *cobra.Command {
 	flags.StringVar(&r.group, "group", "", "start at the position of the group with this `NAME`, and commit what is printed; needs the writer's lock")
 	flags.BoolVarP(&r.follow, "follow", "f", false, "wait at the end for more")
 	r.maxMessages.add(c, "max-messages", "N", atLeast(1), "stop after this many records")
-	flags.StringVar(&r.separator, "key-separator", "", "print each key and this `TEXT` before the value; \\t is a tab")
+	flags.StringVar(&r.format.separator, "key-separator", "", "print each key and this `TEXT` before the value; \\t is a tab")
+	flags.StringVar(&r.format.nullMarker, "null-marker", "", "print this `TEXT` for a null value, as of a tombstone")
+	flags.StringArrayVar(&keys, "key", nil, "print only the records with this `KEY`")
+	parser.addFlag(c)
+	c.MarkFlagsMutuallyExclusive("group", "key")
 	c.MarkFlagsMutuallyExclusive("from-beginning", "offset", "since", "last")
 	c.MarkFlagsMutuallyExclusive("group", "offset")
 	c.MarkFlagsMutuallyExclusive("group", "since")
@@ -74,7 +87,7 @@ func (c *consumer) run(ctx context.Context, t *topic.Topic) error {
 	}
 	numericOffset := c.offset.given && c.offset.value != partition.Earliest && c.offset.value != partition.Latest
 	if numericOffset && !c.partition.given && len(all) > 1 {
-		return fmt.Errorf("each of the %d partitions has its own offsets; name one with --partition", len(all))
+		return errWhichPartition(len(all))
 	}
 	var streams []stream
 	for n, p := range present(t) {
@@ -97,12 +110,19 @@ func (c *consumer) run(ctx context.Context, t *topic.Topic) error {
 			err = c.drain(ctx, streams[i])
 		}
 	}
+	if n := c.format.blankTombstones; n > 0 {
+		c.note("printed %s with an empty value; --null-marker or --json shows which", counted(n, "tombstone"))
+	}
 	if errors.Is(err, errMaxMessages) {
 		return nil
 	} else if c.group != "" && errors.Is(err, partition.ErrOutOfRange) {
 		return fmt.Errorf("%w\nretention deleted records that the group has not read; continue from the start with --from-beginning, or use groups reset", err)
 	}
 	return err
+}
+
+func errWhichPartition(count int) error {
+	return fmt.Errorf("each of the %d partitions has its own offsets; name one with --partition", count)
 }
 
 // stream is a partition to read.
@@ -114,10 +134,14 @@ type stream struct {
 
 func (c *consumer) newStream(ctx context.Context, n int, p *partition.Partition) (s stream, err error) {
 	s = stream{number: n, p: p}
-	if c.last.given {
+	switch {
+	case c.last.given && c.key != nil:
+		s.end = p.EndOffset()
+		s.from, err = startOfLastWithKey(ctx, p, c.key, c.last.value, s.end)
+	case c.last.given:
 		s.end = p.EndOffset() // first, so that later appends do not add to the count
 		s.from, err = startOfLast(ctx, p, c.last.value, s.end)
-	} else {
+	default:
 		s.from, err = c.start(ctx, p)
 		s.end = p.EndOffset()
 	}
@@ -139,6 +163,22 @@ func startOfLast(ctx context.Context, p *partition.Partition, count int, end int
 		}
 	}
 	return from, nil
+}
+
+// startOfLastWithKey is startOfLast for the records of one key.
+func startOfLastWithKey(ctx context.Context, p *partition.Partition, key []byte, count int, end int64) (int64, error) {
+	var last []int64
+	for r, err := range p.RecordsOf(ctx, key, partition.Earliest) {
+		if err != nil {
+			return 0, err
+		} else if r.Offset < end {
+			last = append(last[max(len(last)+1-count, 0):], r.Offset)
+		}
+	}
+	if len(last) == 0 {
+		return end, nil
+	}
+	return last[0], nil
 }
 
 // start returns the offset at which to begin reading p. For a new group, it also commits that offset.
@@ -196,6 +236,9 @@ func (c *consumer) followAll(interrupt context.Context, t *topic.Topic, streams 
 
 // drain prints the records of s from s.from up to s.end.
 func (c *consumer) drain(ctx context.Context, s stream) error {
+	if c.key != nil && !c.follow {
+		return c.drainKey(ctx, s)
+	}
 	opts := partition.ReaderOptions{Follow: c.follow, ReuseBuffers: true, MaxRecords: 8192}
 	if c.group != "" && c.fromBeginning {
 		opts.AutoOffsetReset = partition.ResetEarliest
@@ -213,16 +256,35 @@ func (c *consumer) drain(ctx context.Context, s stream) error {
 		for len(records) > 0 && records[len(records)-1].Offset >= s.end {
 			records, err = records[:len(records)-1], io.EOF
 		}
+		if c.key != nil {
+			records = slices.DeleteFunc(records, func(r topic.Record) bool { return r.Key == nil || !bytes.Equal(r.Key, c.key) })
+		}
 		if len(records) > 0 {
 			if err := c.deliver(s, records); err != nil {
 				return err
 			}
 		}
 	}
-	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure
-		return nil
+	if err != io.EOF { //nolint:errorlint // a wrapped EOF is a failure
+		return err
 	}
-	return err
+	if c.group != "" { // the log may end with offsets whose records were removed
+		return s.p.CommitCursor(c.group, min(reader.Offset(), s.end))
+	}
+	return nil
+}
+
+// drainKey is drain for c.key, and uses the key index if there is one.
+func (c *consumer) drainKey(ctx context.Context, s stream) error {
+	for r, err := range s.p.RecordsOf(ctx, c.key, s.from) {
+		if err != nil || r.Offset >= s.end && c.last.given {
+			return err
+		}
+		if err := c.deliver(s, []topic.Record{r}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // deliver prints records, and commits the group's offset only after the output is
@@ -235,7 +297,7 @@ func (c *consumer) deliver(s stream, records []topic.Record) error {
 		records, result = records[:left], errMaxMessages
 	}
 	for i := range records {
-		_, _ = c.out.Write(c.format(c.out.AvailableBuffer(), s.number, &records[i]))
+		_, _ = c.out.Write(c.format.append(c.out.AvailableBuffer(), s.number, &records[i]))
 	}
 	c.printed.Add(int64(len(records)))
 	if err := c.out.Flush(); err != nil {
@@ -247,22 +309,4 @@ func (c *consumer) deliver(s stream, records []topic.Record) error {
 		}
 	}
 	return result
-}
-
-func (c *consumer) format(dst []byte, partition int, r *topic.Record) []byte {
-	if c.json {
-		dst = strconv.AppendInt(append(dst, `{"partition":`...), int64(partition), 10)
-		return append(appendRecord(append(dst, ','), r), '\n')
-	}
-	if c.separator != "" {
-		dst = append(c.appendData(dst, r.Key), c.separator...)
-	}
-	return append(c.appendData(dst, r.Value), '\n')
-}
-
-func (c *consumer) appendData(dst, data []byte) []byte {
-	if c.terminal.out {
-		return appendEscaped(dst, data)
-	}
-	return append(dst, data...)
 }

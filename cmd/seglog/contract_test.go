@@ -183,6 +183,14 @@ func outputShapes(t *testing.T) map[string]shape {
 	each("consume timeless", "dump timeless")
 	require.NoError(t, os.RemoveAll(filepath.Join(s.dir, "timeless-0")))
 
+	s.ok("topics create c --config cleanup.policy=compact")
+	s.feed(`{"key":"k","value":"v","headers":[{"key":"h","value":"v"}]}
+		{"key_base64":"/w==","value_base64":"/w=="}
+		{"key":"deleted","value":null}`, "produce c --json")
+	each("compact c", "dump c", "get c k", "get c /w== --base64")
+	run(1, "get c deleted")
+	each("erase c --key k", "topics delete c")
+
 	logDir := t.TempDir()
 	require.NoError(t, os.CopyFS(logDir, fstest.MapFS{"meta.properties": {}, "orders-0/partition.metadata": {}}))
 	run(0, "export orders", logDir)

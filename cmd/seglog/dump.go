@@ -142,17 +142,25 @@ func (d *dumper) dumpBatch(path string, position int64, b log.Batch) error {
 	attributes, count := b[attributesAt], int(int32(binary.BigEndian.Uint32(b[countAt:])))
 	codec := [8]string{"uncompressed", "gzip", "snappy", "lz4", "zstd", "unknown", "unknown", "unknown"}[attributes&codecMask]
 	transactional, control, latest := attributes&transactionalBit != 0, attributes&controlBit != 0, formatTime(log.Time(b.MaxTime()))
+	horizon := ""
+	if ms, ok := b.DeleteHorizon(); ok {
+		horizon = formatTime(log.Time(ms))
+	}
 	if d.json {
+		horizonJSON, _ := nullable(horizon).MarshalJSON()
 		maxTime, _ := nullable(latest).MarshalJSON()
 		_, _ = d.out.Write(appendField(nil, `{"path`, []byte(path)))
-		d.printf(`,"position":%d,"bytes":%d,"base_offset":%d,"next_offset":%d,"record_count":%d,"codec":%q,"max_time":%s,"transactional":%t,"control":%t,"records":[`,
-			position, b.Size(), b.BaseOffset(), b.NextOffset(), count, codec, maxTime, transactional, control)
+		d.printf(`,"position":%d,"bytes":%d,"base_offset":%d,"next_offset":%d,"record_count":%d,"codec":%q,"max_time":%s,"transactional":%t,"control":%t,"delete_horizon":%s,"records":[`,
+			position, b.Size(), b.BaseOffset(), b.NextOffset(), count, codec, maxTime, transactional, control, horizonJSON)
 		defer d.printf("]}\n")
 	} else {
 		if control {
 			codec += ", control"
 		} else if transactional {
 			codec += ", transactional"
+		}
+		if horizon != "" {
+			latest += ", tombstones kept until " + horizon
 		}
 		d.printf("byte %d: offsets %d to %d, %s, %s, %s, %s\n",
 			position, b.BaseOffset(), b.NextOffset()-1, counted(count, "record"), counted(b.Size(), "byte"), codec, latest)

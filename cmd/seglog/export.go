@@ -48,6 +48,9 @@ func (a *app) export(ctx context.Context, t *topic.Topic, logDir, name string) e
 	}
 
 	a.note("exported %s of %s, %s, to %s; start the broker", counted(len(sources), "partition"), t.Name(), formatBytes(total), logDir)
+	if isCompacted(t) {
+		a.note("the topic is compacted here; set cleanup.policy in Kafka too, or its retention may drop a key's only value")
+	}
 	if used := t.Describe().Partitioner; used != topic.Murmur2().Name {
 		a.note("its keys were placed by %s, and Kafka's producers will place them elsewhere unless given that partitioner", used)
 	}

@@ -54,11 +54,14 @@ func (f *forwarder) run(ctx context.Context, args []string) error {
 		if err := f.configure(d); err != nil {
 			return err
 		}
-		before := f.lag(t)
-		stop := f.progress(func() string { return counted(f.lag(t), "record") + " to go" })
+		before, unit := f.lag(t), "record"
+		if isCompacted(t) { // many offsets then have no record
+			unit = "offset"
+		}
+		stop := f.progress(func() string { return counted(f.lag(t), unit) + " to go" })
 		err = kafka.Forward(ctx, client, t, f.opts)
 		stop()
-		f.note("got through %s; %s to go", counted(before-f.lag(t), "record"), withCommas(f.lag(t)))
+		f.note("got through %s; %s to go", counted(before-f.lag(t), unit), withCommas(f.lag(t)))
 		return f.advise(err)
 	})
 }

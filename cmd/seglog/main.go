@@ -1,5 +1,5 @@
 // Command seglog looks inside a data directory and changes it: topics, settings,
-// records, consumer groups, retention and repair. See docs/command.md.
+// records, consumer groups, retention, compaction and repair. See docs/command.md.
 package main
 
 import (
@@ -24,8 +24,11 @@ var commands = []func(*app) *cobra.Command{
 	configsCommand,
 	produceCommand,
 	consumeCommand,
+	getCommand,
 	groupsCommand,
 	retainCommand,
+	compactCommand,
+	eraseCommand,
 	segmentsCommand,
 	dumpCommand,
 	verifyCommand,
@@ -143,7 +146,7 @@ func leaf(use, short string, least, most int, run func(ctx context.Context, args
 				return fmt.Errorf("wrong number of arguments; usage: %s", c.UseLine())
 			}
 			// With an unset variable, --topic="$T" is empty, and would otherwise mean every topic.
-			for _, name := range []string{"topic", "group", "key-separator", "config", "add-config", "delete-config"} {
+			for _, name := range []string{"topic", "group", "key-separator", "null-marker", "config", "add-config", "delete-config"} {
 				f := c.Flag(name)
 				givenEmpty := f != nil && f.Changed && f.Value.String() == f.DefValue
 				if givenEmpty {

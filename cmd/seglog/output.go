@@ -29,7 +29,7 @@ func (a *app) note(format string, args ...any) {
 	_, _ = a.messages.Write(text) // a failure to write to standard error cannot be reported
 }
 
-// noteHandler prints each slog message, with its error or path, through app.note.
+// noteHandler prints each slog message, with its error, path or archive, through app.note.
 type noteHandler struct {
 	slog.Handler
 	app *app
@@ -39,7 +39,7 @@ func (noteHandler) Enabled(context.Context, slog.Level) bool { return true }
 
 func (h noteHandler) Handle(_ context.Context, r slog.Record) error {
 	for attr := range r.Attrs {
-		if attr.Key == "error" || attr.Key == "path" {
+		if attr.Key == "error" || attr.Key == "path" || attr.Key == "archive" {
 			r.Message += ": " + attr.Value.String()
 		}
 	}

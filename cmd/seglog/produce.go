@@ -22,12 +22,14 @@ import (
 // while another appends and syncs the previous one.
 type producer struct {
 	*app
-	separator      string
-	partition      option[int]
-	keepPartitions bool
+	separator, nullMarker string
+	key                   []byte // of every record, if the lines have none
+	partition             option[int]
+	keepPartitions        bool
 
 	written atomic.Int64
 
+	needsKeys   bool            // the topic is compacted
 	stampsTimes bool            // the topic is under LogAppendTime
 	warned      map[string]bool // by cause, for the goroutine that parses
 }
@@ -42,19 +44,31 @@ type batch struct {
 
 func produceCommand(a *app) *cobra.Command {
 	p := &producer{app: a, warned: map[string]bool{}}
-	c := leaf("produce TOPIC", "Append the lines of standard input, a record each", 1, 1, func(ctx context.Context, args []string) error {
+	var parser keyParser
+	var keys []string
+	c := leaf("produce TOPIC", "Append the lines of standard input, a record each", 1, 1, func(ctx context.Context, args []string) (err error) {
 		p.separator = parseSeparator(p.separator)
-		if a.json && p.separator != "" {
+		p.key, err = parser.parseOne(keys)
+		switch {
+		case err != nil:
+			return err
+		case a.json && p.separator != "":
 			return errors.New("--json takes the key from each object; leave out --key-separator")
-		} else if p.keepPartitions && !a.json {
+		case a.json && (p.key != nil || p.nullMarker != ""):
+			return errors.New(`--json takes the key from each object, and a tombstone has "value": null; leave out --key and --null-marker`)
+		case p.keepPartitions && !a.json:
 			return errors.New("--keep-partitions needs --json")
 		}
 		return a.withTopic(writing, args[0], func(t *topic.Topic) error { return p.run(ctx, t) })
 	})
 	c.Flags().StringVar(&p.separator, "key-separator", "", "split each line into key and value at the first `TEXT`; \\t is a tab")
+	c.Flags().StringArrayVar(&keys, "key", nil, "give every record this `KEY`")
+	parser.addFlag(c)
+	c.Flags().StringVar(&p.nullMarker, "null-marker", "", "store a value that is exactly this `TEXT` as null; with a key, that is a tombstone")
 	p.partition.add(c, "partition", "N", atLeast(0), "append to this partition, whatever the keys")
 	c.Flags().BoolVar(&p.keepPartitions, "keep-partitions", false, "with --json, append each record to the partition that it names")
 	c.MarkFlagsMutuallyExclusive("partition", "keep-partitions")
+	c.MarkFlagsMutuallyExclusive("key", "key-separator")
 	return c
 }
 
@@ -66,6 +80,7 @@ func (p *producer) run(ctx context.Context, t *topic.Topic) error {
 		return err
 	}
 	values := valuesOf(first)
+	p.needsKeys = values.Compacts()
 	p.stampsTimes = values[settings.TimestampType] == settings.LogAppendTime
 	limit := min(256<<10, values[settings.SegmentBytes], values[settings.MaxMessageBytes]) - log.HeaderSize
 	if budget := values[settings.DiskBudgetBytes]; budget != settings.Off {
@@ -170,13 +185,19 @@ func (p *producer) parse(line []byte) (r topic.Record, partition int, err error)
 	case p.json:
 		r, partition, err = parseRecord(line, p.now().Location())
 	case p.separator == "":
-		r.Value = line
+		r.Key, r.Value = p.key, line
 	default:
 		var found bool
 		r.Key, r.Value, found = bytes.Cut(line, []byte(p.separator))
 		if !found {
 			err = fmt.Errorf("it has no key separator %q", p.separator)
 		}
+	}
+	if p.nullMarker != "" && string(r.Value) == p.nullMarker {
+		r.Value = nil
+	}
+	if err == nil && p.needsKeys && r.Key == nil {
+		err = errors.New(`it has no key, which a compacted topic needs; use --key-separator, --key, or "key" with --json`)
 	}
 	switch {
 	case p.partition.given:

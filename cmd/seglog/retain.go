@@ -27,7 +27,7 @@ type dropRow struct {
 
 func retainCommand(a *app) *cobra.Command {
 	var dryRun bool
-	c := leaf("retain [TOPIC...]", "Drop expired segments by the stored settings; with --tier, also upload and evict", 0, unlimited, func(ctx context.Context, names []string) error {
+	c := leaf("retain [TOPIC...]", "Drop expired segments and compact, by the stored settings; with --tier, also upload and evict", 0, unlimited, func(ctx context.Context, names []string) error {
 		need, retain, verb := writing, (*partition.Partition).Retain, "dropped"
 		if dryRun {
 			need, retain, verb = reading, (*partition.Partition).RetainDryRun, "would drop"
@@ -35,6 +35,7 @@ func retainCommand(a *app) *cobra.Command {
 		var rows []dropRow
 		var total int64
 		var uploaded, evicted int
+		var compactions []string
 		stop := a.progress(func() string { return "running retention" })
 		err := a.withDir(need, func(d *topic.Dir) error {
 			var reports []func() error
@@ -43,6 +44,7 @@ func retainCommand(a *app) *cobra.Command {
 				if a.tier != "" && t.Describe().Owned && a.anyPartition(t, untiered) {
 					a.note("nothing is uploaded from the partitions of %s that its service has never tiered, as it could not read them back", t.Name())
 				}
+				before := sizeOf(t)
 				for n, p := range present(t) {
 					if err := checkRetentionConfigured(ctx, t, p); err != nil {
 						return err
@@ -55,6 +57,12 @@ func retainCommand(a *app) *cobra.Command {
 						}
 						total, uploaded, evicted = total+result.Bytes, uploaded+result.Uploaded, evicted+result.Evicted
 						return err
+					})
+				}
+				if isCompacted(t) {
+					reports = append(reports, func() error {
+						compactions = append(compactions, describeCompaction(t, before, dryRun))
+						return nil
 					})
 				}
 				return nil
@@ -79,10 +87,30 @@ func retainCommand(a *app) *cobra.Command {
 		if uploaded+evicted > 0 {
 			a.note("uploaded %s, and evicted %d", counted(uploaded, "segment"), evicted)
 		}
+		for _, message := range compactions {
+			a.note("%s", message)
+		}
 		return err
 	})
 	c.Flags().BoolVar(&dryRun, "dry-run", false, "only show what would be dropped; works beside a running service")
 	return c
+}
+
+// describeCompaction says what a retention run has done, or would do, for a compacted topic.
+func describeCompaction(t *topic.Topic, before topicSize, dryRun bool) string {
+	message, now := "topic "+t.Name()+" is compacted", sizeOf(t)
+	if !dropsSegments(t) {
+		message += ", and drops no segment by age or size"
+	}
+	dropped := now.DroppedBytes - before.DroppedBytes
+	if freed := before.Bytes - now.Bytes - dropped; freed > 0 && !dryRun {
+		message += "; compaction freed " + formatBytes(freed)
+	}
+	if now.DirtyBytes > 0 {
+		message += fmt.Sprintf("; %s of its %s is dirty, which retain compacts once that is due, and seglog compact at once",
+			formatBytes(now.DirtyBytes), formatBytes(now.Bytes))
+	}
+	return message
 }
 
 // startRetention starts one partition's retention run, and waits for it a second at most,

@@ -88,6 +88,8 @@ func (a *app) describeSegments(ctx context.Context, t *topic.Topic, n int, p *pa
 			row.Expiry, row.Reason, row.expires = "due", nullable(reasons[s.BaseOffset]), "next pass, by "+reasons[s.BaseOffset]
 		case s.Active:
 			row.Expiry, row.expires = "active", "not while active"
+		case !values.Deletes():
+			row.Expiry, row.expires = "never", "never (compacted)"
 		case err != nil:
 			row.Expiry, row.expires = "unknown", "unknown"
 		case maxAge >= 0 && maxAge < math.MaxInt64:

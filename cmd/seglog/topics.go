@@ -71,8 +71,11 @@ func differs(d topic.Description, config topic.Config) bool {
 	return config.Partitions != 0 && config.Partitions != len(d.Partitions) || cmp.Or(config.Partitioner.Name, d.Partitioner) != d.Partitioner
 }
 
+// partitioners are those that the command knows.
+var partitioners = []topic.Partitioner{topic.Murmur2(), topic.Jump()}
+
 func parsePartitioner(name string) (topic.Partitioner, error) {
-	for _, p := range []topic.Partitioner{topic.Murmur2(), topic.Jump()} {
+	for _, p := range partitioners {
 		if strings.EqualFold(name, p.Name) {
 			return p, nil
 		}
@@ -103,6 +106,8 @@ type topicRow struct {
 	Topic       string            `json:"topic"`
 	Partitioner string            `json:"partitioner"`
 	Keyed       bool              `json:"keyed"`
+	KeysMoved   bool              `json:"keys_moved"`
+	Compacted   bool              `json:"compacted"`
 	Overrides   map[string]string `json:"overrides"`
 	Partitions  []partitionRow    `json:"partitions"`
 }
@@ -115,6 +120,9 @@ type partitionRow struct {
 	Bytes     int64 `json:"bytes"`
 	// Error is why the running service takes no writes for the partition, or empty.
 	Error string `json:"error"`
+	// Dirty and CompactionError are as in partition.Stats.
+	Dirty           int64  `json:"dirty_bytes"`
+	CompactionError string `json:"compaction_error"`
 }
 
 func (a *app) describeTopics(_ context.Context, names []string) error {
@@ -133,34 +141,55 @@ func (a *app) describeTopics(_ context.Context, names []string) error {
 		if i > 0 {
 			a.printf("\n")
 		}
-		a.printf("%s: %s, keys by %s", row.Topic, counted(len(row.Partitions), "partition"), escaped(row.Partitioner))
-		for _, p := range settings.Properties(row.Overrides) {
-			a.printf(", %s=%s", p.Name, p.Value)
-		}
-		a.printf("\n")
-		show(a, row.Partitions, "PARTITION\tSTART\tEND\tSEGMENTS\tSIZE", func(p partitionRow) []string {
-			return []string{number(p.Partition), number(p.Start), number(p.End), number(p.Segments), formatBytes(p.Bytes)}
-		})
-		for _, p := range row.Partitions {
-			if p.Error != "" {
-				a.printf("partition %d has failed: %s\n", p.Partition, escaped(p.Error))
-			}
-		}
+		a.showTopic(row)
 	}
 	return err
+}
+
+func (a *app) showTopic(row topicRow) {
+	a.printf("%s: %s, keys by %s", row.Topic, counted(len(row.Partitions), "partition"), escaped(row.Partitioner))
+	if row.KeysMoved {
+		a.printf(" (some have moved)")
+	}
+	for _, p := range settings.Properties(row.Overrides) {
+		a.printf(", %s=%s", p.Name, p.Value)
+	}
+	a.printf("\n")
+	header := "PARTITION\tSTART\tEND\tSEGMENTS\tSIZE"
+	if row.Compacted {
+		header += "\tDIRTY"
+	}
+	show(a, row.Partitions, header, func(p partitionRow) []string {
+		cells := []string{number(p.Partition), number(p.Start), number(p.End), number(p.Segments), formatBytes(p.Bytes)}
+		if row.Compacted {
+			cells = append(cells, formatBytes(p.Dirty))
+		}
+		return cells
+	})
+	for _, p := range row.Partitions {
+		if p.Error != "" {
+			a.printf("partition %d has failed: %s\n", p.Partition, escaped(p.Error))
+		}
+		if p.CompactionError != "" {
+			a.printf("compaction of partition %d is stuck: %s\n", p.Partition, escaped(p.CompactionError))
+		}
+	}
 }
 
 // describeTopic has a row for each partition that opened. The error is that of those that should have.
 func describeTopic(t *topic.Topic) (row topicRow, unreadable error) {
 	d := t.Describe()
-	row = topicRow{Topic: d.Name, Partitioner: d.Partitioner, Keyed: d.Keyed, Overrides: map[string]string{}, Partitions: []partitionRow{}}
+	row = topicRow{
+		Topic: d.Name, Partitioner: d.Partitioner, Keyed: d.Keyed, KeysMoved: d.KeysMoved, Compacted: isCompacted(t),
+		Overrides: map[string]string{}, Partitions: []partitionRow{},
+	}
 	maps.Copy(row.Overrides, d.Overrides)
 	for n, s := range d.Partitions {
 		switch err := d.Errors[n]; {
 		case err == nil:
-			row.Partitions = append(row.Partitions, partitionRow{n, s.StartOffset, s.EndOffset, s.Segments, s.Bytes, ""})
+			row.Partitions = append(row.Partitions, partitionRow{n, s.StartOffset, s.EndOffset, s.Segments, s.Bytes, "", s.DirtyBytes, s.CompactionError})
 		case s.Failed:
-			row.Partitions = append(row.Partitions, partitionRow{n, s.StartOffset, s.EndOffset, s.Segments, s.Bytes, err.Error()})
+			row.Partitions = append(row.Partitions, partitionRow{n, s.StartOffset, s.EndOffset, s.Segments, s.Bytes, err.Error(), s.DirtyBytes, s.CompactionError})
 		case !errors.Is(err, topic.ErrNotFound):
 			unreadable = errors.Join(unreadable, fmt.Errorf("partition %d of topic %s: %w", n, d.Name, err))
 		}
@@ -174,9 +203,12 @@ func growTopicCommand(a *app) *cobra.Command {
 	c := leaf("alter TOPIC --partitions N", "Add partitions", 1, 1, func(_ context.Context, args []string) error {
 		return a.withTopic(writing, args[0], func(t *topic.Topic) error {
 			moved, err := t.Grow(partitions.value, opts)
-			if errors.Is(err, topic.ErrKeysMove) {
+			switch keysMove := errors.Is(err, topic.ErrKeysMove); {
+			case keysMove && (isCompacted(t) || isIndexed(t)):
+				return fmt.Errorf("%w; cut over to a new, larger topic", err)
+			case keysMove:
 				return fmt.Errorf("%w; accept that with --move-keys, or cut over to a new, larger topic", err)
-			} else if err != nil {
+			case err != nil:
 				return err
 			}
 			a.note("topic %s has %d partitions", t.Name(), partitions.value)
@@ -187,7 +219,7 @@ func growTopicCommand(a *app) *cobra.Command {
 		})
 	})
 	partitions.add(c, "partitions", "N", atLeast(1), "the new number of partitions")
-	c.Flags().BoolVar(&opts.MoveKeys, "move-keys", false, "accept that keys which move lose their order")
+	c.Flags().BoolVar(&opts.MoveKeys, "move-keys", false, "accept that keys which move lose their order, and can no longer be looked up")
 	requireFlags(c, "partitions")
 	return c
 }

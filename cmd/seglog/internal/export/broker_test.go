@@ -84,7 +84,11 @@ func TestRealKafkaServesWhatSeglogWrote(t *testing.T) {
 			t.Run(fmt.Sprint(topic, "-", i), func(t *testing.T) {
 				remote, records := kafkatest.Partition(t, client, topic, i), kafkatest.ReadAll(t, p.Partition)
 				require.Equal(t, [2]int64{p.StartOffset(), p.EndOffset()}, [2]int64{remote.StartOffset(), remote.EndOffset()})
-				kafkatest.RequireSame(t, records, remote.All())
+				end := remote.EndOffset()
+				if topic == "compacted" { // it ends in a gap, which is crossed below, once a record follows
+					end = records[len(records)-1].Offset + 1
+				}
+				kafkatest.RequireSame(t, records, remote.Records(end))
 				kafkatest.RequireSameLookups(t, p.Partition, remote.OffsetAt)
 
 				producer := kafkatest.Client(t, broker.Addr, kgo.RecordPartitioner(kgo.ManualPartitioner()))

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/topic"
+)
+
+// eraser is the flags of erase, and its output. An erasure does the work.
+type eraser struct {
+	*app
+	parser    keyParser
+	keys      []string
+	keyFile   option[string]
+	offset    option[int64]
+	partition option[int]
+	dryRun    bool
+}
+
+func eraseCommand(a *app) *cobra.Command {
+	e := &eraser{app: a}
+	c := leaf("erase TOPIC", "Permanently remove the records of some keys, or one record, from both tiers", 1, 1, e.run)
+	c.Long = c.Short + `.
+
+Every other record keeps its offset. If the command is interrupted, run it again.
+
+WARNING: this cannot be undone; try --dry-run first. It does not reach backups,
+quarantine files, objects inherited from another log, a versioned bucket's old
+versions, or what was forwarded to Kafka.`
+	c.Flags().StringArrayVar(&e.keys, "key", nil, "erase every record with this `KEY`; repeat the flag for more")
+	e.keyFile.add(c, "key-file", "FILE", func(path string) (string, error) { return path, nil }, "erase every record with a key in this file, one to a line; - is standard input")
+	e.parser.addFlag(c)
+	e.offset.add(c, "offset", "OFFSET", parseRecordOffset, "erase the record at this offset of --partition")
+	e.partition.add(c, "partition", "N", atLeast(0), "only in this partition")
+	c.Flags().BoolVar(&e.dryRun, "dry-run", false, "only count what would be erased; works beside a running service")
+	c.MarkFlagsOneRequired("key", "key-file", "offset")
+	for _, name := range []string{"key", "key-file", "base64"} {
+		c.MarkFlagsMutuallyExclusive("offset", name)
+	}
+	return c
+}
+
+func parseRecordOffset(text string) (int64, error) {
+	offset, err := parseOffset(text)
+	if err != nil || offset == partition.Earliest || offset == partition.Latest {
+		return 0, errors.New("write an offset of 0 or more")
+	}
+	return offset, nil
+}
+
+func (e *eraser) run(ctx context.Context, args []string) error {
+	keys, err := e.readKeys()
+	if err != nil {
+		return err
+	}
+	need, verb := reading, "would erase"
+	if !e.dryRun {
+		need, verb = writing, "erased"
+		e.logger = slog.New(noteHandler{slog.DiscardHandler, e.app}) // to which Erase says what it cannot reach
+	}
+	job := newErasure(keys, e.offset, e.partition, e.dryRun)
+	var rows []erasureRow
+	stop := e.progress(job.status)
+	err = e.withDir(need, func(d *topic.Dir) error {
+		t, err := d.Topic(args[0])
+		if err == nil {
+			rows, err = job.run(ctx, t)
+		}
+		return err
+	})
+	stop()
+
+	show(e.app, rows, "TOPIC\tPARTITION\tRECORDS", func(r erasureRow) []string { return []string{r.Topic, number(r.Partition), number(r.Records)} })
+	_ = e.out.Flush() // so that the summary follows the table
+	var total int64
+	for _, r := range rows {
+		total += r.Records
+	}
+	if err == nil || total > 0 {
+		e.note("%s %s", verb, counted(total, "record"))
+	}
+	switch unseen := job.unseen(keys); {
+	case err != nil && len(rows) > 0 && !e.dryRun:
+		e.note("the erasure is not complete; run it again")
+	case err == nil && len(unseen) > 0:
+		e.note("found no record for %s, such as %s; keys must match byte for byte", counted(len(unseen), "key"), preview(unseen[0]))
+	}
+	return err
+}
+
+func (e *eraser) readKeys() ([][]byte, error) {
+	keys, err := e.parser.parseAll(e.keys)
+	if err != nil || !e.keyFile.given {
+		return keys, err
+	}
+	in := e.in
+	if e.keyFile.value != "-" {
+		file, err := os.Open(e.keyFile.value)
+		if err != nil {
+			return nil, fmt.Errorf("--key-file: %w", err)
+		}
+		defer file.Close()
+		in = file
+	}
+	listed, err := e.parser.parseLines(in)
+	if err != nil {
+		return nil, fmt.Errorf("--key-file: %w; nothing was erased", err)
+	} else if len(listed) == 0 {
+		return nil, errors.New("--key-file has no keys")
+	}
+	return append(keys, listed...), nil
+}
