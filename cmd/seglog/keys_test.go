@@ -28,7 +28,7 @@ func TestATombstoneInEachForm(t *testing.T) {
 	s := newShell(t)
 	s.ok("topics create users --config cleanup.policy=compact")
 	s.feed("a:NULL\nempty:\n", "produce users --key-separator : --null-marker NULL")
-	s.feed("NULL\nNULL \n", "produce users --key b --null-marker NULL")
+	require.Contains(t, s.run("NULL\nNULL \n", "produce users --key b --null-marker NULL").messages, `warning: line 2: "NULL " has spaces`)
 	s.feed(`{"key":"c","value":null}`, "produce users --json")
 	require.Equal(t, "a:NULL\nempty:\nb:NULL\nb:NULL \nc:NULL\n", s.ok(consumePairs))
 	require.Equal(t, 3, strings.Count(s.ok("consume users --json"), `"value":null`))

@@ -149,6 +149,9 @@ func (p *producer) read(ctx context.Context, limit int64, batches chan<- batch) 
 		if !r.Time.IsZero() {
 			p.checkTime(r.Time, line, lines.number)
 		}
+		if p.nullMarker != "" {
+			p.checkMarker(r.Value, lines.number)
+		}
 		size := storedSize(&r)
 		if b.bytes+size > limit || partition != b.partition {
 			send()
@@ -172,6 +175,15 @@ func (p *producer) checkTime(t time.Time, line []byte, number int) {
 		p.warned[unit] = true
 		p.note("warning: line %d: time_ms is %d, which dates the record in the year %d, and retention goes by that; it looks like %s (%s), but must be milliseconds",
 			number, t.UnixMilli(), t.UTC().Year(), unit, formatTime(meant))
+	}
+}
+
+// checkMarker warns, once, of a value that would be null but for some spaces.
+func (p *producer) checkMarker(value []byte, number int) {
+	const cause = "null marker"
+	if !p.warned[cause] && string(bytes.TrimSpace(value)) == p.nullMarker {
+		p.warned[cause] = true
+		p.note("warning: line %d: %s has spaces around the null marker, so it is stored as a value, and deletes nothing", number, preview(value))
 	}
 }
 
