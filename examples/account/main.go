@@ -1,10 +1,11 @@
-// Account is an event-sourced bank account. The log of changes is the source of truth.
-// AppendAt keeps concurrent tellers from overdrawing it, with no lock, and
-// snapshots keep loading it short.
+// Account is an event store of many bank accounts. An account is a key, and its balance is the sum
+// of that key's events. AppendIf keeps concurrent tellers from overdrawing an account, with no lock,
+// and tellers of different accounts never conflict. A request's ID is its token, so a request that
+// is sent again, even after a restart, gets the same answer and changes nothing.
 //
-//	go run ./examples/account DIR AMOUNT...
+//	go run ./examples/account DIR ID:ACCOUNT:AMOUNT...
 //
-// Each amount, such as 100 or -30, is handled by a teller of its own, all at once.
+// Each request, such as r1:alice:100 or r2:alice:-30, is handled by a teller of its own, all at once.
 package main
 
 import (
@@ -15,6 +16,7 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/seglog/seglog/partition"
@@ -22,14 +24,18 @@ import (
 	"github.com/seglog/seglog/topic"
 )
 
-const snapshotEvery = 10
+type request struct {
+	id, account string
+	amount      int64
+}
 
-var errOverdrawn = errors.New("the balance is too low")
+// event is the outcome of a request. A refusal is stored too, or a retry could get another answer.
+type event struct {
+	Amount  int64
+	Refused bool
+}
 
-// state is the account after the events below Version.
-type state struct{ Version, Balance int64 }
-
-type account struct{ events, snapshots *partition.Partition }
+type bank struct{ events *topic.Topic }
 
 func main() {
 	if err := run(context.Background(), os.Args[1:], os.Stdout); err != nil {
@@ -39,100 +45,112 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, out io.Writer) (err error) {
-	if len(args) == 0 {
-		return errors.New("usage: account DIR [AMOUNT...]")
+	if len(args) < 2 {
+		return errors.New("usage: account DIR ID:ACCOUNT:AMOUNT [ID:ACCOUNT:AMOUNT...]")
 	}
-	amounts := make([]int64, len(args)-1)
-	for i := range amounts {
-		amounts[i], err = strconv.ParseInt(args[i+1], 10, 32)
+	requests := make([]request, len(args)-1)
+	for i := range requests {
+		requests[i], err = parseRequest(args[i+1])
 		if err != nil {
 			return err
 		}
 	}
-	dir, err := topic.Open(args[0], topic.Options{Defaults: partition.Options{Retention: retention.Forever()}})
+	dir, err := topic.Open(args[0], topic.Options{Defaults: partition.Options{KeyIndex: true, Retention: retention.Forever()}})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, dir.Close()) }()
-	events, err1 := dir.Ensure("events", topic.Config{Partitions: 1})
-	snapshots, err2 := dir.Ensure("snapshots", topic.Config{Partitions: 1})
-	if err := errors.Join(err1, err2); err != nil {
+	events, err := dir.Ensure("accounts", topic.Config{Partitions: 4})
+	if err != nil {
 		return err
 	}
-	a := account{events.Partitions()[0], snapshots.Partitions()[0]}
+	b := bank{events}
 
-	outcomes := make([]error, len(amounts))
+	answers, failures := make([]string, len(requests)), make([]error, len(requests))
 	var tellers sync.WaitGroup
-	for i, amount := range amounts {
-		tellers.Go(func() { outcomes[i] = a.change(ctx, amount) })
+	for i, r := range requests {
+		tellers.Go(func() { answers[i], failures[i] = b.handle(ctx, r) })
 	}
 	tellers.Wait()
-	for i, err := range outcomes {
-		if errors.Is(err, errOverdrawn) {
-			_, err = fmt.Fprintf(out, "refused %d: %v\n", amounts[i], err)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	s, replayed, err := a.load(ctx)
-	if err == nil {
-		_, err = fmt.Fprintf(out, "the balance is %d after %d events; loading it replayed %d\n", s.Balance, s.Version, replayed)
-	}
-	return err
-}
-
-// change loads the state, checks the balance and appends the event. If another teller
-// appended in between, AppendAt returns ErrConflict, and change starts again.
-func (a account) change(ctx context.Context, amount int64) error {
-	for {
-		s, _, err := a.load(ctx)
-		if err != nil {
-			return err
-		} else if s.Balance+amount < 0 {
-			return errOverdrawn
-		}
-		err = a.events.AppendAt(s.Version, partition.Record{Value: strconv.AppendInt(nil, amount, 10)})
-		if errors.Is(err, partition.ErrConflict) {
-			continue
-		}
-		s = state{s.Version + 1, s.Balance + amount}
-		if err == nil && s.Version%snapshotEvery == 0 {
-			a.snapshot(s)
-		}
+	if err := errors.Join(failures...); err != nil {
 		return err
 	}
-}
-
-// load replays the events that came after the last snapshot.
-func (a account) load(ctx context.Context) (s state, replayed int, err error) {
-	if end := a.snapshots.EndOffset(); end > 0 {
-		last, err := a.snapshots.Get(ctx, end-1)
+	for i, r := range requests {
+		balance, _, err := b.load(ctx, []byte(r.account))
 		if err == nil {
-			err = json.Unmarshal(last.Value, &s)
+			_, err = fmt.Fprintf(out, "%s: %s; %s now has %d\n", r.id, answers[i], r.account, balance)
 		}
 		if err != nil {
-			return s, 0, err
+			return err
 		}
 	}
-	for event, err := range a.events.Records(ctx, s.Version) {
-		if err != nil {
-			return s, 0, err
-		}
-		amount, err := strconv.ParseInt(string(event.Value), 10, 64)
-		if err != nil {
-			return s, 0, err
-		}
-		s = state{event.Offset + 1, s.Balance + amount}
-		replayed++
-	}
-	return s, replayed, nil
+	return nil
 }
 
-// snapshot stores s. A failure is harmless: load then replays more events.
-func (a account) snapshot(s state) {
-	value, _ := json.Marshal(s) // cannot fail
-	if _, err := a.snapshots.Append(partition.Record{Value: value}); err != nil {
-		fmt.Fprintln(os.Stderr, "account: no snapshot:", err)
+func parseRequest(text string) (request, error) {
+	fields := strings.Split(text, ":")
+	if len(fields) != 3 || fields[0] == "" || fields[1] == "" {
+		return request{}, fmt.Errorf("%q is not ID:ACCOUNT:AMOUNT", text)
 	}
+	amount, err := strconv.ParseInt(fields[2], 10, 32)
+	return request{fields[0], fields[1], amount}, err
+}
+
+// handle loads the account, decides, and appends the event. If another teller changed the same
+// account in between, AppendIf returns ErrConflict, and handle starts again.
+func (b bank) handle(ctx context.Context, r request) (answer string, err error) {
+	key := []byte(r.account)
+	for {
+		balance, since, err := b.load(ctx, key)
+		if err != nil {
+			return "", err
+		}
+		e := event{Amount: r.amount, Refused: balance+r.amount < 0}
+		value, _ := json.Marshal(e) // cannot fail
+		unchanged := topic.Condition{Keys: [][]byte{key}, Since: since, Token: r.account + ":" + r.id}
+		offset, duplicate, err := b.events.AppendIf(ctx, unchanged, topic.Record{Key: key, Value: value})
+		switch {
+		case errors.Is(err, partition.ErrConflict):
+			continue
+		case duplicate:
+			e, err = b.eventAt(ctx, key, offset)
+			return "already " + e.String(), err
+		}
+		return e.String(), err
+	}
+}
+
+// load replays one account's events. since is one past the offset of the last, or 0 if it has none.
+func (b bank) load(ctx context.Context, key []byte) (balance, since int64, err error) {
+	for record, err := range b.events.RecordsOf(ctx, key, partition.Earliest) {
+		var e event
+		if err == nil {
+			err = json.Unmarshal(record.Value, &e)
+		}
+		if err != nil {
+			return 0, 0, err
+		}
+		if !e.Refused {
+			balance += e.Amount
+		}
+		since = record.Offset + 1
+	}
+	return balance, since, nil
+}
+
+func (b bank) eventAt(ctx context.Context, key []byte, offset int64) (e event, err error) {
+	for record, err := range b.events.RecordsOf(ctx, key, offset) {
+		if err == nil {
+			err = json.Unmarshal(record.Value, &e)
+		}
+		return e, err
+	}
+	return e, topic.ErrNotFound
+}
+
+func (e event) String() string {
+	if e.Refused {
+		return fmt.Sprint("refused ", e.Amount)
+	}
+	return fmt.Sprint("accepted ", e.Amount)
 }
