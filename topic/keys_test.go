@@ -183,6 +183,16 @@ func TestAfterKeysHaveMoved(t *testing.T) {
 	}
 }
 
+func TestAReadOnlyLookUpKnowsOfAGrowAtOnce(t *testing.T) {
+	disk, _, tp := orders(t, 1)
+	reader := must(open(t, disk, readOnly).Topic("orders"))(t)
+	must(tp.Grow(2, topic.GrowOptions{}))(t)
+	appendVersions(t, tp, "only")
+	requireVersions(t, reader, "only")
+	must(tp.Grow(3, moveKeys))(t)
+	require.ErrorIs(t, errorOf(reader.Last(t.Context(), alice)), topic.ErrKeysMove)
+}
+
 func TestKeysAreKnownToHaveMovedExactlyIfAGrowSurvivesAPowerCut(t *testing.T) {
 	disk, _, tp := orders(t, 1)
 	appendVersions(t, tp, "only")

@@ -36,9 +36,15 @@ func (t *Topic) RecordsOf(ctx context.Context, key []byte, from int64) iter.Seq2
 }
 
 func (t *Topic) partitionOf(key []byte) (*partition.Partition, error) {
+	const op = "look up a key in topic"
+	if t.dir.opts.Defaults.ReadOnly { // the writer may have grown the topic since the last poll
+		if err := t.refresh(); err != nil {
+			return nil, opError(op, t.name, err)
+		}
+	}
 	n, err := t.state.Load().locate(key)
 	if err != nil {
-		return nil, opError("look up a key in topic", t.name, err)
+		return nil, opError(op, t.name, err)
 	}
 	return t.Partition(n)
 }

@@ -117,6 +117,8 @@ func (r *repair) chooseMetadata() error {
 		return errors.New("the partitioner's name is too long")
 	}
 	if !r.sound {
+		grewSinceCopy := isKnown && cmp.Or(count, least) > md.Partitions
+		md.KeysMoved = md.KeysMoved || md.Keyed && grewSinceCopy
 		md.Partitions, md.Partitioner = cmp.Or(count, least), cmp.Or(md.Partitioner, partitioner)
 		md.Extent, md.stored = md.Partitions, false
 		md.Keyed = true // the first keyed record may have come after the copy was written
