@@ -3,6 +3,7 @@ package kafkatest
 import (
 	"context"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -19,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/seglog/seglog/internal/testkit/loopback"
+	"github.com/seglog/seglog/partition"
 )
 
 const properties = `process.roles=broker,controller
@@ -209,8 +211,8 @@ func (b *Broker) AwaitTopic(name string) {
 }
 
 // Dir is where the broker keeps a partition.
-func (b *Broker) Dir(topic string, partition int) string {
-	return filepath.Join(b.LogDir, topic+"-"+strconv.Itoa(partition))
+func (b *Broker) Dir(topic string, number int) string {
+	return filepath.Join(b.LogDir, topic+"-"+strconv.Itoa(number))
 }
 
 // ProduceKeys sends each key to each topic with Kafka's Java producer, and
@@ -225,12 +227,36 @@ func (b *Broker) ProduceKeys(keys [][]byte, topics ...string) map[string][]int {
 	require.NoError(b.t, err, stderr)
 	chosen := map[string][]int{}
 	for i, field := range strings.Fields(stdout) {
-		partition, err := strconv.Atoi(field)
+		number, err := strconv.Atoi(field)
 		require.NoError(b.t, err)
 		topic := topics[i/len(keys)]
-		chosen[topic] = append(chosen[topic], partition)
+		chosen[topic] = append(chosen[topic], number)
 	}
 	return chosen
+}
+
+// Consumed is what a consumer read, and the offset at which it then stood.
+type Consumed struct {
+	Records  []partition.Record
+	Position int64
+}
+
+// Consume reads the first partition of each topic to its end with Kafka's Java consumer, which
+// skips aborted transactions.
+func (b *Broker) Consume(topics ...string) map[string]Consumed {
+	b.t.Helper()
+	stdout, stderr, err := run(java(b.t, "Consumer.java", append([]string{b.Addr, fmt.Sprint(timeout.Milliseconds())}, topics...)...), "")
+	require.NoError(b.t, err, stderr)
+	var answers map[string]struct {
+		Records  []Entry
+		Position int64
+	}
+	require.NoError(b.t, json.Unmarshal([]byte(stdout), &answers))
+	consumed := map[string]Consumed{}
+	for topic, answer := range answers {
+		consumed[topic] = Consumed{recordsOf(answer.Records), answer.Position}
+	}
+	return consumed
 }
 
 // Tool runs one of Kafka's tools against the broker, and returns what it printed.

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -26,6 +27,21 @@ func requireAdopted(t *testing.T, from string, want []partition.Record) {
 	require.NoError(t, p.Close())
 	_, err = partition.Verify(t.Context(), dir, partition.VerifyOptions{})
 	require.NoError(t, err)
+}
+
+// awaitCleaner waits until the broker's cleaner has reached the active segment of a topic's first partition.
+func awaitCleaner(t *testing.T, broker *kafkatest.Broker, topic string) {
+	t.Helper()
+	kafkatest.Await(t, "the cleaner", func() error {
+		logs := kafkatest.Glob(t, broker.Dir(topic, 0), "*.log")
+		var active int64
+		_, _ = fmt.Sscanf(filepath.Base(logs[len(logs)-1]), "%d.log", &active)
+		text, err := os.ReadFile(filepath.Join(broker.LogDir, "cleaner-offset-checkpoint"))
+		if err == nil && !strings.Contains(string(text), fmt.Sprintf("\n%s 0 %d\n", topic, active)) {
+			err = errors.New(string(text))
+		}
+		return err
+	})
 }
 
 func TestSeglogReadsWhatABrokerWrote(t *testing.T) {
@@ -70,17 +86,7 @@ func TestSeglogReadsWhatABrokerWrote(t *testing.T) {
 				r.Key, r.Timestamp = fmt.Append(nil, random.IntN(keys)), kafkatest.Epoch.AddDate(0, 0, int(i)) // so each batch rolls
 			})
 		}
-		// The cleaner is done when it has reached the active segment, and no old file is left in use.
-		kafkatest.Await(t, "the cleaner", func() error {
-			logs := kafkatest.Glob(t, broker.Dir("compacted", 0), "*.log")
-			var active int64
-			_, _ = fmt.Sscanf(filepath.Base(logs[len(logs)-1]), "%d.log", &active)
-			text, err := os.ReadFile(filepath.Join(broker.LogDir, "cleaner-offset-checkpoint"))
-			if err == nil && string(text) != fmt.Sprintf("0\n1\ncompacted 0 %d\n", active) {
-				err = errors.New(string(text))
-			}
-			return err
-		})
+		awaitCleaner(t, broker, "compacted")
 		want := kafkatest.Partition(t, client, "compacted", 0).All()
 		require.LessOrEqual(t, len(want), keys+20)
 		check(t, "compacted", want)
@@ -148,6 +154,8 @@ func TestSeglogReadsWhatABrokerWrote(t *testing.T) {
 		_, err := partition.Open(broker.Dir("gzip", 0), partition.Options{})
 		require.ErrorIs(t, err, partition.ErrLocked)
 	})
+
+	t.Run("compaction by each in turn", func(t *testing.T) { testCompactionInTurn(t, broker) })
 
 	broker.Stop()
 	for topic, want := range written {

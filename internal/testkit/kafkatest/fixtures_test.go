@@ -164,12 +164,7 @@ func TestFixturesCanBeMadeAgain(t *testing.T) {
 			records := w.log.Records()
 			lookups := w.describe(filepath.Dir(dir), f, records)
 			w.log.Close()
-			kafkatest.Await(t, "the cleaner's old files to go", func() error {
-				if left := kafkatest.Glob(t, dir, "*.deleted"); len(left) > 0 {
-					return fmt.Errorf("%s is left", left[0])
-				}
-				return nil
-			})
+			awaitDeletions(t, dir)
 			require.Subset(t, traits(t, dir), traits(t, committed))
 
 			p := kafkatest.OpenLocal(t, dir, partition.Options{ReadOnly: true})
@@ -179,6 +174,16 @@ func TestFixturesCanBeMadeAgain(t *testing.T) {
 			}
 		})
 	}
+}
+
+func awaitDeletions(t *testing.T, dir string) {
+	t.Helper()
+	kafkatest.Await(t, "the cleaner's old files to go", func() error {
+		if left := kafkatest.Glob(t, dir, "*.deleted"); len(left) > 0 {
+			return fmt.Errorf("%s is left", left[0])
+		}
+		return nil
+	})
 }
 
 // describe writes to dir what Kafka reports about the log: case.json, lookups.json and expected.jsonl.

@@ -1,5 +1,5 @@
 // Package kafkatest runs Apache Kafka itself for tests: a broker, its storage
-// engine on a fake clock, its Java producer and its DumpLogSegments tool.
+// engine on a fake clock, its Java clients and its DumpLogSegments tool.
 //
 // It needs a JDK, and SEGLOG_KAFKA_JARS naming a directory of the jars in
 // pom.xml. Without that variable, a test that uses it skips. The script .ci/kafka

@@ -81,10 +81,13 @@ func EntryOf(r partition.Record) Entry {
 	return e
 }
 
-func (e Entry) record() partition.Record {
-	r := partition.Record{Offset: e.Offset, Time: timeOf(e.Timestamp), Key: e.Key, Value: e.Value}
-	for _, h := range e.Headers {
-		r.Headers = append(r.Headers, partition.Header(h))
+func recordsOf(entries []Entry) (records []partition.Record) {
+	for _, e := range entries {
+		r := partition.Record{Offset: e.Offset, Time: timeOf(e.Timestamp), Key: e.Key, Value: e.Value}
+		for _, h := range e.Headers {
+			r.Headers = append(r.Headers, partition.Header(h))
+		}
+		records = append(records, r)
 	}
-	return r
+	return records
 }

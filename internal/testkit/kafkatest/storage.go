@@ -132,9 +132,4 @@ func (l Log) EndOffset() int64 { return l.do(request{Op: "end"}).Number }
 func (l Log) OffsetAt(ms int64) int64 { return l.do(request{Op: "offsetAt", Number: ms}).Number }
 
 // Records returns all that the segments hold.
-func (l Log) Records() (records []partition.Record) {
-	for _, e := range l.do(request{Op: "records"}).Records {
-		records = append(records, e.record())
-	}
-	return records
-}
+func (l Log) Records() []partition.Record { return recordsOf(l.do(request{Op: "records"}).Records) }

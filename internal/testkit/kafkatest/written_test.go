@@ -38,29 +38,36 @@ func TestKafkaAcceptsWhatSeglogWrites(t *testing.T) {
 
 	for dir, w := range logs {
 		t.Run(filepath.Base(dir), func(t *testing.T) {
-			p := kafkatest.OpenLocal(t, dir, partition.Options{ReadOnly: true})
-			records, d := kafkatest.ReadAll(t, p), dumped[dir]
-			require.Len(t, d.Offsets, len(records))
-			for i, r := range records {
-				require.Equal(t, [2]int64{r.Offset, r.Time.UnixMilli()}, [2]int64{d.Offsets[i], d.Times[i]})
-			}
+			d := dumped[dir]
+			requireAccepted(t, storage, dir, d)
 			for _, batch := range d.Batches {
 				require.Contains(t, batch, "compresscodec: "+strings.Replace(w.codec, "uncompressed", "none", 1))
 				require.Contains(t, batch, w.timestamps)
 			}
 			require.Greater(t, d.IndexEntries, 10)
 			require.Equal(t, w.scenario == "repaired", d.Gaps > 0, "only Repair leaves a gap")
-
-			// The engine reads the same records, and finds times by seglog's indexes.
-			copied := filepath.Join(t.TempDir(), "copy-0")
-			require.NoError(t, os.CopyFS(copied, os.DirFS(dir)))
-			log := storage.Open(t, copied, nil)
-			defer log.Close()
-			kafkatest.RequireSame(t, records, log.Records())
-			require.Equal(t, p.EndOffset(), log.EndOffset())
-			kafkatest.RequireSameLookups(t, p, log.OffsetAt)
 		})
 	}
+}
+
+// requireAccepted checks that the dump tool saw the records of a log, and that the engine reads the
+// same ones and finds times by seglog's indexes.
+func requireAccepted(t *testing.T, storage *kafkatest.Storage, dir string, d *kafkatest.Dumped) {
+	p := kafkatest.OpenLocal(t, dir, partition.Options{ReadOnly: true})
+	records := kafkatest.ReadAll(t, p)
+	require.Len(t, d.Offsets, len(records))
+	for i, r := range records {
+		require.Equal(t, [2]int64{r.Offset, r.Time.UnixMilli()}, [2]int64{d.Offsets[i], d.Times[i]})
+	}
+
+	copied := filepath.Join(t.TempDir(), "copy-0")
+	require.NoError(t, os.CopyFS(copied, os.DirFS(dir)))
+	backdateEmptySegments(t, copied)
+	log := storage.Open(t, copied, nil)
+	defer log.Close()
+	kafkatest.RequireSame(t, records, log.Records())
+	require.Equal(t, p.EndOffset(), log.EndOffset())
+	kafkatest.RequireSameLookups(t, p, log.OffsetAt)
 }
 
 func TestDumpComplainsOfDamage(t *testing.T) {
