@@ -1,4 +1,4 @@
-// Package peers measures seglog beside other embedded logs, Kafka's own storage
+// Package peers measures seglog beside other embedded logs and stores, Kafka's own storage
 // engine, and the baselines of a bare file. It is a module of its own, so that
 // none of them enters the library's go.mod.
 //

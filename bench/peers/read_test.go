@@ -15,17 +15,24 @@ import (
 
 var storeDir = flag.String("store", "", "keep the logs that are only read in this `directory`, for later runs to use")
 
-// stored returns a closed log that holds the workload.
-func stored(b *testing.B, log adapter, w workload) config {
-	dir := filepath.Join(*storeDir, fmt.Sprintf("%s-%d-%d-%d", log.name, w.valueBytes, w.batch, w.records))
+// storedDir returns the directory of that name in the store. If there is none yet, write fills it.
+func storedDir(b *testing.B, name string, write func(dir string)) string {
+	dir := filepath.Join(*storeDir, name)
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		part := dir + ".part"
 		require.NoError(b, errors.Join(os.RemoveAll(part), os.MkdirAll(part, 0o700)))
-		out := create(b, log, w.config(part))
-		require.NoError(b, errors.Join(w.appendTo(out)(), out.finish(), out.Close()))
+		write(part)
 		require.NoError(b, os.Rename(part, dir))
 	}
-	return w.config(dir)
+	return dir
+}
+
+// stored returns a closed log that holds the workload.
+func stored(b *testing.B, log adapter, w workload) config {
+	return w.config(storedDir(b, fmt.Sprintf("%s-%d-%d-%d", log.name, w.valueBytes, w.batch, w.records), func(dir string) {
+		out := create(b, log, w.config(dir))
+		require.NoError(b, errors.Join(w.appendTo(out)(), out.finish(), out.Close()))
+	}))
 }
 
 // BenchmarkReplay reads a whole log, after one pass that is not counted. Each pass opens

@@ -52,7 +52,33 @@ func table(all results) string {
 	t.times("open after `kill -9`", all.median(row{"Reopen", "open-sec"}, "seglog"), reading, 5)
 	long := row{"Long/value=512/batch=1", singlesSynced.unit}
 	peer("single appends past the page cache, final sync counted", long, long, 0)
+	t.keys(all)
 	return strings.Join(t, "\n") + "\n"
+}
+
+// keys adds the lines of look-ups by key, conditional appends and compaction.
+func (t *lines) keys(all results) {
+	against := func(work string, ours, theirs row, log string, target float64) {
+		t.rates(work, all.median(ours, "seglog"), all.median(theirs, log), target)
+	}
+	for _, batch := range []int{1, 100} {
+		work := fmt.Sprintf("`Last`, in batches of %d", batch)
+		ours, theirs := row{fmt.Sprintf("Last/batch=%d", batch), rate}, row{"Last/batch=1", rate}
+		against(work, ours, theirs, "pebble", 1)
+		against(work, ours, theirs, "pebble-default", 0)
+		against(work, ours, theirs, "jetstream", 10)
+	}
+	for _, keys := range []string{"new", "reused"} {
+		work, r := "`AppendIf`, "+keys+" keys", row{"AppendIf/keys=" + keys, rate}
+		against(work, r, r, "seglog-append", 0.7)
+		against(work, r, r, "jetstream", 10)
+	}
+	for _, value := range []int{100, 1024} {
+		for _, batch := range []int{1, 100} {
+			r := row{fmt.Sprintf("Compact/value=%d/batch=%d", value, batch), rate}
+			against(fmt.Sprintf("compacting values of %d bytes, in batches of %d", value, batch), r, r, "kafka", 3)
+		}
+	}
 }
 
 // lines is a table being written. A target of 0 is none.

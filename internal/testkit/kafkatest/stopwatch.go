@@ -50,6 +50,12 @@ func (s Stopwatch) Replay(l Load, owned bool) time.Duration {
 	return s.do("replay", l).Work
 }
 
+// Compact times one pass of the cleaner over the sealed segments of any log, which hold l.Records records.
+func (s Stopwatch) Compact(l Load) time.Duration {
+	s.t.Helper()
+	return s.do("compact", l).Work
+}
+
 func (s Stopwatch) do(op string, l Load) (answer timing) {
 	s.t.Helper()
 	require.NoError(s.t, s.requests.Encode(struct {

@@ -18,10 +18,14 @@ import org.apache.kafka.common.utils.Time;
 import org.apache.kafka.common.utils.Utils;
 import org.apache.kafka.server.storage.log.FetchIsolation;
 import org.apache.kafka.server.util.KafkaScheduler;
+import org.apache.kafka.storage.internals.log.Cleaner;
 import org.apache.kafka.storage.internals.log.LogConfig;
 import org.apache.kafka.storage.internals.log.LogDirFailureChannel;
+import org.apache.kafka.storage.internals.log.LogToClean;
 import org.apache.kafka.storage.internals.log.ProducerStateManagerConfig;
+import org.apache.kafka.storage.internals.log.SkimpyOffsetMap;
 import org.apache.kafka.storage.internals.log.UnifiedLog;
+import org.apache.kafka.storage.internals.utils.Throttler;
 import org.apache.kafka.storage.log.metrics.BrokerTopicStats;
 
 /** Times the broker's storage engine: a line of JSON in, a line out. See stopwatch.go. */
@@ -34,6 +38,8 @@ public class Stopwatch {
     static final ByteBuffer chunk = ByteBuffer.allocateDirect(256 << 10);
     /** Keeps the compiler from dropping the copies. */
     static byte[] lastCopy;
+    /** As in a broker, one cleaner and its buffers serve every pass. */
+    static Cleaner cleaner;
 
     public static void main(String[] args) throws Exception {
         var json = new ObjectMapper();
@@ -46,7 +52,11 @@ public class Stopwatch {
             var log = UnifiedLog.create(new File(r.dir), new LogConfig(Map.of("segment.bytes", r.segmentBytes)), 0, 0,
                     scheduler, stats, Time.SYSTEM, 60_000, new ProducerStateManagerConfig(Integer.MAX_VALUE, false),
                     Integer.MAX_VALUE, new LogDirFailureChannel(1), true, Optional.of(new Uuid(1, 2)));
-            var lap = r.op.equals("append") ? append(log, r) : replay(log, r);
+            var lap = switch (r.op) {
+                case "append" -> append(log, r);
+                case "compact" -> compact(log);
+                default -> replay(log, r);
+            };
             scheduler.shutdown(); // waits for the syncs that rolls began
             log.prepareActiveSegmentForClose(); // as a broker does: an untrimmed index makes the next reads scan
             log.flush(true);
@@ -76,6 +86,17 @@ public class Stopwatch {
         long appended = System.nanoTime();
         log.flush(false);
         return new Lap(appended - began, System.nanoTime() - appended, log.logEndOffset());
+    }
+
+    static Lap compact(UnifiedLog log) throws Exception {
+        if (cleaner == null) {
+            cleaner = new Cleaner(0, new SkimpyOffsetMap(128 << 20), 1 << 20, 1 << 20, 0.9,
+                    new Throttler(Double.MAX_VALUE, 300, "cleaner", "bytes", Time.SYSTEM), Time.SYSTEM, partition -> {});
+        }
+        log.updateHighWatermark(log.logEndOffset());
+        long began = System.nanoTime();
+        var stats = cleaner.clean(new LogToClean(log, 0, log.activeSegment().baseOffset(), false)).getValue();
+        return new Lap(System.nanoTime() - began, 0, stats.messagesRead());
     }
 
     static Lap replay(UnifiedLog log, Request r) throws IOException {
