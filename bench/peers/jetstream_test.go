@@ -58,7 +58,7 @@ func (h history) writeNATS(b *testing.B, dir string) {
 		require.NoError(b, err)
 	}
 	<-s.client.PublishAsyncComplete()
-	require.Equal(b, len(h.keys), s.count(b)) //nolint:testifylint // Len would print them all
+	require.Equal(b, len(h.keys), s.count(b))
 }
 
 func isNATSConflict(err error) bool {

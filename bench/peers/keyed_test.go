@@ -78,5 +78,5 @@ func (h history) requireCompacted(b *testing.B, dir string) {
 		count++
 	}
 	require.NoError(b, p.Close())
-	require.Equal(b, len(h.newest), count) //nolint:testifylint // Len would print them all
+	require.Equal(b, len(h.newest), count)
 }
