@@ -644,3 +644,30 @@ func TestCompactionOfOffsetsThatSpanSeveralRounds(t *testing.T) {
 	require.NoError(t, err)
 	requireOffsets(t, p, 2, roundEnd, far)
 }
+
+func TestALogAtItsBudgetCanStillDeleteKeys(t *testing.T) {
+	for _, size := range []int{100, 20_000} {
+		p, _ := budgeted(t, Options{KeyIndex: true, Properties: map[string]string{"cleanup.policy": "compact"}})
+		keys := 0
+		for refusals := 0; refusals < 3; keys++ {
+			if _, err := p.Append(Record{Key: fmt.Append(nil, keys), Value: make([]byte, size)}); err != nil {
+				require.ErrorIs(t, err, partition.ErrFull)
+				refusals++
+			}
+		}
+		for key := range min(keys, 150) {
+			_, err := p.Append(Record{Key: fmt.Append(nil, key)})
+			require.NoError(t, err, "key %d", key)
+		}
+	}
+}
+
+func TestOpenRemovesATornCompactionState(t *testing.T) {
+	l := newKeyedLog(t, Options{})
+	l.add("aa")
+	l.compact(".a")
+	flip(t, filepath.Join(l.dir, "seglog.compaction"), 30)
+	l.restart()
+	_, err := partition.Verify(t.Context(), l.dir, partition.VerifyOptions{})
+	require.NoError(t, err)
+}

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"math"
 	"os"
-	"time"
 
+	"github.com/seglog/seglog/internal/segfile"
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
 )
@@ -82,7 +82,7 @@ func (s *Segment) Finish() error {
 // setModTime stores the last write time as the modification time of path. Rebuild uses that
 // only if the seal is lost, so an error is ignored.
 func (s *Segment) setModTime(path vfs.Path) {
-	_ = path.SetModTime(time.UnixMilli(s.writtenAt.Load()))
+	_ = path.SetModTime(segfile.ModTime(s.size.Load(), s.writtenAt.Load()))
 }
 
 // Freeze marks a scanned segment as finished. Unlike Finish, it writes nothing.

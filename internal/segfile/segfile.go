@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"time"
 
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
@@ -61,3 +62,14 @@ func WithoutDamage[D ~damage](file io.ReaderAt, size int64, damaged []D) io.Read
 // not those that its seal and indexes describe. The damage has no bytes and lies at the end of
 // the segment, and its cause has the segment's base offset.
 const Replaced = "its records are intact but do not match its other files, so whether it is an older copy, from before a truncation, is unknown"
+
+// ModTime is the modification time for a finished .log of some size: that of its last write.
+//
+// The exception is a .log with just one batch of no records, which compaction can leave. Kafka dates
+// that by the file, and its search for an earlier time would end there with no result.
+func ModTime(size, writtenAt int64) time.Time {
+	if size == log.HeaderSize {
+		return time.Unix(0, 0)
+	}
+	return time.UnixMilli(writtenAt)
+}

@@ -64,7 +64,7 @@ func install(t *testing.T, from, to string) {
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(filepath.Join(to, filepath.Base(path)), data, 0o600))
 	}
-	backdateEmptySegments(t, to)
+	keepModTimes(t, from, to)
 }
 
 // stampHorizons returns a log of two tombstones. The horizon of the first is long past, and the second lasts.

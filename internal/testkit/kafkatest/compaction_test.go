@@ -61,15 +61,12 @@ func horizonsIn(t *testing.T, dir string) map[int64]int64 {
 	return horizons
 }
 
-// backdateEmptySegments works around a limit of Kafka's. It dates a segment that has no records by its
-// file, and a look-up of an earlier time that gets that far finds nothing, even if later segments match.
-func backdateEmptySegments(t *testing.T, dir string) {
-	for _, path := range kafkatest.Glob(t, dir, "*.log") {
+// keepModTimes gives the copies of a log's .log files the times of the originals, as cp -p would.
+func keepModTimes(t *testing.T, from, to string) {
+	for _, path := range kafkatest.Glob(t, from, "*.log") {
 		info, err := os.Stat(path)
 		require.NoError(t, err)
-		if info.Size() == log.HeaderSize {
-			require.NoError(t, os.Chtimes(path, time.Time{}, kafkatest.Epoch.Add(-time.Hour)))
-		}
+		require.NoError(t, os.Chtimes(filepath.Join(to, info.Name()), time.Time{}, info.ModTime()))
 	}
 }
 

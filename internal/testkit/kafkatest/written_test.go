@@ -62,7 +62,7 @@ func requireAccepted(t *testing.T, storage *kafkatest.Storage, dir string, d *ka
 
 	copied := filepath.Join(t.TempDir(), "copy-0")
 	require.NoError(t, os.CopyFS(copied, os.DirFS(dir)))
-	backdateEmptySegments(t, copied)
+	keepModTimes(t, dir, copied)
 	log := storage.Open(t, copied, nil)
 	defer log.Close()
 	kafkatest.RequireSame(t, records, log.Records())

@@ -104,7 +104,7 @@ func (u Usage) used() int64 {
 
 // free is the space left for appends, which includes what the active .log has preallocated.
 func (u Usage) free() int64 {
-	return u.limit() - u.used() - cursorSpace - slack - max(0, u.rewriteSpace()-u.Rewrite) + u.active().Preallocated()
+	return u.limit() - u.used() - cursorSpace - slack - max(0, u.rewriteSpace()-u.Rewrite) - u.tombstoneSpace() + u.active().Preallocated()
 }
 
 // rewriteSpace is withheld from the appends to a compacted log, so that a full one can be compacted.
@@ -114,6 +114,15 @@ func (u Usage) rewriteSpace() int64 {
 	}
 	size := u.Config.Limits.Bytes
 	return RewriteFootprint(size, size/log.HeaderSize)
+}
+
+// tombstoneSpace is withheld from the other appends to a compacted log, so that a full one can still
+// delete keys.
+func (u Usage) tombstoneSpace() int64 {
+	if !u.Config.Compacts() {
+		return 0
+	}
+	return min(max(u.limit()/32, 4*block), 1<<20)
 }
 
 // RewriteFootprint is the most space that a rewritten segment takes. After a gap, any batch can
@@ -150,12 +159,15 @@ func (u Usage) Room() int64 {
 	return u.active().End().Byte + u.logBytesIn(u.free())
 }
 
+// RoomForTombstones is how far beyond Room a batch that has only tombstones may reach.
+func (u Usage) RoomForTombstones() int64 { return u.logBytesIn(u.tombstoneSpace()) }
+
 // CheckBatch refuses a batch that would pass the budget even if the log were empty.
 func (u Usage) CheckBatch(size int64) error {
 	if u.limit() == settings.Off {
 		return nil
 	}
-	most := max(0, u.logBytesIn(u.limit()-u.sideFiles()-cursorSpace-slack-emptySegment-u.rewriteSpace()))
+	most := max(0, u.logBytesIn(u.limit()-u.sideFiles()-cursorSpace-slack-emptySegment-u.rewriteSpace()-u.tombstoneSpace()))
 	if size > most {
 		return fmt.Errorf("%w: %w: %d bytes, and disk.budget.bytes=%d can hold one of %d at most; append fewer records at once, or raise the budget",
 			errs.ErrFull, log.ErrTooLarge, size, u.limit(), most)

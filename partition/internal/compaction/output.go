@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"time"
 
 	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/internal/segfile"
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
@@ -95,7 +95,7 @@ func (o *output) finish() (err error) {
 	if err := o.flush(); err != nil {
 		return err
 	}
-	_ = o.path.SetModTime(time.UnixMilli(o.old.WrittenAt)) // it is used only if the seal is lost
+	_ = o.path.SetModTime(segfile.ModTime(o.end.Byte, o.old.WrittenAt)) // it is used only if the seal is lost
 	if err := o.file.Sync(); err != nil {
 		return err
 	}

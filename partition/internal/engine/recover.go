@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/seglog/seglog/internal/vfs"
+	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/quarantine"
 	"github.com/seglog/seglog/partition/internal/scan"
@@ -78,6 +80,11 @@ func (tx *Tx) removeLeftovers(r *scan.Result) {
 	for _, base := range r.Listing.Bases(segment.CutCopy) {
 		if needed := r.TruncationPending && base == synced; !needed {
 			tx.Warn("a temporary file stays", meta.SegmentFile(tx.dir, base, segment.CutCopy).Remove())
+		}
+	}
+	if state := meta.CompactionPath(tx.dir); r.Listing.Has(state.Base()) { // it is not synced, so a power cut can tear it
+		if _, err := meta.ReadCompactionState(tx.dir); errors.Is(err, log.ErrCorrupt) {
+			tx.Warn("a damaged file stays", state.Remove())
 		}
 	}
 	// If a .log is missing, keep its .seal. It may be the only record of where the next segment

@@ -195,7 +195,7 @@ func (r *retainer) makeRoom(size, localStart int64) error {
 	if r.opts.Retention.Tiered(state.Snapshot) {
 		remedy = "the segments on the disk are not uploaded yet; run Retain with the store in reach, or raise the budget"
 	} else if !state.Config.Deletes() {
-		remedy = "compaction frees no more; erase records, or raise the budget"
+		remedy = "compaction frees no more; delete keys, or raise the budget"
 	}
 	return errors.Join(fmt.Errorf("%w: a batch of %d bytes would pass disk.budget.bytes, which is %d, by %d, and %s",
 		errs.ErrFull, size, state.Config.Values[settings.DiskBudgetBytes], state.Shortfall, remedy), compactErr, runErr)

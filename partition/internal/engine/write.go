@@ -152,10 +152,16 @@ func (t *tail) admitLocked(r *request, c *meta.Config) (err error) {
 		return err
 	}
 	t.room, t.roomConfig = t.usageLocked(c).Room(), c
-	if t.active.End().Byte+size > t.room {
-		return errOverBudget
+	excess := t.active.End().Byte + size - t.room
+	if excess <= 0 || excess <= t.usageLocked(c).RoomForTombstones() && hasOnlyTombstones(r.batch) {
+		return nil
 	}
-	return nil
+	return errOverBudget
+}
+
+func hasOnlyTombstones(b log.Batch) bool {
+	kept, err := new(log.Filter).Apply(b, func(r *log.Record) bool { return r.Value != nil })
+	return err == nil && kept == nil
 }
 
 // rollLocked makes a new segment active, and leaves every sync to the next flush.
