@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -670,4 +671,24 @@ func TestOpenRemovesATornCompactionState(t *testing.T) {
 	l.restart()
 	_, err := partition.Verify(t.Context(), l.dir, partition.VerifyOptions{})
 	require.NoError(t, err)
+}
+
+func TestNoEvictedLogComesBackBesideItsRewrittenObject(t *testing.T) {
+	store := newStore(t)
+	l := newKeyedLog(t, Options{Tier: store}, "local.retention.bytes", "0")
+	l.add("xabxd")
+	var cuts []*sim.Disk
+	l.disk.SetHook(func(op sim.Op) error {
+		if op.Kind == sim.SyncDir {
+			cuts = append(cuts, l.disk.Kill())
+		}
+		return nil
+	})
+	runRetention(t, l.Partition) // evicts, and then compacts
+	l.disk.SetHook(nil)
+	random := rand.New(rand.NewPCG(1, 1))
+	for i := range 20 * len(cuts) {
+		disk := cuts[i%len(cuts)].Crash(random).Use(t)
+		require.NoError(t, open(t, disk.Path("log-0"), l.opts).Close())
+	}
 }

@@ -351,7 +351,7 @@ func (w *workload) repair() error {
 	if len(report.Damage) != 1 {
 		return fmt.Errorf("one batch was damaged, and Repair reports %v", report.Damage)
 	}
-	if where == partition.TierLocal {
+	if where == partition.TierLocal && len(batch) > log.HeaderSize { // without a record, nothing shows that the repair took effect
 		w.model.quarantined[filepath.Base(report.Damage[0].SavedAs)] = data[at:][:len(batch)]
 	}
 	return w.open()

@@ -32,7 +32,12 @@ func (tx *Tx) CommitRewrite(since *snapshot.Snapshot, seg *segment.Segment, uplo
 		pending.Nonce = upload.Nonce
 		entries = slices.Concat(entries.Below(upload.Base), cold.Entries{*upload}, entries.From(upload.Next))
 	}
-	if upload != nil && isLocal { // once the manifest has the new object, recovery needs the new .log
+	// Once the manifest has the new object, recovery needs the new .log. And it would take an evicted
+	// .log that came back, and no longer matches the manifest, for a newer one.
+	if upload != nil {
+		if err := tx.unlinkDropped(); err != nil {
+			return false, err
+		}
 		if err := tx.syncer.syncDir(); err != nil {
 			return false, err
 		}
