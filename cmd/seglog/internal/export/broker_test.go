@@ -45,6 +45,11 @@ func TestRealKafkaServesWhatSeglogWrote(t *testing.T) {
 	for _, codec := range kafkatest.Codecs {
 		topics["compacted"] = append(topics["compacted"], compacted(t, codec, nil), evicted(t, codec))
 	}
+	for _, rewrite := range []string{"erased", "emptied"} {
+		dir := t.TempDir()
+		kafkatest.Rewrites[rewrite](t, dir, kafkatest.SmallSegments(kafkatest.WritePaths["synced"], "uncompressed", "CreateTime"))
+		add("compacted", dir)
+	}
 	for _, dir := range kafkatest.Glob(t, kafkaFixtures, "*/*-0") {
 		add("adopted", kafkatest.CopyLive(t, dir))
 	}

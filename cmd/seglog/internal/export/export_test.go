@@ -283,3 +283,19 @@ func TestACrashLeavesAllOrNothingOrABrokerThatWillNotStart(t *testing.T) {
 		require.NotContains(t, strings.Join(names, " "), "unfinished")
 	}
 }
+
+func TestASegmentWithNoRecordsIsDated1970(t *testing.T) {
+	sources, logDir := newSources(t, 2), newLogDir(t, t.TempDir(), 2)
+	for _, s := range sources {
+		_, err := s.Erase(t.Context(), func(r partition.Record) bool { return r.Offset < 10 })
+		require.NoError(t, err)
+	}
+	require.NoError(t, sources[1].DeleteBefore(3)) // so that the segment is not copied as it is
+	require.NoError(t, run(t, logDir, sources))
+	for _, name := range []string{"orders-0/" + firstLog, "orders-1/00000000000000000003.log"} {
+		info, err := os.Stat(filepath.Join(logDir, name))
+		require.NoError(t, err)
+		require.Zero(t, info.ModTime().Unix())
+	}
+	requireExported(t, logDir, sources)
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -41,12 +42,17 @@ func writeFile(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	w := bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 1<<20)
+	to := io.NewOffsetWriter(file, 0)
+	w := bufio.NewWriterSize(to, 1<<20)
 	err = errors.Join(write(w), w.Flush())
 	if err == nil {
 		err = file.Sync()
 	}
 	err = errors.Join(err, file.Close())
+	// Kafka dates a segment that has no records by its file, and a look-up by an earlier time would end there.
+	if size, _ := to.Seek(0, io.SeekCurrent); err == nil && size == log.HeaderSize {
+		err = vfs.At(path).SetModTime(time.Unix(0, 0))
+	}
 	if err != nil {
 		return errors.Join(err, vfs.At(path).Remove())
 	}
