@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -236,8 +237,12 @@ func (c *consumer) followAll(interrupt context.Context, t *topic.Topic, streams 
 
 // drain prints the records of s from s.from up to s.end.
 func (c *consumer) drain(ctx context.Context, s stream) error {
-	if c.key != nil && !c.follow {
+	switch {
+	case c.follow || c.group != "":
+	case c.key != nil:
 		return c.drainKey(ctx, s)
+	case !c.last.given && valuesOf(s.p).Compacts():
+		return c.drainCompacted(ctx, s)
 	}
 	opts := partition.ReaderOptions{Follow: c.follow, ReuseBuffers: true, MaxRecords: 8192}
 	if c.group != "" && c.fromBeginning {
@@ -285,6 +290,26 @@ func (c *consumer) drainKey(ctx context.Context, s stream) error {
 		}
 	}
 	return nil
+}
+
+// drainCompacted does not stop at s.end. The service may compact away a record that has yet to be
+// printed, for a newer one beyond that, and the output would then lack the key.
+func (c *consumer) drainCompacted(ctx context.Context, s stream) error {
+	var records []topic.Record
+	var size int64
+	for r, err := range s.p.Records(ctx, s.from) {
+		if err != nil {
+			return cmp.Or(c.deliver(s, records), err)
+		}
+		records, size = append(records, r), size+storedSize(&r)
+		if size >= 256<<10 {
+			if err := c.deliver(s, records); err != nil {
+				return err
+			}
+			records, size = records[:0], 0
+		}
+	}
+	return c.deliver(s, records)
 }
 
 // deliver prints records, and commits the group's offset only after the output is

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"bufio"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -222,4 +224,27 @@ func TestCompactAndEraseNeedTheStoreOfATieredTopic(t *testing.T) {
 		s.ok(line+" --tier", store)
 	}
 	require.Equal(t, "bob:2\n", s.ok(consumePairs+" --tier", store))
+}
+
+// writerFunc is an io.Writer.
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+func TestConsumeMissesNoKeyThatIsCompactedMeanwhile(t *testing.T) {
+	s := users(t, "--config cleanup.policy=compact")
+	tp, err := s.serve(topic.Options{}).Topic("users")
+	require.NoError(t, err)
+	var out strings.Builder
+	slowPipe := writerFunc(func(p []byte) (int, error) {
+		if out.Len() == 0 {
+			_, appendErr := tp.Append(topic.Record{Key: []byte("carol"), Value: []byte("2")})
+			_, compactErr := tp.Compact(t.Context())
+			require.NoError(t, errors.Join(appendErr, compactErr))
+		}
+		return out.Write(p)
+	})
+	a := &app{out: bufio.NewWriter(slowPipe), messages: io.Discard, dir: s.dir, now: func() time.Time { return s.now }}
+	require.Zero(t, a.run(t.Context(), strings.Fields(consumePairs)))
+	require.Contains(t, out.String(), "carol:")
 }
