@@ -86,11 +86,13 @@ func (e *eraser) run(ctx context.Context, args []string) error {
 	if err == nil || total > 0 {
 		e.note("%s %s", verb, counted(total, "record"))
 	}
-	switch unseen := job.unseen(keys); {
-	case err != nil && len(rows) > 0 && !e.dryRun:
+	switch unseen := job.unseen(); {
+	case err != nil && len(rows) > 0 && e.dryRun:
+		e.note("the count is not complete, so erase may remove more")
+	case err != nil && len(rows) > 0:
 		e.note("the erasure is not complete; run it again")
 	case err == nil && len(unseen) > 0:
-		e.note("found no record for %s, such as %s; keys must match byte for byte", counted(len(unseen), "key"), preview(unseen[0]))
+		e.note("found no record for %s, such as %s; keys must match byte for byte", counted(len(unseen), "key"), preview([]byte(unseen[0])))
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -111,7 +112,7 @@ func (e *erasure) status() string {
 	return fmt.Sprintf("partition %d: at offset %s of %s", e.atPartition.Load(), withCommas(e.atOffset.Load()), withCommas(e.end.Load()))
 }
 
-// unseen returns those of keys that no record had.
-func (e *erasure) unseen(keys [][]byte) [][]byte {
-	return slices.DeleteFunc(slices.Clone(keys), func(key []byte) bool { return e.seen[string(key)] })
+// unseen returns the keys that no record had, sorted.
+func (e *erasure) unseen() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(e.seen)), func(key string) bool { return e.seen[key] })
 }

@@ -70,10 +70,12 @@ func lookUp(ctx context.Context, t *topic.Topic, key []byte, only option[int]) (
 			return placedRecord{}, err
 		}
 	}
-	switch len(found) {
-	case 0:
+	switch {
+	case len(found) == 0 && len(numbers) < len(t.Partitions()):
+		return placedRecord{}, fmt.Errorf("key %s %w in partition %d of topic %s; consume --key searches them all", preview(key), topic.ErrNotFound, numbers[0], t.Name())
+	case len(found) == 0:
 		return placedRecord{}, fmt.Errorf("key %s %w in topic %s", preview(key), topic.ErrNotFound, t.Name())
-	case 1:
+	case len(found) == 1:
 		return found[0], nil
 	}
 	return placedRecord{}, fmt.Errorf("key %s has records in partitions %d and %d; %s", preview(key), found[0].partition, found[1].partition, searchAdvice)

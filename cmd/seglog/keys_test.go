@@ -68,6 +68,7 @@ func TestConsumeAndGetByKey(t *testing.T) {
 		require.Equal(t, s.ok("consume users --key alice --last 1 --json"), s.ok("get users alice --json"))
 		require.Contains(t, s.fails("get users nobody"), `key "nobody" not found`)
 		require.Contains(t, s.fails("get users alice --partition 1"), "not found")
+		require.Contains(t, s.fails("get users Alice"), "of topic users; consume --key searches them all")
 		require.Contains(t, s.fails("get users alice --base64"), "not base64")
 		require.Contains(t, s.fails("get users carol"), "tombstone, at offset 1 of partition 2")
 		require.Contains(t, s.run("", "get users carol --json").out, `"value":null`)
@@ -170,6 +171,7 @@ func TestDescribeShowsAStuckCompaction(t *testing.T) {
 	require.Contains(t, s.fails("compact users"), "corrupt")
 	require.Contains(t, s.ok("topics describe"), "compaction of partition 0 is stuck: ")
 	require.NotEmpty(t, decode[[]topicRow](t, s.ok("topics describe --json"))[0].Partitions[0].CompactionError)
+	require.Contains(t, s.fails("erase users --key k --dry-run"), "erase may remove more")
 	require.Contains(t, s.fails("erase users --key k"), "the erasure is not complete")
 
 	s.ok("repair users")
@@ -199,6 +201,7 @@ func TestErase(t *testing.T) {
 	require.Equal(t, want, decode[[]erasureRow](t, s.ok("erase users --key alice --key carol --dry-run --json")))
 	require.NoError(t, service.Close())
 	require.Contains(t, s.run("", "erase users --base64 --key=").messages, "erased 0 records")
+	require.Contains(t, s.run("", "erase users --key nobody --key nobody").messages, "no record for 1 key,")
 	require.Equal(t, all, s.ok(consumePairs))
 
 	s.ok("erase users --partition 0 --offset 2")
