@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"time"
 
 	"github.com/seglog/seglog/internal/chanmutex"
@@ -117,8 +118,14 @@ func (a *assignment) read(b *Batch) (err error) {
 			return err
 		}
 	}
-	id := a.p.ID()
+	id, from := a.p.ID(), a.reader.Offset()
 	b.Records, err = a.reader.Read(a.ctx)
+	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure
+		if err := a.follow(id, from); err != nil {
+			return err
+		}
+		return a.read(b)
+	}
 	if errors.Is(err, partition.ErrTruncated) {
 		a.reader = nil // restart at the committed offset, which the truncation lowers if need be
 	}
@@ -145,6 +152,23 @@ func (a *assignment) read(b *Batch) (err error) {
 	return nil
 }
 
+// follow replaces a reader that has reached the end with one that waits there. Its last read began at
+// from, while the partition had the given ID, and found no record. So if the group has committed
+// from, it is done with the offsets up to the end, whose records were compacted or erased.
+func (a *assignment) follow(id string, from int64) error {
+	group := a.owner.group.name
+	if committed, err := a.p.Cursor(group); err == nil && committed == from && from < a.reader.Offset() {
+		_ = a.reader.Commit(group) // a failure only leaves the lag too high
+	}
+	opts := a.owner.readerOptions()
+	opts.Follow = true
+	reader, err := a.p.NewReader(a.reader.Offset(), opts)
+	if err == nil && a.p.ID() == id { // otherwise only the old reader knows of the truncation
+		a.reader = reader
+	}
+	return err
+}
+
 // seekCommitted starts a reader at the group's offset. If a truncation comes between the two
 // steps, the reader would not know of it and could skip new records, so they are repeated.
 func (a *assignment) seekCommitted() (err error) {
@@ -167,5 +191,9 @@ func (a *assignment) seekCommitted() (err error) {
 }
 
 func (m *Member) newReader(p *partition.Partition, offset int64) (*partition.Reader, error) {
-	return p.NewReader(offset, partition.ReaderOptions{Follow: true, MaxRecords: m.opts.MaxRecords, MaxBytes: m.opts.MaxBytes})
+	return p.NewReader(offset, m.readerOptions())
+}
+
+func (m *Member) readerOptions() partition.ReaderOptions {
+	return partition.ReaderOptions{MaxRecords: m.opts.MaxRecords, MaxBytes: m.opts.MaxBytes}
 }

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -260,4 +262,31 @@ func TestEraseGoesOnAfterAPartitionFails(t *testing.T) {
 	removed, err := tp.Erase(t.Context(), func(topic.Record) bool { return true })
 	require.ErrorIs(t, err, partition.ErrClosed)
 	require.EqualValues(t, 1, removed)
+}
+
+func TestAGroupPassesRemovedRecordsAtTheEnd(t *testing.T) {
+	for _, commits := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			_, _, tp := orders(t, 1)
+			must(tp.Append(keyed("alice")))(t)
+			require.NoError(t, tp.Partitions()[0].Roll())
+			must(tp.Append(keyed("carol"), keyed("carol")))(t)
+			must(tp.Erase(t.Context(), func(r topic.Record) bool { return r.Offset > 0 }))(t)
+
+			m := must(tp.Group("billing").Join(topic.MemberOptions{MaxRecords: 1}))(t)
+			defer m.Leave()
+			b, want := must(m.Poll(t.Context()))(t), int64(0)
+			if commits {
+				require.NoError(t, b.Commit())
+				want = 3
+			}
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			require.ErrorIs(t, errorOf(m.Poll(ctx)), context.DeadlineExceeded)
+			require.Equal(t, want, must(tp.Partitions()[0].Cursor("billing"))(t))
+
+			must(tp.Append(keyed("alice")))(t)
+			require.EqualValues(t, 3, must(m.Poll(t.Context()))(t).Records[0].Offset)
+		})
+	}
 }

@@ -112,7 +112,7 @@ func (o *MemberOptions) check() (err error) {
 // Poll waits for the next batch from any of the member's partitions. Each partition's
 // records arrive in order.
 //
-// Poll commits nothing. What it delivers next from the previous batch's partition depends
+// Poll commits no record. What it delivers next from the previous batch's partition depends
 // on what was done with that batch:
 //
 //	Commit           the records after the batch
