@@ -12,7 +12,8 @@ import (
 
 // Backup copies the topic into the data directory at path, which it creates if need be.
 // Each partition is copied by partition.Partition.Backup. After a failure or a crash,
-// the destination has no such topic. Backup works on a read-only topic too.
+// the destination has no such topic. Backup works on a read-only topic too. If the topic grows
+// meanwhile, the copy lacks the new partitions, and has Description.KeysMoved if the topic is keyed.
 //
 // With Options.Partial, a broker's topic is copied as it is: the partitions that are here, and
 // no .topic file. A partition that should be here and did not open fails the backup.
@@ -41,11 +42,12 @@ func (t *Topic) backup(ctx context.Context, path string) error {
 	if err != nil {
 		return opError("open the data directory", path, err)
 	}
-	return errors.Join(to.copyTopic(ctx, t.name, s), to.Close())
+	return errors.Join(to.copyTopic(ctx, t, s), to.Close())
 }
 
 // copyTopic needs no lock of the name, because only the backup has this Dir.
-func (d *Dir) copyTopic(ctx context.Context, name string, s *state) error {
+func (d *Dir) copyTopic(ctx context.Context, t *Topic, s *state) error {
+	name := t.name
 	if err := d.catalog.indexSimilarTo(name); err != nil {
 		return err
 	}
@@ -65,7 +67,21 @@ func (d *Dir) copyTopic(ctx context.Context, name string, s *state) error {
 		if s.firstUnopened() < len(s.partitions) { // a .topic file would say that partitions are lost
 			return c.withEditLock(func() error { return c.removeMetadata(name) })
 		}
+		if t.keysMayHaveMovedSince(&md) {
+			if _, err := c.edit(name, func(md *metadata) error { md.KeysMoved = true; return nil }); err != nil {
+				return err
+			}
+		}
 		_, err := c.commit(name)
 		return err
 	})
+}
+
+// keysMayHaveMovedSince reports whether keys may have been placed among more partitions than old has.
+func (t *Topic) keysMayHaveMovedSince(old *metadata) bool {
+	now, err := t.dir.catalog.read(t.name)
+	if err != nil || !now.continues(old) {
+		now = t.state.Load().metadata
+	}
+	return now.Keyed && now.Partitions > old.Partitions
 }

@@ -2,10 +2,12 @@ package topic_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -289,4 +291,36 @@ func TestAGroupPassesRemovedRecordsAtTheEnd(t *testing.T) {
 			require.EqualValues(t, 3, must(m.Poll(t.Context()))(t).Records[0].Offset)
 		})
 	}
+}
+
+func TestABackupKnowsOfKeysThatAGrowPlacedMeanwhile(t *testing.T) {
+	_, _, tp := orders(t, 2)
+	backup := sim.New().Use(t)
+	var once sync.Once
+	backup.SetHook(func(sim.Op) error {
+		once.Do(func() {
+			must(tp.Grow(3, topic.GrowOptions{}))(t)
+			appendVersions(t, tp, "only")
+		})
+		return nil
+	})
+	require.NoError(t, tp.Backup(t.Context(), backup.Path("data")))
+	copied := must(open(t, backup, readOnly).Topic("orders"))(t)
+	require.Len(t, copied.Partitions(), 2)
+	require.ErrorIs(t, errorOf(copied.Last(t.Context(), []byte("1"))), topic.ErrKeysMove)
+}
+
+func TestABackupOfACompactedTopic(t *testing.T) {
+	_, _, tp := orders(t, 3)
+	require.NoError(t, errors.Join(tp.Alter(indexed), tp.Alter(compacted)))
+	appendVersions(t, tp, "old", "new")
+	must(tp.Compact(t.Context()))(t)
+	backup := sim.New().Use(t)
+	require.NoError(t, tp.Backup(t.Context(), backup.Path("data")))
+	copied := must(open(t, backup, topic.Options{}).Topic("orders"))(t)
+	require.Equal(t, ends(tp), ends(copied))
+	requireVersions(t, copied, "new")
+	appendVersions(t, copied, "newer")
+	must(copied.Compact(t.Context()))(t)
+	requireVersions(t, copied, "newer")
 }

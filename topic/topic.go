@@ -78,8 +78,9 @@ type Description struct {
 	// Keyed means that the topic may hold keyed records: one of its appends has been given
 	// one, or the topic was adopted, restored or made by Backup.
 	Keyed bool
-	// KeysMoved means that the topic was grown with MoveKeys while it was Keyed, so a key may have
-	// records in several partitions. Last, RecordsOf and AppendIf then fail with ErrKeysMove.
+	// KeysMoved means that the topic was grown with MoveKeys while it was Keyed, or is a backup
+	// that a Grow overtook, so a key may have records outside its partition. Last, RecordsOf and
+	// AppendIf then fail with ErrKeysMove.
 	KeysMoved bool
 	// Owned means that a Dir without the Guest or ReadOnly option has opened the topic.
 	// Until then, the settings that it shows may be built-in defaults that no program
