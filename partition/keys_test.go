@@ -227,6 +227,20 @@ func TestKeyIndexThatIsOffHasNoFile(t *testing.T) {
 	requireKey(t, p, "a", 0)
 }
 
+func TestKeyIndexIsTurnedOnBesideFilesThatCouldNotBeRemoved(t *testing.T) {
+	disk := sim.New().Use(t)
+	p := open(t, indexedLog(t, disk.Path("log"), numberedKeys(4, 2)), Options{KeyIndex: true})
+	disk.SetHook(func(op sim.Op) error {
+		if op.Kind == sim.Remove {
+			return fs.ErrPermission
+		}
+		return nil
+	})
+	require.NoError(t, p.Alter(map[string]string{"key.index": "false"}))
+	require.NoError(t, p.Alter(map[string]string{"key.index": "true"}))
+	requireKey(t, p, "key1", 1, 3)
+}
+
 func TestAbsentKeyCostsNoRequest(t *testing.T) {
 	inEachMode(t, func(t *testing.T, opts Options) {
 		store := newStore(t)

@@ -64,6 +64,9 @@ func (ix *Index) loadLocked() {
 			err = errors.Join(err, openErr)
 			continue
 		}
+		if r.isClosed() { // it left the index, and its file could not be removed
+			continue
+		}
 		to := min(r.To, ix.unchangedBelow(r, s))
 		if to > status.Synced && ix.engine != nil {
 			wasAhead = true // the log was put back to an earlier state, and will give these offsets out again

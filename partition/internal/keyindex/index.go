@@ -32,7 +32,7 @@ type Index struct {
 	dir     *segment.Dir
 
 	filesMu ctxmutex.Mutex
-	runs    []*run // those that are open, whether or not the view still uses them
+	runs    []*run // those that are open or could not be removed, whether or not the view uses them
 	removed bool   // a file was removed, and the directory may not have been synced since
 	closed  bool
 

@@ -70,6 +70,12 @@ func (r *run) close() {
 	r.file, r.mapping = nil, nil
 }
 
+func (r *run) isClosed() bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.file == nil && r.mapping == nil
+}
+
 func (r *run) corrupt(at int64) error {
 	return &log.CorruptError{Path: r.path.String(), Position: at, Offset: -1, Reason: "a file of the key index is damaged; no record is lost, and the index is rebuilt"}
 }
