@@ -70,9 +70,6 @@ func (p *Partition) rewrite(ctx context.Context, op string, f func() error) erro
 		if err := cmp.Or(ctx.Err(), e.Drain()); err != nil {
 			return err
 		}
-		if p.tierer != nil {
-			p.keys.Update(ctx)
-		}
 		return p.ifRewritten(ctx, true, f())
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -270,6 +271,21 @@ func TestAbsentKeyCostsNoRequest(t *testing.T) {
 		_, err := p.Last(t.Context(), []byte("key49"))
 		require.ErrorIs(t, err, partition.ErrUnavailable)
 	})
+}
+
+func TestSegmentSealedDuringARetentionRunIsIndexedBeforeItsEviction(t *testing.T) {
+	store := newStore(t)
+	p := open(t, store.disk.Path("log"), Options{KeyIndex: true, Tier: store, Properties: map[string]string{"local.retention.bytes": "0"}})
+	appendAndRoll := func() {
+		putKeys(t, p, "a")
+		require.NoError(t, p.Roll())
+	}
+	appendAndRoll()
+	atFirstRequest := sync.OnceFunc(appendAndRoll)
+	store.on(func(context.Context, string, string) error { atFirstRequest(); return nil })
+	require.Positive(t, runRetention(t, p).Evicted)
+	store.on(storeDown)
+	requireKey(t, p, "absent")
 }
 
 func TestKeyIndexThatWaitsForTheStoreHindersNothing(t *testing.T) {

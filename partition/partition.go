@@ -101,7 +101,7 @@ func open(dir string, opts Options) (*Partition, error) {
 	if p.engine != nil && opts.Tier != nil {
 		inTopic, _ := opts.Tier.(cold.TopicStore)
 		p.tierer = tiering.New(p.engine, p.coldReads, tiering.Options{
-			Store: store, Dir: checked.Dir, Logger: p.logger, TopicMetadata: inTopic.TopicMetadata,
+			Store: store, Dir: checked.Dir, Logger: p.logger, TopicMetadata: inTopic.TopicMetadata, BeforeUploads: p.keys.Update,
 		})
 	}
 	if p.engine != nil {

@@ -28,7 +28,6 @@ func (p *Partition) Retain(ctx context.Context) (result retention.Result, err er
 	err = p.write("retain", func(e *engine.Engine) error {
 		defer p.keys.Tidy(ctx)
 		if p.tierer != nil {
-			p.keys.Update(ctx)
 			result, err = p.tierer.Retain(ctx)
 		} else {
 			result, err = e.Retain(ctx)

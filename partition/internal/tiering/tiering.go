@@ -26,6 +26,9 @@ type Options struct {
 	// TopicMetadata returns what a topic's partition stores about its topic in each remote
 	// manifest. If it is nil, the metadata of the last remote manifest is carried over.
 	TopicMetadata func() json.RawMessage
+	// BeforeUploads, if set, is called once a run has chosen the segments that it will upload. They
+	// are all still local then.
+	BeforeUploads func(context.Context)
 	// TrustStore accepts a store that has none of the log's objects.
 	TrustStore bool
 	// KeepLostUploads keeps the manifest's entries for local segments whose objects are

@@ -15,6 +15,10 @@ import (
 // uploadBacklog uploads the segments that are sealed now, oldest first. It evicts as it
 // goes, so that a long backlog starts to free the disk early.
 func (t *Tierer) uploadBacklog(ctx context.Context) (uploaded, evicted int, err error) {
+	until := t.snapshot().Active().Base()
+	if t.opts.BeforeUploads != nil {
+		t.opts.BeforeUploads(ctx)
+	}
 	if err := t.ValidateOnce(ctx); err != nil {
 		return 0, 0, err
 	}
@@ -22,7 +26,7 @@ func (t *Tierer) uploadBacklog(ctx context.Context) (uploaded, evicted int, err 
 		return 0, 0, err
 	}
 	var unpublishedBytes int64
-	for until := t.snapshot().Active().Base(); ; {
+	for {
 		s := t.snapshot()
 		seg := s.Segments[s.Find(s.UploadedEnd())]
 		if seg.Base() >= until || !seg.Finished() {
