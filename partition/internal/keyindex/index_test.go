@@ -275,3 +275,14 @@ func TestStalledIndexDelaysNoAppendOrLookUp(t *testing.T) {
 		require.NoError(t, err)
 	})
 }
+
+func TestRecordWhoseKeyAndTokenCollideIsYieldedOnce(t *testing.T) {
+	setFor(t, &hashMask, 0)
+	withSmallLimits(t, func(t *testing.T) {
+		l := openLog(t, sim.New().Use(t), 0)
+		_, _, err := l.AppendIf(t.Context(), Condition{Token: "t"}, []log.Record{{Key: []byte("a")}})
+		require.NoError(t, err)
+		l.keys = []string{"a"}
+		l.check("a")
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 
 	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/log"
@@ -124,6 +125,7 @@ func (h *history) scan(ctx context.Context, l *lookup, to int64) (err error) {
 
 // pick reads the records at some offsets.
 func (h *history) pick(ctx context.Context, l *lookup, offsets []int64) error {
+	offsets = slices.Compact(offsets) // a record has two entries if its key and its token have one hash
 	var records []log.Record
 	for len(offsets) > 0 {
 		records = records[:0]
