@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -507,4 +508,18 @@ func TestKeyIndexCountsAgainstTheBudget(t *testing.T) {
 	requireKey(t, p, "499", 500+499)
 	require.NoError(t, p.DeleteBefore(p.EndOffset()))
 	require.Empty(t, names(t, disk.Path("log"), ".keys"))
+}
+
+// Eviction does not shrink the index, so only the index itself can make this room.
+func TestKeyIndexShrinksToALoweredBudget(t *testing.T) {
+	store := newStore(t)
+	dir := store.disk.Path("log")
+	p := open(t, dir, Options{KeyIndex: true, Tier: store, Properties: map[string]string{"local.retention.bytes": "0"}})
+	_, err := p.Append(slices.Repeat([]Record{{Key: []byte("a")}}, 20_000)...)
+	require.NoError(t, err)
+	require.NoError(t, p.Roll())
+	require.Positive(t, runRetention(t, p).Evicted)
+	require.NoError(t, p.Alter(map[string]string{"disk.budget.bytes": "300000"}))
+	putKeys(t, p, "b")
+	requireKey(t, p, "b", 20_000)
 }

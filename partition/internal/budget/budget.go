@@ -145,10 +145,17 @@ func (u Usage) HasRoom(size int64) bool {
 	return u.limit() == settings.Off || u.used()+Blocks(size) <= u.limit()
 }
 
-// AllowsKeyIndex reports whether the key index may take more space. It gets half of the budget at
-// most, so that dropping segments can always make room for an append.
+// KeyIndexLimit is half of the budget, so that the key index always leaves room for the log.
+func (u Usage) KeyIndexLimit() int64 {
+	if u.limit() == settings.Off {
+		return math.MaxInt64
+	}
+	return u.limit() / 2
+}
+
+// AllowsKeyIndex reports whether the key index may take more space.
 func (u Usage) AllowsKeyIndex(more int64) bool {
-	return u.limit() == settings.Off || u.KeyIndex+more <= u.limit()/2 && more <= u.free()-u.active().Preallocated()
+	return u.limit() == settings.Off || u.KeyIndex+more <= u.KeyIndexLimit() && more <= u.free()-u.active().Preallocated()
 }
 
 // Room returns the length to which the active .log may grow.

@@ -30,6 +30,9 @@ func (e *Engine) CountKeyIndex(space int64) {
 	e.tail.account(func(u *budget.Usage) { u.KeyIndex = space })
 }
 
+// KeyIndexLimit is the most space that the disk budget lets the key index take.
+func (e *Engine) KeyIndexLimit() int64 { return budget.Usage{Config: e.Config()}.KeyIndexLimit() }
+
 // GrowKeyIndex counts more space for the key index, and reports whether the budget allowed that.
 func (e *Engine) GrowKeyIndex(space int64) bool {
 	t := &e.tail

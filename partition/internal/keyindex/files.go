@@ -149,7 +149,7 @@ func (ix *Index) newView(candidates []part, s *snapshot.Snapshot, end int64) *vi
 // sweepLocked closes the runs that the view does not use. The writer also removes their files.
 func (ix *Index) sweepLocked() (err error) {
 	var parts []part
-	if v := ix.change(nil); v != nil {
+	if v := ix.change(ix.fitBudget); v != nil {
 		parts = v.parts
 	}
 	var kept []*run
@@ -172,6 +172,25 @@ func (ix *Index) sweepLocked() (err error) {
 		ix.engine.CountKeyIndex(ix.spaceLocked())
 	}
 	return err
+}
+
+// fitBudget gives up the oldest runs if the disk budget was lowered after they were written.
+// Eviction does not shrink the index, so it could otherwise keep every append out.
+func (ix *Index) fitBudget(v *view, _ *snapshot.Snapshot) {
+	if ix.engine == nil {
+		return
+	}
+	room := ix.engine.KeyIndexLimit()
+	for i, p := range slices.Backward(v.parts) {
+		isCounted := slices.ContainsFunc(v.parts[i+1:], func(later part) bool { return later.run == p.run })
+		if !isCounted {
+			room -= budget.Blocks(p.run.size())
+		}
+		if room < 0 {
+			v.parts = v.parts[i+1:]
+			return
+		}
+	}
 }
 
 // syncRemovalsLocked keeps a crash from bringing back the files that were removed.

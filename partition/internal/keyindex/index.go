@@ -61,6 +61,8 @@ func (ix *Index) isOn() bool { return ix.source.Config().Values[settings.KeyInde
 func (ix *Index) SettingsChanged() {
 	if wasOn := ix.view.Load() != nil; wasOn != ix.isOn() {
 		ix.applySetting()
+	} else {
+		ix.Tidy(context.Background())
 	}
 }
 

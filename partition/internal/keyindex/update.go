@@ -30,7 +30,7 @@ func (ix *Index) Update(ctx context.Context) {
 	}
 }
 
-// Tidy removes the runs whose records have all left the log.
+// Tidy removes the runs whose records have all left the log, and those beyond the disk budget.
 func (ix *Index) Tidy(ctx context.Context) {
 	if ix.view.Load() == nil {
 		return
