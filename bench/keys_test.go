@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -20,6 +21,8 @@ import (
 )
 
 const keyedValueSize = 100
+
+var indexedKeys = flag.Int("indexed-keys", 100_000, "the larger `number` of keys in BenchmarkLast and BenchmarkOpenWithKeyIndex")
 
 func keyOf(buf []byte, i int) []byte {
 	return strconv.AppendInt(append(buf[:0], "account-"...), int64(1e8+i), 10)
@@ -74,7 +77,7 @@ func heapMiB() float64 {
 
 // BenchmarkLast looks up random keys. The baseline is Get, which is told the offset.
 func BenchmarkLast(b *testing.B) {
-	for _, size := range []struct{ keys, perBatch int }{{1e6, 1}, {1e6, 100}, {1e7, 1}} {
+	for _, size := range []struct{ keys, perBatch int }{{*indexedKeys / 10, 1}, {*indexedKeys / 10, 100}, {*indexedKeys, 1}} {
 		b.Run(fmt.Sprintf("keys=%d/batch=%d", size.keys, size.perBatch), func(b *testing.B) {
 			dir, opts := keyedLog(b, size.keys, size.perBatch)
 			p, ctx := open(b, dir, opts), context.Background()
@@ -109,27 +112,25 @@ func BenchmarkLast(b *testing.B) {
 // BenchmarkOpenWithKeyIndex times Open and the first look-up, in a copy of a live log's directory:
 // what a kill would leave. The last 60,000 records, nearly as many as there can be, are in no index file.
 func BenchmarkOpenWithKeyIndex(b *testing.B) {
-	for _, keys := range []int{1e6, 1e7} {
-		b.Run(fmt.Sprintf("keys=%d", keys), func(b *testing.B) {
-			dir, opts := keyedLog(b, keys, 100)
-			live := open(b, dir, opts)
-			require.NoError(b, live.Roll())
-			active := fmt.Sprintf("%020d", live.EndOffset())
-			require.NoError(b, errors.Join(keyedAppender(live, 60_000)(), live.Sync()))
-			killed := filepath.Join(b.TempDir(), "killed")
-			for b.Loop() {
-				b.StopTimer()
-				copyLog(b, dir, killed, active)
-				b.StartTimer()
-				p, err := partition.Open(killed, opts)
-				check(b, err)
-				_, err = p.Last(context.Background(), keyOf(nil, keys/2))
-				b.StopTimer()
-				require.NoError(b, errors.Join(err, p.Close(), os.RemoveAll(killed)))
-				b.StartTimer()
-			}
-		})
-	}
+	atTwoSizes(b, "keys", *indexedKeys, func(b *testing.B, keys int) {
+		dir, opts := keyedLog(b, keys, 100)
+		live := open(b, dir, opts)
+		require.NoError(b, live.Roll())
+		active := fmt.Sprintf("%020d", live.EndOffset())
+		require.NoError(b, errors.Join(keyedAppender(live, 60_000)(), live.Sync()))
+		killed := filepath.Join(b.TempDir(), "killed")
+		for b.Loop() {
+			b.StopTimer()
+			copyLog(b, dir, killed, active)
+			b.StartTimer()
+			p, err := partition.Open(killed, opts)
+			check(b, err)
+			_, err = p.Last(context.Background(), keyOf(nil, keys/2))
+			b.StopTimer()
+			require.NoError(b, errors.Join(err, p.Close(), os.RemoveAll(killed)))
+			b.StartTimer()
+		}
+	})
 }
 
 // copyLog links the files that never change, and copies the others.
