@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -32,8 +33,9 @@ var ErrLookAgain = errors.New("the log changed after the condition was tested")
 // yet see when it was made. So a look-up that starts after that, and the guard, cover the whole log.
 type Guard struct {
 	guards  *guards
-	keys    []string
-	token   string
+	keys    []watch
+	oneKey  [1]watch // backs keys in the usual case
+	token   watch
 	newest  atomic.Int64 // the highest offset that was noted, or -1
 	covered Covered
 }
@@ -54,7 +56,15 @@ type guards struct {
 	decoder        log.Decoder
 }
 
-type guardMap map[string][]*Guard
+// watch is a guard's interest in one key or token. Those with the same name form a list.
+type watch struct {
+	name           string
+	guard          *Guard
+	previous, next *watch
+}
+
+// guardMap has the first watch of each name.
+type guardMap map[string]*watch
 
 // NewGuard returns a guard, which the caller must release. An empty token is none.
 func (e *Engine) NewGuard(keys [][]byte, token string) (*Guard, error) {
@@ -62,12 +72,13 @@ func (e *Engine) NewGuard(keys [][]byte, token string) (*Guard, error) {
 		return nil, err
 	}
 	all := &e.tail.guards
-	g := &Guard{guards: all, keys: make([]string, len(keys)), token: token}
+	g := &Guard{guards: all}
 	g.newest.Store(-1)
-	for i, key := range keys {
-		g.keys[i] = string(key)
+	g.keys, g.token = g.oneKey[:0], watch{name: token, guard: g}
+	for _, key := range keys {
+		g.keys = append(g.keys, watch{name: string(key), guard: g})
 	}
-	slices.Sort(g.keys)
+	slices.SortFunc(g.keys, func(a, b watch) int { return strings.Compare(a.name, b.name) })
 	g.keys = slices.Compact(g.keys)
 
 	all.mu.Lock()
@@ -75,11 +86,11 @@ func (e *Engine) NewGuard(keys [][]byte, token string) (*Guard, error) {
 	if all.byKey == nil {
 		all.byKey, all.byToken = guardMap{}, guardMap{}
 	}
-	for _, key := range g.keys {
-		all.byKey[key] = append(all.byKey[key], g)
+	for i := range g.keys {
+		all.byKey.add(&g.keys[i])
 	}
 	if token != "" {
-		all.byToken[token] = append(all.byToken[token], g)
+		all.byToken.add(&g.token)
 	}
 	all.count.Add(1)
 	all.made.Add(1)
@@ -92,27 +103,43 @@ func (g *Guard) Release() {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	g.newest.Store(math.MaxInt64)
-	for _, key := range g.keys {
-		all.byKey.remove(key, g)
+	for i := range g.keys {
+		all.byKey.remove(&g.keys[i])
 	}
-	all.byToken.remove(g.token, g)
+	if g.token.name != "" {
+		all.byToken.remove(&g.token)
+	}
 	all.count.Add(-1)
 }
 
-func (m guardMap) remove(name string, g *Guard) {
-	if rest := slices.DeleteFunc(m[name], func(other *Guard) bool { return other == g }); len(rest) > 0 {
-		m[name] = rest
-	} else {
-		delete(m, name)
+func (m guardMap) add(w *watch) {
+	if w.next = m[w.name]; w.next != nil {
+		w.next.previous = w
 	}
+	m[w.name] = w
+}
+
+func (m guardMap) remove(w *watch) {
+	if w.next != nil {
+		w.next.previous = w.previous
+	}
+	switch {
+	case w.previous != nil:
+		w.previous.next = w.next
+	case w.next != nil:
+		m[w.name] = w.next
+	default:
+		delete(m, w.name)
+	}
+	w.previous, w.next = nil, nil // a pooled request may keep the guard for long
 }
 
 func (m guardMap) note(name []byte, offset int64) {
 	if name == nil {
 		return
 	}
-	for _, g := range m[string(name)] {
-		g.newest.Store(max(g.newest.Load(), offset))
+	for w := m[string(name)]; w != nil; w = w.next {
+		w.guard.newest.Store(max(w.guard.newest.Load(), offset))
 	}
 }
 

@@ -33,7 +33,7 @@ func (ix *Index) AppendIf(ctx context.Context, c Condition, records []log.Record
 		return 0, false, err
 	}
 	if c.Token != "" {
-		records = slices.Clone(records)
+		records = append(make([]log.Record, 0, 1), records...) // a copy, which for one record is on the stack
 		records[0].Headers = append(slices.Clip(records[0].Headers), log.Header{Key: engine.TokenHeader, Value: []byte(c.Token)})
 	}
 	for {

@@ -92,19 +92,18 @@ func (ix *Index) readEntries(ctx context.Context, s *snapshot.Snapshot, key secr
 // candidates is source.find. If a run fails, the error is errChanged or, if its range has to be
 // scanned instead, errHole.
 func (l *lookup) candidates(src source, q query, offsets []int64) ([]int64, error) {
-	if src == nil {
-		l.noteHole(q.to)
-		return nil, errHole
+	switch src := src.(type) { // a call through the interface would move offsets to the heap
+	case *table:
+		return src.find(q, offsets)
+	case *run:
+		found, err := src.find(q, offsets)
+		if err == nil {
+			return found, nil
+		} else if errors.Is(err, errRunClosed) {
+			return nil, errChanged
+		}
+		l.drop(src, err)
 	}
-	offsets, err := src.find(q, offsets)
-	r, isRun := src.(*run)
-	switch {
-	case err == nil || !isRun:
-		return offsets, err
-	case errors.Is(err, errRunClosed):
-		return nil, errChanged
-	}
-	l.drop(r, err)
 	l.noteHole(q.to)
 	return nil, errHole
 }
