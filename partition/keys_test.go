@@ -523,3 +523,53 @@ func TestKeyIndexShrinksToALoweredBudget(t *testing.T) {
 	putKeys(t, p, "b")
 	requireKey(t, p, "b", 20_000)
 }
+
+func TestAStalledReadOfTheKeyIndexHoldsUpOnlyItsReader(t *testing.T) {
+	last := func(p *partition.Partition) func() error {
+		return func() error {
+			_, err := p.Last(context.Background(), []byte("key1"))
+			return err
+		}
+	}
+	test := func(name string, opts Options, f func(*testing.T, *trap, *partition.Partition)) {
+		t.Run(name, func(t *testing.T) {
+			withTrap(t, false, func(t *testing.T, tr *trap) {
+				disk := sim.New().Use(t)
+				dir := indexedLog(t, disk.Path("log"), numberedKeys(4, 2))
+				disk.SetHook(func(op sim.Op) error {
+					if op.Kind == sim.Read && strings.HasSuffix(op.Path, ".keys") {
+						tr.pass()
+					}
+					return refuseMappings(op)
+				})
+				f(t, tr, open(t, dir, opts))
+				synctest.Wait()
+				require.Zero(t, disk.Usage().Files, "the read releases the files when it ends")
+			})
+		})
+	}
+	closeDuringLookUp := func(t *testing.T, tr *trap, p *partition.Partition) {
+		require.NoError(t, last(p)())
+		stalled := tr.spring(t, last(p))
+		requireCloseWakes(t, p)
+		tr.released <- struct{}{}
+		require.ErrorIs(t, <-stalled, partition.ErrClosed)
+	}
+	test("closing a writer", Options{KeyIndex: true}, closeDuringLookUp)
+	test("closing a reader", Options{ReadOnly: true}, closeDuringLookUp)
+	test("closing a reader that loads the index", Options{ReadOnly: true}, func(t *testing.T, tr *trap, p *partition.Partition) {
+		stalled := tr.spring(t, last(p))
+		requireCloseWakes(t, p, last(p))
+		tr.released <- struct{}{}
+		require.ErrorIs(t, <-stalled, partition.ErrClosed)
+	})
+	test("removing the file", Options{KeyIndex: true}, func(t *testing.T, tr *trap, p *partition.Partition) {
+		stalled := tr.spring(t, last(p))
+		require.NoError(t, p.DeleteBefore(4))
+		putKeys(t, p, "key1")
+		requireKey(t, p, "key1", 4)
+		tr.released <- struct{}{}
+		require.NoError(t, <-stalled)
+		require.NoError(t, p.Close())
+	})
+}

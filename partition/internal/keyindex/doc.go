@@ -24,6 +24,6 @@
 //	Index.mu        to publish a view; never held for I/O
 //	table.mu        to use the table's entries; never held for I/O
 //
-// run.mu is read-locked to read a run, and write-locked to close it. worker.mu guards a few
-// fields, and the engine takes it under its own locks. No lock is taken under either.
+// worker.mu guards a few fields, and the engine takes it under its own locks. No lock is taken
+// under it. A run has no lock: it counts its readers, so that one that hangs holds up no other.
 package keyindex

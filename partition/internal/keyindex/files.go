@@ -64,7 +64,7 @@ func (ix *Index) loadLocked() {
 			err = errors.Join(err, openErr)
 			continue
 		}
-		if r.isClosed() { // it left the index, and its file could not be removed
+		if !r.isOpen.Load() { // it left the index, and its file could not be removed
 			continue
 		}
 		to := min(r.To, ix.unchangedBelow(r, s))

@@ -46,8 +46,8 @@ type Index struct {
 
 // Open returns the index of a log. e is the same as source, or nil if the log is read-only.
 func Open(source snapshot.Source, e *engine.Engine, reads *read.Log, dir *segment.Dir) *Index {
-	ix := &Index{source: source, current: source.Current(), engine: e, reads: reads, dir: dir, filesMu: ctxmutex.New(nil)}
-	ix.fillMu = ctxmutex.New(ix.current.Closed())
+	ix := &Index{source: source, current: source.Current(), engine: e, reads: reads, dir: dir}
+	ix.filesMu, ix.fillMu = ctxmutex.New(ix.current.Closed()), ctxmutex.New(ix.current.Closed())
 	ix.worker.ctx, ix.worker.cancel = context.WithCancel(context.Background())
 	if e != nil && (ix.isOn() || e.HadKeyIndex()) {
 		ix.applySetting()
@@ -93,14 +93,26 @@ func (ix *Index) Close() {
 			ix.report(ix.update(context.Background(), scope{from: from, atLeast: 1, sync: true, brief: true}))
 		}
 	}
-	_ = ix.withFiles(context.Background(), func() error { // it fails only after Close
-		ix.closed = true
-		ix.publish(nil)
-		for _, r := range ix.runs {
-			r.close()
-		}
-		return nil
-	})
+	if ix.engine != nil { // no run may be written once the directory is unlocked
+		ix.closeFiles()
+		return
+	}
+	done := make(chan struct{})
+	go func() { // a look-up may hang while it loads the runs
+		defer close(done)
+		ix.closeFiles()
+	}()
+	waitBriefly(done)
+}
+
+func (ix *Index) closeFiles() {
+	ix.filesMu.LockForever()
+	defer ix.filesMu.Unlock()
+	ix.closed = true
+	ix.publish(nil)
+	for _, r := range ix.runs {
+		r.close()
+	}
 }
 
 func (ix *Index) publish(v *view) {

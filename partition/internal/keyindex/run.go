@@ -6,7 +6,8 @@ import (
 	"math/bits"
 	"os"
 	"runtime/debug"
-	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
@@ -20,9 +21,12 @@ type run struct {
 	header
 	path vfs.Path
 
-	mu      sync.RWMutex
-	file    vfs.File    // nil if the run is mapped or closed
-	mapping vfs.Mapping // nil if it is not mapped, or closed
+	file    vfs.File    // nil if the run is mapped
+	mapping vfs.Mapping // nil if it is not
+
+	isOpen   atomic.Bool
+	users    atomic.Int32  // the reads under way, and one more while the run is open
+	released chan struct{} // closed once the last user has released the file
 }
 
 // openRun checks only the header. If mapped is set, the run is memory-mapped where that is possible.
@@ -31,15 +35,17 @@ func openRun(path vfs.Path, mapped bool) (*run, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &run{path: path, file: file}
+	r := &run{path: path, file: file, released: make(chan struct{})}
+	r.isOpen.Store(true)
+	r.users.Store(1)
 	if err := r.readHeader(); err != nil {
 		r.close()
 		return nil, err
 	}
 	if mapped {
 		if mapping, err := file.Map(int(r.size()), false); err == nil {
-			r.close()
-			r.mapping = mapping
+			_ = file.Close() // see release
+			r.file, r.mapping = nil, mapping
 		}
 	}
 	return r, nil
@@ -50,46 +56,63 @@ func (r *run) readHeader() error {
 	if err != nil {
 		return err
 	}
-	data, err := r.readLocked(0, headerSize)
+	data, err := r.read(0, headerSize)
 	if err == nil && !r.decode(data, size) {
 		return r.corrupt(0)
 	}
 	return err
 }
 
-// close waits for the reads under way. A file that was only read loses nothing by failing to close.
-func (r *run) close() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.file != nil {
-		_ = r.file.Close()
+// acquire keeps the file open until release, and reports false if the run is closed.
+func (r *run) acquire() bool {
+	for r.isOpen.Load() {
+		if n := r.users.Load(); n > 0 && r.users.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+// release closes the file after its last user. One that was only read loses nothing by failing to close.
+func (r *run) release() {
+	if r.users.Add(-1) > 0 {
+		return
 	}
 	if r.mapping != nil {
 		_ = r.mapping.Close()
+	} else {
+		_ = r.file.Close()
 	}
-	r.file, r.mapping = nil, nil
+	close(r.released)
 }
 
-func (r *run) isClosed() bool {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.file == nil && r.mapping == nil
+// close refuses new reads, and waits for those under way. One that hangs releases the file when it ends.
+func (r *run) close() {
+	if wasOpen := r.isOpen.Swap(false); wasOpen {
+		r.release()
+		waitBriefly(r.released)
+	}
+}
+
+// waitBriefly waits for work that may hang in a disk or a store, a second at most.
+func waitBriefly(done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-time.After(time.Second):
+	}
 }
 
 func (r *run) corrupt(at int64) error {
 	return &log.CorruptError{Path: r.path.String(), Position: at, Offset: -1, Reason: "a file of the key index is damaged; no record is lost, and the index is rebuilt"}
 }
 
-// readLocked returns bytes that may be mapped, and so must be used only under vfs.Guard.
-func (r *run) readLocked(at, n int64) ([]byte, error) {
-	switch {
-	case r.mapping != nil:
+// read needs the run to stay open. The bytes may be mapped, and so must be used only under vfs.Guard.
+func (r *run) read(at, n int64) ([]byte, error) {
+	if r.mapping != nil {
 		if data := r.mapping.Bytes(); at+n <= int64(len(data)) {
 			return data[at : at+n], nil
 		}
 		return nil, r.corrupt(at)
-	case r.file == nil:
-		return nil, errRunClosed
 	}
 	data := make([]byte, n)
 	_, err := r.file.ReadAt(data, at)
@@ -99,9 +122,9 @@ func (r *run) readLocked(at, n int64) ([]byte, error) {
 	return data, err
 }
 
-// readCheckedLocked is readLocked for count buckets or blocks, each of the given size.
-func (r *run) readCheckedLocked(at, size, count int64) ([]byte, error) {
-	data, err := r.readLocked(at, size*count)
+// readChecked is read for count buckets or blocks, each of the given size.
+func (r *run) readChecked(at, size, count int64) ([]byte, error) {
+	data, err := r.read(at, size*count)
 	if err != nil {
 		return nil, err
 	}
@@ -115,11 +138,13 @@ func (r *run) readCheckedLocked(at, size, count int64) ([]byte, error) {
 
 // find implements source.
 func (r *run) find(q query, offsets []int64) (_ []int64, err error) {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
+	if !r.acquire() {
+		return nil, errRunClosed
+	}
+	defer r.release()
 	defer vfs.Guard(debug.SetPanicOnFault(true), &err)
 	at := r.bucketAt(bucketOf(q.hash, r.Buckets))
-	bucket, err := r.readCheckedLocked(at, bucketSize, 1)
+	bucket, err := r.readChecked(at, bucketSize, 1)
 	if err != nil || !filterHas(bucket, q.hash) {
 		return offsets, err
 	}
@@ -150,7 +175,7 @@ func (r *run) find(q query, offsets []int64) (_ []int64, err error) {
 	return offsets, entries.err
 }
 
-// entryReader reads single entries of a locked run. After an error they mean nothing.
+// entryReader reads single entries of an acquired run. After an error they mean nothing.
 type entryReader struct {
 	run    *run
 	block  []byte
@@ -162,7 +187,7 @@ type entryReader struct {
 func (r *entryReader) at(i int64) entry {
 	if number := i / entriesPerBlock; number != r.number && r.err == nil {
 		r.number = number
-		r.block, r.err = r.run.readCheckedLocked(r.run.blockAt(number), blockSize, 1)
+		r.block, r.err = r.run.readChecked(r.run.blockAt(number), blockSize, 1)
 	}
 	if r.err != nil {
 		return entry{offset: -1}
@@ -190,10 +215,12 @@ func (r *entryReader) search(low, high int64, target entry) int64 {
 
 // readBlocks appends the entries of up to count blocks, from the block numbered first.
 func (r *run) readBlocks(entries []entry, first, count int64) (_ []entry, err error) {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
+	if !r.acquire() {
+		return nil, errRunClosed
+	}
+	defer r.release()
 	defer vfs.Guard(debug.SetPanicOnFault(true), &err)
-	data, err := r.readCheckedLocked(r.blockAt(first), blockSize, min(count, r.blocks()-first))
+	data, err := r.readChecked(r.blockAt(first), blockSize, min(count, r.blocks()-first))
 	for left := r.Entries - first*entriesPerBlock; len(data) > 0; data, left = data[blockSize:], left-entriesPerBlock {
 		for i := range min(left, entriesPerBlock) {
 			entries = append(entries, entryIn(data, i))

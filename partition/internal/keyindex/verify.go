@@ -50,7 +50,7 @@ func verifyAll(ctx context.Context, dir *segment.Dir, onDamage func(vfs.Path) er
 }
 
 func verifyRun(ctx context.Context, path vfs.Path) error {
-	r, err := openRun(path, false) // no other goroutine has it, so it needs no lock
+	r, err := openRun(path, false) // no other goroutine has it, so it stays open
 	if err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func verifyRun(ctx context.Context, path vfs.Path) error {
 	check := func(at, size, count int64) error {
 		const perRead = 1024
 		for ; count > 0; at, count = at+perRead*size, count-perRead {
-			if _, err := r.readCheckedLocked(at, size, min(count, perRead)); err != nil || ctx.Err() != nil {
+			if _, err := r.readChecked(at, size, min(count, perRead)); err != nil || ctx.Err() != nil {
 				return errors.Join(err, ctx.Err())
 			}
 		}

@@ -131,9 +131,6 @@ func (w *worker) stop() {
 	done := w.done
 	w.mu.Unlock()
 	if done != nil {
-		select {
-		case <-done:
-		case <-time.After(time.Second):
-		}
+		waitBriefly(done)
 	}
 }
