@@ -692,3 +692,15 @@ func TestNoEvictedLogComesBackBesideItsRewrittenObject(t *testing.T) {
 		require.NoError(t, open(t, disk.Path("log-0"), l.opts).Close())
 	}
 }
+
+// A segment that is shorter than index.interval.bytes has an empty offset index. Its copy has an
+// entry there for the gap, and so takes a block more.
+func TestBudgetKeepsRoomForSmallSegmentsThatGrowWhenCompacted(t *testing.T) {
+	p := open(t, sim.New().Use(t).Path("log"), Options{
+		SegmentBytes: 4000, DiskBudget: 300 << 10, Properties: map[string]string{"cleanup.policy": "compact"},
+	})
+	putKeys(t, p, numberedKeys(3000, 6)...)
+	last, err := p.Last(t.Context(), []byte("key0"))
+	require.NoError(t, err)
+	require.Equal(t, int64(2994), last.Offset)
+}

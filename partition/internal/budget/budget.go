@@ -41,10 +41,28 @@ func Footprint(seg *segment.Segment) int64 {
 	return Blocks(logBytes) + Blocks(offsetBytes) + Blocks(timeBytes+index.TimeEntrySize) + sealSpace
 }
 
+// growth is the space that a rewrite can add to a segment although it removes records: a gap
+// needs an entry in the offset index, which may have been empty.
+func growth(seg *segment.Segment) int64 {
+	if _, offsetBytes, _ := seg.Space(); offsetBytes == 0 {
+		return block
+	}
+	return 0
+}
+
+// Freed is the room that appends gain when a sealed segment leaves the disk.
+func Freed(c *meta.Config, seg *segment.Segment) int64 {
+	if c.Compacts() {
+		return Footprint(seg) + growth(seg)
+	}
+	return Footprint(seg)
+}
+
 // Tally is the space of a log's oldest segments, kept so that a long log is not added up
 // again for each decision. The zero value counts none.
 type Tally struct {
 	below, space int64 // it counts the segments below this offset
+	growth       int64
 	rebuilds     uint32
 }
 
@@ -57,6 +75,7 @@ func (t *Tally) Update(segments []*segment.Segment, rebuilds uint32) []*segment.
 	segments = segments[sort.Search(len(segments)-1, func(i int) bool { return segments[i].Base() >= t.below }):]
 	for ; len(segments) > 1 && segments[0].Finished(); segments = segments[1:] {
 		t.below, t.space = segments[1].Base(), t.space+Footprint(segments[0])
+		t.growth += growth(segments[0])
 	}
 	return segments
 }
@@ -65,6 +84,7 @@ func (t *Tally) Update(segments []*segment.Segment, rebuilds uint32) []*segment.
 func (t *Tally) Forget(seg *segment.Segment) {
 	if seg.Base() < t.below {
 		t.space -= Footprint(seg)
+		t.growth -= growth(seg)
 	}
 }
 
@@ -104,7 +124,8 @@ func (u Usage) used() int64 {
 
 // free is the space left for appends, which includes what the active .log has preallocated.
 func (u Usage) free() int64 {
-	return u.limit() - u.used() - cursorSpace - slack - max(0, u.rewriteSpace()-u.Rewrite) - u.tombstoneSpace() + u.active().Preallocated()
+	forCompaction := max(0, u.rewriteSpace()-u.Rewrite) + u.growthSpace() + u.tombstoneSpace()
+	return u.limit() - u.used() - cursorSpace - slack - forCompaction + u.active().Preallocated()
 }
 
 // rewriteSpace is withheld from the appends to a compacted log, so that a full one can be compacted.
@@ -114,6 +135,18 @@ func (u Usage) rewriteSpace() int64 {
 	}
 	size := u.Config.Limits.Bytes
 	return RewriteFootprint(size, size/log.HeaderSize)
+}
+
+// growthSpace is withheld too, or the first rewrites could use up the room for the later ones.
+func (u Usage) growthSpace() int64 {
+	if !u.Config.Compacts() {
+		return 0
+	}
+	space := u.Finished.growth
+	for _, seg := range u.Segments[:len(u.Segments)-1] {
+		space += growth(seg)
+	}
+	return space
 }
 
 // tombstoneSpace is withheld from the other appends to a compacted log, so that a full one can still

@@ -51,7 +51,7 @@ func (s State) overBudget(n int) int {
 		if short <= 0 {
 			return i
 		}
-		short -= budget.Footprint(seg)
+		short -= budget.Freed(s.Config, seg)
 	}
 	if short > 0 && s.Need > 0 {
 		return 0
