@@ -27,7 +27,7 @@ linters:
       rules:
         below-partition:
           list-mode: lax
-          files: ["**/{log,index,segment,retention,tier}/**", "${config-path}/internal/**", "!**/testkit/**", "!$test"]
+          files: ["**/{log,index,segment,retention,tier}/**", "${config-path}/internal/**", "!**/testkit/**", "!**/internal/command/**", "!$test"]
           deny: &upward
             - {pkg: github.com/seglog/seglog/partition, desc: imports must go down the levels}
             - {pkg: github.com/seglog/seglog/topic, desc: imports must go down the levels}
@@ -92,6 +92,8 @@ linters:
       # Closing what was only read can lose nothing. Writers check their Close.
       exclude-functions:
         - (io.Closer).Close
+        - (net.Conn).Close
+        - (net.Listener).Close
         - (*os.File).Close
         - (*os.Root).Close
         - (*github.com/seglog/seglog/log.File).Close

@@ -115,11 +115,11 @@ func TestSnappyFraming(t *testing.T) {
 
 		for _, src := range [][]byte{framed, snappy.Encode(nil, plain)} {
 			for _, room := range []int{0, len(plain) / 2, len(plain)} {
-				got, err := new(coder).expandSnappy(append(make([]byte, 0, 4+room), "kept"...), src)
+				got, err := new(coder).expandSnappy(append(make([]byte, 0, 4+room), "kept"...), src, maxExpanded)
 				require.NoError(t, err, name)
 				require.Equal(t, "kept"+string(plain), string(got), name)
 			}
-			_, err = expand(Snappy, nil, src[:len(src)-1])
+			_, err = expand(Snappy, nil, src[:len(src)-1], maxExpanded)
 			require.Error(t, err, name)
 		}
 	}
@@ -127,7 +127,7 @@ func TestSnappyFraming(t *testing.T) {
 
 // A coder that is new to the pool has no buffer yet, and an empty input suggests no size for one.
 func TestEmptySnappyBodyIsMalformed(t *testing.T) {
-	_, err := new(coder).expandSnappy(nil, nil)
+	_, err := new(coder).expandSnappy(nil, nil, maxExpanded)
 	require.Error(t, err)
 }
 
@@ -149,10 +149,10 @@ func TestBatchThatDecompressesPastTheLimit(t *testing.T) {
 	_, err := decode(withBody(Zstd, frame))
 	require.ErrorIs(t, err, errExpands)
 	untouched := make([]byte, 0, MaxBatchSize)
-	_, err = readAll(untouched, endless{}, 0)
+	_, err = readAll(untouched, endless{}, 0, maxExpanded)
 	require.ErrorIs(t, err, errExpands)
 	oversized := append(binary.AppendUvarint(nil, maxExpanded+1), make([]byte, MaxBatchSize/21)...)
-	_, err = (&coder{snappy: untouched}).expandSnappy(nil, oversized)
+	_, err = (&coder{snappy: untouched}).expandSnappy(nil, oversized, maxExpanded)
 	require.ErrorIs(t, err, errExpands)
 	if !sweep.Full() {
 		return
@@ -264,13 +264,13 @@ func FuzzCodec(f *testing.F) {
 		f.Add(uint8(b.codec()), []byte(b[HeaderSize:]))
 	}
 	f.Fuzz(func(t *testing.T, codec uint8, data []byte) {
-		plain, err := expand(Codec(codec), nil, data)
+		plain, err := expand(Codec(codec), nil, data, maxExpanded)
 		if err != nil || len(plain) == 0 || len(plain) > 1<<20 {
 			return
 		}
 		b, err := compress(withBody(Codec(codec), plain))
 		require.NoError(t, err)
-		again, err := expand(Codec(codec), nil, b[HeaderSize:])
+		again, err := expand(Codec(codec), nil, b[HeaderSize:], maxExpanded)
 		require.NoError(t, err)
 		require.Equal(t, plain, again)
 	})

@@ -106,9 +106,9 @@ func (c *coder) writer(codec Codec) (w io.WriteCloser, err error) {
 	}
 }
 
-// expand decompresses src and appends the result to dst. A false size stated in src
-// cannot cause an allocation larger than src could really decompress to.
-func expand(codec Codec, dst, src []byte) (out []byte, err error) {
+// expand decompresses src, to at most limit bytes, and appends the result to dst. A false size stated
+// in src cannot cause an allocation larger than src could really decompress to.
+func expand(codec Codec, dst, src []byte, limit int) (out []byte, err error) {
 	c := coders.Get().(*coder)
 	defer func() { c.release(len(out) - len(dst)) }()
 	c.in.Reset(src)
@@ -118,34 +118,34 @@ func expand(codec Codec, dst, src []byte) (out []byte, err error) {
 		if err := c.gzipIn.Reset(&c.in); err != nil {
 			return nil, err
 		}
-		return readAll(dst, &c.gzipIn, len(src))
+		return readAll(dst, &c.gzipIn, len(src), limit)
 	case Snappy:
-		return c.expandSnappy(dst, src)
+		return c.expandSnappy(dst, src, limit)
 	case LZ4:
 		if c.lz4In == nil {
 			c.lz4In = lz4.NewReader(nil)
 		}
 		c.lz4In.Reset(&c.in)
-		return readAll(dst, c.lz4In, len(src))
+		return readAll(dst, c.lz4In, len(src), limit)
 	case Zstd:
-		return expandZstd(dst, src)
+		return expandZstd(dst, src, limit)
 	default:
 		return nil, fmt.Errorf("unknown codec %d", codec)
 	}
 }
 
-// readAll appends r's output to dst, up to maxExpanded bytes. compressedSize only guides
+// readAll appends r's output to dst, up to limit bytes. compressedSize only guides
 // how fast dst grows.
-func readAll(dst []byte, r io.Reader, compressedSize int) ([]byte, error) {
+func readAll(dst []byte, r io.Reader, compressedSize, limit int) ([]byte, error) {
 	for start := len(dst); ; {
 		if len(dst) == cap(dst) {
 			done := len(dst) - start
-			dst = slices.Grow(dst, min(max(done, 2*compressedSize, 512), maxExpanded+1-done))
+			dst = slices.Grow(dst, min(max(done, 2*compressedSize, 512), limit+1-done))
 		}
 		n, err := r.Read(dst[len(dst):cap(dst)])
 		dst = dst[:len(dst)+n]
 		switch {
-		case len(dst)-start > maxExpanded:
+		case len(dst)-start > limit:
 			return nil, errExpands
 		case err == io.EOF:
 			return dst, nil
@@ -157,35 +157,52 @@ func readAll(dst []byte, r io.Reader, compressedSize int) ([]byte, error) {
 
 // zstdIn is created at start-up because it holds a channel. If it were first created inside
 // a testing/synctest bubble, any use outside that bubble would crash the process.
-var zstdIn, errZstd = zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxExpanded))
+// It decodes no more than its buffer has room for.
+var zstdIn, errZstd = zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxExpanded), zstd.WithDecodeAllCapLimit(true))
 
-func expandZstd(dst, src []byte) ([]byte, error) {
-	if err := errors.Join(errZstd, checkZstdSizes(src)); err != nil {
+// expandZstd tries a larger buffer each time that the output does not fit, as a frame need not
+// state its size.
+func expandZstd(dst, src []byte, limit int) ([]byte, error) {
+	stated, most, err := zstdSizes(src)
+	if err := errors.Join(errZstd, err); err != nil {
 		return nil, err
-	}
-	out, err := zstdIn.DecodeAll(src, dst[len(dst):])
-	if errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+	} else if stated > int64(limit) {
 		return nil, errExpands
 	}
-	if len(dst) == 0 {
-		return out, err
+	room := stated + 16 // with which the decoder copies faster
+	if stated == 0 {
+		room = min(8*int64(len(src)), most)
 	}
-	return append(dst, out...), err
+	for {
+		dst = slices.Grow(dst, int(min(room, int64(limit))))
+		spare := dst[len(dst):]
+		room = int64(min(cap(spare), limit))
+		out, err := zstdIn.DecodeAll(src, spare[:0:room])
+		switch {
+		case err == nil:
+			return append(dst, out...), nil // which copies nothing if out is in dst's memory
+		case !errors.Is(err, zstd.ErrDecoderSizeExceeded):
+			return nil, err
+		case room >= min(most, int64(limit)):
+			return nil, errExpands
+		}
+		room = min(8*room+1, most)
+	}
 }
 
-// checkZstdSizes walks the frames of src, and refuses one that states a size
-// that its blocks cannot fill: the decoder would allocate that much at once.
-func checkZstdSizes(src []byte) error {
+// zstdSizes walks the frames of src, and adds up the sizes that they state and the most that their
+// blocks can hold. It refuses a frame that states more than that.
+func zstdSizes(src []byte) (stated, total int64, err error) {
 	const blockHeader, maxBlock, repeated, checksum = 3, 128 << 10, 1, 4
 	for len(src) > 0 {
 		var frame zstd.Header
 		if err := frame.Decode(src); err != nil {
-			return err
+			return 0, 0, err
 		}
 		at, most := int64(frame.HeaderSize)+int64(frame.SkippableSize), uint64(0)
 		for last := frame.Skippable; !last; most += maxBlock {
 			if at+blockHeader > int64(len(src)) {
-				return io.ErrUnexpectedEOF
+				return 0, 0, io.ErrUnexpectedEOF
 			}
 			block := int64(src[at]) | int64(src[at+1])<<8 | int64(src[at+2])<<16
 			size := block >> 3
@@ -199,20 +216,20 @@ func checkZstdSizes(src []byte) error {
 			at += checksum
 		}
 		if frame.FrameContentSize > most || at > int64(len(src)) {
-			return errors.New("a zstd frame states an impossible size")
+			return 0, 0, errors.New("a zstd frame states an impossible size")
 		}
-		src = src[at:]
+		src, stated, total = src[at:], stated+int64(frame.FrameContentSize), total+int64(most)
 	}
-	return nil
+	return stated, total, nil
 }
 
 // expandSnappy accepts the xerial framing that Kafka's Java client writes, and the bare
 // block that librdkafka writes. The framing states no total size, so when dst has too little
 // room, src is decoded into a pooled buffer that grows until the output fits.
 // Package xerial ignores up to three stray bytes after the last block.
-func (c *coder) expandSnappy(dst, src []byte) ([]byte, error) {
+func (c *coder) expandSnappy(dst, src []byte, most int) ([]byte, error) {
 	const maxRatio = 22 // in Snappy, three bytes expand to at most 64
-	limit := int(min(maxRatio*(int64(len(src))+1), maxExpanded))
+	limit := int(min(maxRatio*(int64(len(src))+1), int64(most)))
 	spare := dst[len(dst):]
 	out, err := xerial.DecodeCapped(spare[:0:min(cap(spare), limit)], src)
 	if err == nil {
@@ -226,7 +243,7 @@ func (c *coder) expandSnappy(dst, src []byte) ([]byte, error) {
 	switch {
 	case !errors.Is(err, xerial.ErrDstTooSmall):
 		return append(dst, out...), err
-	case limit == maxExpanded:
+	case limit == most:
 		return nil, errExpands
 	}
 	return nil, errors.New("a Snappy block states an impossible size")

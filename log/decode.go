@@ -53,7 +53,9 @@ func (d *Decoder) Expanded() int { return len(d.expanded) }
 
 // Reset starts decoding b, which must be a complete batch. A control batch, such as a
 // transaction marker, yields no records.
-func (d *Decoder) Reset(b Batch) error {
+func (d *Decoder) Reset(b Batch) error { return d.reset(b, maxExpanded) }
+
+func (d *Decoder) reset(b Batch, limit int) error {
 	d.rest, d.left = b[HeaderSize:], 0
 	if b.attributes()&controlBit != 0 {
 		return nil
@@ -62,7 +64,7 @@ func (d *Decoder) Reset(b Batch) error {
 		if !d.recycling {
 			d.expanded = nil
 		}
-		expanded, err := expand(b.codec(), d.expanded, d.rest)
+		expanded, err := expand(b.codec(), d.expanded, d.rest, limit)
 		if err != nil {
 			return err
 		}

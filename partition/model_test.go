@@ -107,7 +107,7 @@ func (m *model) checkState(p *partition.Partition, lowestEnd int64) error {
 	return nil
 }
 
-// checkLookups checks a look-up by offset, a backward read and look-ups by time and by key against a linear scan.
+// checkLookups checks a look-up by offset, a backward read, a read of batches and look-ups by time and by key against a linear scan.
 func (m *model) checkLookups(p *partition.Partition, offset int64, at time.Time) error {
 	got, err := p.Get(context.Background(), offset)
 	switch want := m.between(offset, offset+1); {
@@ -125,6 +125,10 @@ func (m *model) checkLookups(p *partition.Partition, offset int64, at time.Time)
 		got, err := collectBackward(p, offset)
 		if err != nil || !slices.EqualFunc(got, m.between(m.start, offset+1), sameRecord) {
 			return errors.Join(err, fmt.Errorf("Backward(%d) yields %d other records", offset, len(got)))
+		}
+		got, err = collectBatches(p, offset, int(offset%4)*300)
+		if err != nil || !slices.EqualFunc(got, m.between(offset, m.end), sameRecord) {
+			return errors.Join(err, fmt.Errorf("ReadBatches(%d) returns %d other records", offset, len(got)))
 		}
 	}
 	want, live := m.end, m.between(m.start, m.end)

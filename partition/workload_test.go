@@ -167,7 +167,7 @@ func (w *workload) noteResults(errs []error, batch func(i int) []Record) error {
 	return w.appended(nil)
 }
 
-// appendAsync queues some batches, and then appends one more with a context.
+// appendAsync queues some batches, of which one is already encoded, and then appends one more with a context.
 func (w *workload) appendAsync() error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -177,9 +177,16 @@ func (w *workload) appendAsync() error {
 	for i := range batches {
 		var given []Record
 		given, batches[i] = w.someBatch()
-		if i < len(batches)-1 {
+		switch i {
+		case 0, 2:
 			pending = append(pending, w.p.AppendAsync(ctx, given...))
-		} else {
+		case 1:
+			batch, err := checked(batches[i]...)
+			if err != nil {
+				return err
+			}
+			pending = append(pending, w.p.AppendBatch(ctx, batch, pending[0]))
+		default:
 			_, errs[i] = w.p.AppendContext(ctx, given...)
 		}
 	}

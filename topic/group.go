@@ -1,6 +1,7 @@
 package topic
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -178,7 +179,7 @@ func (g *Group) Delete() error {
 func (g *Group) checkIdle() error {
 	g.topic.mu.Lock()
 	defer g.topic.mu.Unlock()
-	if err := g.topic.writable(); err != nil || g.members == 0 {
+	if err := cmp.Or(g.topic.writable(), g.checkUnclaimed()); err != nil || g.members == 0 {
 		return err
 	}
 	return ErrGroupActive

@@ -58,10 +58,10 @@ type Member struct {
 // Join adds a member to the group, and rebalances the partitions. If there are more
 // members than partitions, the new member gets none until another leaves or the topic
 // grows. For a new group, Join commits the starting offsets before it returns. Call
-// Leave when done.
+// Leave when done. While Dir.ClaimGroup has reserved the name, the error is ErrGroupActive.
 func (g *Group) Join(opts MemberOptions) (*Member, error) {
 	t := g.topic
-	if err := errors.Join(t.writable(), opts.check()); err != nil {
+	if err := errors.Join(t.writable(), opts.check(), g.checkUnclaimed()); err != nil {
 		return nil, opError("join group", g.name, err)
 	}
 	m := &Member{group: g, opts: opts, batches: make(chan *Batch)}
@@ -70,10 +70,12 @@ func (g *Group) Join(opts MemberOptions) (*Member, error) {
 	}
 	err := t.cursors.with(t.ctx, func() error {
 		err := g.createCursorsLocked(opts.AutoOffsetReset)
-		if err == nil {
-			g.admit(m, true)
+		if err != nil {
+			return err
+		} else if joined := g.admit(m, true); !joined {
+			return ErrGroupActive
 		}
-		return err
+		return nil
 	})
 	if err != nil {
 		return nil, opError("join group", g.name, err)
@@ -81,12 +83,13 @@ func (g *Group) Join(opts MemberOptions) (*Member, error) {
 	return m, nil
 }
 
-// admit adds m to the group if its cursors are known to exist, as they do while it has members.
+// admit adds m to the group if its cursors are known to exist, as they do while it has members,
+// and it is not claimed.
 func (g *Group) admit(m *Member, hasCursors bool) bool {
 	t := g.topic
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !hasCursors && g.members == 0 {
+	if g.members == 0 && (!hasCursors || g.checkUnclaimed() != nil) {
 		return false
 	}
 	m.ctx, m.cancel = context.WithCancel(t.ctx)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/command/operations"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/retention"
 	"github.com/seglog/seglog/topic"
@@ -169,14 +170,14 @@ func TestRetainGoesByTheOwnersSettings(t *testing.T) {
 		"0 1 2 local 1h0m in 30m0s 98 B " + strings.Repeat("█", 10),
 		"0 2 3 local 0s not while active 98 B " + strings.Repeat("█", 10),
 	}, s.table("segments orders"))
-	want := []dropRow{{"orders", 0, 0, 1, 200, retention.ByAge}}
-	require.Equal(t, want, decode[[]dropRow](t, s.ok("retain --dry-run --json")))
+	want := []operations.DropRow{{Topic: "orders", Next: 1, Bytes: 200, Reason: retention.ByAge}}
+	require.Equal(t, want, decode[[]operations.DropRow](t, s.ok("retain --dry-run --json")))
 	require.Len(t, s.records("orders"), 3)
-	require.Equal(t, want, decode[[]dropRow](t, s.ok("retain --json")))
+	require.Equal(t, want, decode[[]operations.DropRow](t, s.ok("retain --json")))
 	require.Len(t, s.records("orders"), 2)
 
 	s.ok("configs alter orders --add-config retention.ms=1m")
-	require.Len(t, decode[[]dropRow](t, s.ok("retain --dry-run --json")), 1)
+	require.Len(t, decode[[]operations.DropRow](t, s.ok("retain --dry-run --json")), 1)
 }
 
 func TestRetainRefusesWhenTheOwnerHasAPolicy(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/seglog/seglog/internal/command/inspect"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
 )
@@ -36,7 +37,7 @@ func (a *app) backup(ctx context.Context, args []string) error {
 	}
 	if found.dataDir != "" {
 		a.dir = found.dataDir
-		return a.eachTopic(reading, found.only, func(t *topic.Topic) error { return copyOne("topic "+t.Name(), t.Backup, presentList(t)...) })
+		return a.eachTopic(reading, found.only, func(t *topic.Topic) error { return copyOne("topic "+t.Name(), t.Backup, inspect.PresentList(t)...) })
 	}
 	p, err := partition.Open(found.partitions[0], partition.Options{ReadOnly: true})
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/seglog/seglog/internal/cold"
+	"github.com/seglog/seglog/internal/command/inspect"
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
@@ -25,25 +25,6 @@ var (
 	// retentionSettings are the settings that take effect in a retention run.
 	retentionSettings = slices.Concat(totalLimits, localLimits, compactionSettings, []settings.Key{settings.CleanupPolicy, settings.CheckIntervalMs})
 )
-
-func (a *app) partitionPath(t *topic.Topic, n int) string {
-	return filepath.Join(a.dir, t.Name()+"-"+number(n))
-}
-
-// hasStore reports whether the partition in dir has ever been tiered.
-func hasStore(dir string) bool {
-	exists, _ := vfs.At(filepath.Join(dir, cold.ManifestName)).Exists()
-	return exists
-}
-
-func (a *app) anyPartition(t *topic.Topic, has func(dir string) bool) bool {
-	for n := range present(t) {
-		if has(a.partitionPath(t, n)) {
-			return true
-		}
-	}
-	return false
-}
 
 // neverRunsRetention reports whether the partition in dir has a writer that has not run retention.
 func neverRunsRetention(dir string) bool {
@@ -69,17 +50,17 @@ func (a *app) idleSettings(ctx context.Context, t *topic.Topic, keys []settings.
 		}
 	}
 	hasPolicy := func() bool {
-		return slices.ContainsFunc(presentList(t), func(p *partition.Partition) bool {
+		return slices.ContainsFunc(inspect.PresentList(t), func(p *partition.Partition) bool {
 			_, err := p.RetainDryRun(ctx)
 			return errors.Is(err, partition.ErrOwnerPolicy)
 		})
 	}
-	explain(totalLimits, func() bool { return !dropsSegments(t) }, "while cleanup.policy is compact, which drops no segment; compact,delete does")
-	explain(compactionSettings, func() bool { return !isCompacted(t) }, "until cleanup.policy has compact")
+	explain(totalLimits, func() bool { return !inspect.DropsSegments(t) }, "while cleanup.policy is compact, which drops no segment; compact,delete does")
+	explain(compactionSettings, func() bool { return !inspect.IsCompacted(t) }, "until cleanup.policy has compact")
 	explain(totalLimits, hasPolicy, "unless the service's own retention policy, which is in its code, includes retention.Configured")
-	explain(retentionSettings, func() bool { return a.anyPartition(t, neverRunsRetention) },
+	explain(retentionSettings, func() bool { return inspect.AnyPartition(a.dir, t, neverRunsRetention) },
 		"until the service runs retention, which it has not done since it opened this topic; it must call retention.Run")
-	explain(localLimits, func() bool { return !a.anyPartition(t, hasStore) }, "until retention runs with a cold store, which this topic has never had")
+	explain(localLimits, func() bool { return !inspect.AnyPartition(a.dir, t, inspect.HasStore) }, "until retention runs with a cold store, which this topic has never had")
 	return messages
 }
 
@@ -92,7 +73,7 @@ func (a *app) noteIdleSettings(ctx context.Context, t *topic.Topic, keys []setti
 
 // noteActiveSegment warns of a limit that the active segment, which is never dropped, can exceed.
 func (a *app) noteActiveSegment(t *topic.Topic, keys []settings.Key) {
-	values := valuesOf(presentList(t)[0])
+	values := inspect.Values(inspect.PresentList(t)[0])
 	for i, roll := range []settings.Key{settings.SegmentMs, settings.SegmentBytes} {
 		limit := totalLimits[i]
 		if slices.Contains(keys, limit) && values[limit] != settings.Off && values[limit] < values[roll] {
@@ -103,8 +84,8 @@ func (a *app) noteActiveSegment(t *topic.Topic, keys []settings.Key) {
 
 // noteMovedKeys warns of compaction in a topic where a key's records may be in several partitions.
 func (a *app) noteMovedKeys(t *topic.Topic) {
-	if t.Describe().KeysMoved && isCompacted(t) {
-		a.note("warning: topic %s was grown with --move-keys, and compaction will not remove the old records of a key that moved, even after its tombstone", t.Name())
+	if warning, applies := inspect.MovedKeysWarning(t); applies {
+		a.note("%s", warning)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/seglog/seglog/internal/command/inspect"
 	"github.com/seglog/seglog/internal/properties"
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/partition"
@@ -92,7 +93,7 @@ type settingRow struct {
 func (a *app) describeConfigs(ctx context.Context, args []string) error {
 	return a.withTopic(reading, args[0], func(t *topic.Topic) error {
 		var rows []settingRow
-		first, stored := presentList(t)[0].Settings(), t.Describe().Overrides
+		first, stored := inspect.PresentList(t)[0].Settings(), t.Describe().Overrides
 		for _, s := range first {
 			row := settingRow{s.Name, s.Value, s.Source}
 			if value, ok := stored[s.Name]; ok { // a running writer may not have applied this override yet
@@ -101,7 +102,7 @@ func (a *app) describeConfigs(ctx context.Context, args []string) error {
 			rows = append(rows, row)
 		}
 		show(a, rows, "NAME\tVALUE\tSOURCE", func(r settingRow) []string { return []string{r.Name, r.Value, string(r.Source)} })
-		for n, p := range present(t) {
+		for n, p := range inspect.Present(t) {
 			for i, s := range p.Settings() {
 				if s.Value != first[i].Value {
 					a.note("partition %d differs: %s=%s (%s)", n, s.Name, s.Value, s.Source)
@@ -200,7 +201,7 @@ func waitUntilApplied(ctx context.Context, t *topic.Topic, unset []settings.Key)
 // of those in unset.
 func isApplied(t *topic.Topic, unset []settings.Key) bool {
 	stored := t.Describe().Overrides
-	for _, p := range present(t) {
+	for _, p := range inspect.Present(t) {
 		for key, s := range p.Settings() {
 			want, set := stored[s.Name]
 			removed := slices.Contains(unset, settings.Key(key))

@@ -169,6 +169,7 @@ func outputShapes(t *testing.T) map[string]shape {
 
 	each("segments orders", "retain orders", "topics create t", "topics alter t --partitions 2", "produce t",
 		"configs alter t --add-config retention.ms=-1", "segments t")
+	run(1, "serve --listen none") // it prints no data
 	_, broker := startFakeKafka(t)
 	run(0, "forward t --to-topic orders --bootstrap-server", broker)
 	s.feed(`{"key":"k","value":"v","headers":[{"key":"h","value":"v"},{"key":"h","value":null}]}

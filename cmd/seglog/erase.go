@@ -4,16 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/seglog/seglog/internal/command/operations"
 	"github.com/seglog/seglog/partition"
-	"github.com/seglog/seglog/topic"
 )
 
-// eraser is the flags of erase, and its output. An erasure does the work.
+// eraser is the flags of erase, and its output.
 type eraser struct {
 	*app
 	parser    keyParser
@@ -39,7 +38,7 @@ versions, or what was forwarded to Kafka.`
 	e.parser.addFlag(c)
 	e.offset.add(c, "offset", "OFFSET", parseRecordOffset, "erase the record at this offset of --partition")
 	e.partition.add(c, "partition", "N", atLeast(0), "only in this partition")
-	c.Flags().BoolVar(&e.dryRun, "dry-run", false, "only count what would be erased; works beside a running service")
+	c.Flags().BoolVar(&e.dryRun, "dry-run", false, "only count what would be erased")
 	c.MarkFlagsOneRequired("key", "key-file", "offset")
 	for _, name := range []string{"key", "key-file", "base64"} {
 		c.MarkFlagsMutuallyExclusive("offset", name)
@@ -60,24 +59,18 @@ func (e *eraser) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	need, verb := reading, "would erase"
+	need, verb := previewing, "would erase"
 	if !e.dryRun {
 		need, verb = writing, "erased"
-		e.logger = slog.New(noteHandler{slog.DiscardHandler, e.app}) // to which Erase says what it cannot reach
 	}
-	job := newErasure(keys, e.offset, e.partition, e.dryRun)
-	var rows []erasureRow
-	stop := e.progress(job.status)
-	err = e.withDir(need, func(d *topic.Dir) error {
-		t, err := d.Topic(args[0])
-		if err == nil {
-			rows, err = job.run(ctx, t)
-		}
-		return err
+	request := operations.EraseRequest{Topic: args[0], Keys: keys, Offset: e.offset.optional(), Partition: e.partition.optional(), DryRun: e.dryRun}
+	erased, err := callWithProgress(ctx, e.app, need, operations.Erase, request, func(at operations.Erasing) string {
+		return fmt.Sprintf("partition %d: at offset %s of %s", at.Partition, withCommas(at.Offset), withCommas(at.End))
 	})
-	stop()
-
-	show(e.app, rows, "TOPIC\tPARTITION\tRECORDS", func(r erasureRow) []string { return []string{r.Topic, number(r.Partition), number(r.Records)} })
+	rows := erased.Rows
+	show(e.app, rows, "TOPIC\tPARTITION\tRECORDS", func(r operations.ErasedRow) []string {
+		return []string{r.Topic, number(r.Partition), number(r.Records)}
+	})
 	_ = e.out.Flush() // so that the summary follows the table
 	var total int64
 	for _, r := range rows {
@@ -86,7 +79,7 @@ func (e *eraser) run(ctx context.Context, args []string) error {
 	if err == nil || total > 0 {
 		e.note("%s %s", verb, counted(total, "record"))
 	}
-	switch unseen := job.unseen(); {
+	switch unseen := erased.Unseen; {
 	case err != nil && len(rows) > 0 && e.dryRun:
 		e.note("the count is not complete, so erase may remove more")
 	case err != nil && len(rows) > 0:

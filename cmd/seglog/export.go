@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/seglog/seglog/cmd/seglog/internal/export"
+	"github.com/seglog/seglog/internal/command/inspect"
 	"github.com/seglog/seglog/topic"
 )
 
@@ -29,10 +30,9 @@ func (a *app) export(ctx context.Context, t *topic.Topic, logDir, name string) e
 	if strings.ContainsAny(name, `/\`) {
 		return fmt.Errorf("%q: %w", name, topic.ErrName)
 	}
-	var sources []export.Source
+	sources := t.Partitions()
 	var total int64
-	for i, p := range t.Partitions() {
-		sources = append(sources, export.Source{Partition: p, Dir: a.partitionPath(t, i)})
+	for _, p := range sources {
 		total += p.Stats().Bytes
 	}
 	var done atomic.Int64
@@ -48,7 +48,7 @@ func (a *app) export(ctx context.Context, t *topic.Topic, logDir, name string) e
 	}
 
 	a.note("exported %s of %s, %s, to %s; start the broker", counted(len(sources), "partition"), t.Name(), formatBytes(total), logDir)
-	if isCompacted(t) {
+	if inspect.IsCompacted(t) {
 		a.note("the topic is compacted here; set cleanup.policy in Kafka too, or its retention may drop a key's only value")
 	}
 	if used := t.Describe().Partitioner; used != topic.Murmur2().Name {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/seglog/seglog/bridge/kafka"
+	"github.com/seglog/seglog/internal/command/inspect"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
 )
@@ -55,7 +56,7 @@ func (f *forwarder) run(ctx context.Context, args []string) error {
 			return err
 		}
 		before, unit := f.lag(t), "record"
-		if isCompacted(t) { // many offsets then have no record
+		if inspect.IsCompacted(t) { // many offsets then have no record
 			unit = "offset"
 		}
 		stop := f.progress(func() string { return counted(f.lag(t), unit) + " to go" })

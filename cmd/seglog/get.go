@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/seglog/seglog/internal/command/operations"
 	"github.com/seglog/seglog/topic"
 )
 
@@ -91,7 +92,7 @@ func partitionsToSearch(t *topic.Topic, key []byte, only option[int]) ([]int, er
 	} else if d.KeysMoved {
 		return nil, fmt.Errorf("%w: topic %s was grown with --move-keys, so a key may have records in several partitions; %s", topic.ErrKeysMove, d.Name, searchAdvice)
 	}
-	for _, known := range partitioners {
+	for _, known := range operations.Partitioners {
 		if known.Name == d.Partitioner {
 			return []int{known.Place(key, len(d.Partitions))}, nil
 		}

@@ -3,12 +3,12 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/seglog/seglog/internal/command/operations"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
 )
@@ -43,57 +43,24 @@ func (g *groups) list(context.Context, []string) error {
 	return err
 }
 
-// each runs work on the topics where the group has committed offsets, and fails if
-// there are none. If mayBeNew is set, it also runs on the topics that --topic names.
-func (g *groups) each(need access, name string, mayBeNew bool, work func(*topic.Topic) error) error {
-	found := false
-	err := g.eachTopic(need, g.topics, func(t *topic.Topic) error {
-		names, err := t.Groups()
-		selected := slices.Contains(names, name) || mayBeNew && len(g.topics) > 0
-		if err != nil || !selected {
-			return err
-		}
-		found = true
-		return work(t)
-	})
-	if err == nil && !found {
-		return fmt.Errorf("group %q %w; see groups list", name, topic.ErrNotFound)
-	}
-	return err
-}
-
-type positionRow struct {
-	Group     string `json:"group"`
-	Topic     string `json:"topic"`
-	Partition int    `json:"partition"`
-	Offset    int64  `json:"offset"`
-	Start     int64  `json:"start_offset"`
-	End       int64  `json:"end_offset"`
-	Lag       int64  `json:"lag"`
-	Missed    int64  `json:"missed"`
-}
-
 func (g *groups) describe(_ context.Context, args []string) error {
-	return g.report(reading, args[0], func(*topic.Group) error { return nil })
-}
-
-// report applies change to the group in each topic, and then shows the group's positions.
-func (g *groups) report(need access, name string, change func(*topic.Group) error) error {
-	var rows []positionRow
-	err := g.each(need, name, need == writing, func(t *topic.Topic) error {
-		if err := change(t.Group(name)); err != nil {
-			return err
-		}
-		positions, err := t.Group(name).Positions()
-		for _, p := range positions {
-			rows = append(rows, positionRow{name, t.Name(), p.Partition, p.Offset, p.StartOffset, p.EndOffset, p.Lag, max(0, p.StartOffset-p.Offset)})
-		}
+	var rows []operations.Position
+	err := g.withDir(reading, func(d *topic.Dir) (err error) {
+		rows, err = operations.DescribeGroup(d, g.named(args[0]))
 		return err
 	})
-	show(g.app, rows, "TOPIC\tPARTITION\tOFFSET\tEND\tLAG\tMISSED", func(r positionRow) []string {
+	g.showPositions(rows)
+	return err
+}
+
+func (g *groups) named(name string) operations.GroupRequest {
+	return operations.GroupRequest{Group: name, Topics: g.topics}
+}
+
+func (g *groups) showPositions(rows []operations.Position) {
+	show(g.app, rows, "TOPIC\tPARTITION\tOFFSET\tEND\tLAG\tMISSED", func(r operations.Position) []string {
 		return []string{r.Topic, number(r.Partition), number(r.Offset), number(r.End), number(r.Lag), number(r.Missed)}
 	})
-	return err
 }
 
 func (g *groups) resetCommand() *cobra.Command {
@@ -104,23 +71,21 @@ func (g *groups) resetCommand() *cobra.Command {
 		only             option[int]
 	)
 	c := leaf("reset GROUP", "Move a group; with --topic, also a new one", 1, 1, func(ctx context.Context, args []string) error {
-		var partitions []int
+		request := operations.ResetRequest{GroupRequest: g.named(args[0]), Offset: offset.value, Time: datetime.optional()}
 		if only.given {
-			partitions = []int{only.value}
+			request.Partitions = []int{only.value}
 		}
-		return g.report(writing, args[0], func(group *topic.Group) error {
-			switch {
-			case earliest:
-				return group.Reset(partition.Earliest, partitions...)
-			case latest:
-				return group.Reset(partition.Latest, partitions...)
-			case offset.given:
-				return group.Reset(offset.value, partitions...)
-			case datetime.given:
-				return group.ResetToTime(ctx, datetime.value, partitions...)
-			}
+		switch {
+		case earliest:
+			request.Offset = partition.Earliest
+		case latest:
+			request.Offset = partition.Latest
+		case !offset.given && !datetime.given:
 			return errors.New("say where to move the group")
-		})
+		}
+		rows, err := call(ctx, g.app, writing, operations.ResetGroup, request)
+		g.showPositions(rows)
+		return err
 	})
 	c.Flags().BoolVar(&earliest, "to-earliest", false, "to the start")
 	c.Flags().BoolVar(&latest, "to-latest", false, "to the end")
@@ -133,12 +98,7 @@ func (g *groups) resetCommand() *cobra.Command {
 	return c
 }
 
-func (g *groups) remove(_ context.Context, args []string) error {
-	return g.each(writing, args[0], false, func(t *topic.Topic) error {
-		err := t.Group(args[0]).Delete()
-		if err == nil {
-			g.note("deleted group %s from topic %s", args[0], t.Name())
-		}
-		return err
-	})
+func (g *groups) remove(ctx context.Context, args []string) error {
+	_, err := call(ctx, g.app, writing, operations.DeleteGroup, g.named(args[0]))
+	return err
 }

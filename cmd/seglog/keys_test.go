@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/command/operations"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
 )
@@ -114,15 +115,15 @@ func TestCompact(t *testing.T) {
 
 	service := s.serve(topic.Options{})
 	require.Contains(t, s.fails("compact"), "in use")
-	before := decode[[]compactionRow](t, s.ok("compact --dry-run --json"))[0]
-	require.Equal(t, compactionRow{"users", 0, 0, 0, before.Bytes, before.Bytes}, before)
+	before := decode[[]operations.CompactedRow](t, s.ok("compact --dry-run --json"))[0]
+	require.Equal(t, operations.CompactedRow{Topic: "users", Partition: 0, Removed: 0, Freed: 0, Bytes: before.Bytes, Dirty: before.Bytes}, before)
 	require.NoError(t, service.Close())
 	require.Len(t, s.records("users"), 5)
 
 	o := s.run("", "compact --json")
 	require.Contains(t, o.messages, "removed 3 records")
-	after := decode[[]compactionRow](t, o.out)[0]
-	require.Equal(t, compactionRow{"users", 0, 2, before.Bytes - after.Bytes, after.Bytes, 0}, after)
+	after := decode[[]operations.CompactedRow](t, o.out)[0]
+	require.Equal(t, operations.CompactedRow{Topic: "users", Partition: 0, Removed: 2, Freed: before.Bytes - after.Bytes, Bytes: after.Bytes, Dirty: 0}, after)
 	require.Equal(t, "alice:3\ncarol:NULL\n", s.ok(consumePairs))
 	require.Contains(t, s.ok("dump users"), "tombstones kept until "+formatTime(s.now.Add(24*time.Hour)))
 	require.Contains(t, s.ok("consume users --key carol --json"), formatTime(s.now))
@@ -197,8 +198,8 @@ func TestErase(t *testing.T) {
 	}
 	service := s.serve(topic.Options{})
 	require.Contains(t, s.fails("erase users --key alice"), "in use")
-	want := []erasureRow{{"users", 0, 3}, {"users", 1, 0}, {"users", 2, 2}}
-	require.Equal(t, want, decode[[]erasureRow](t, s.ok("erase users --key alice --key carol --dry-run --json")))
+	want := []operations.ErasedRow{{Topic: "users", Partition: 0, Records: 3}, {Topic: "users", Partition: 1, Records: 0}, {Topic: "users", Partition: 2, Records: 2}}
+	require.Equal(t, want, decode[[]operations.ErasedRow](t, s.ok("erase users --key alice --key carol --dry-run --json")))
 	require.NoError(t, service.Close())
 	require.Contains(t, s.run("", "erase users --base64 --key=").messages, "erased 0 records")
 	require.Contains(t, s.run("", "erase users --key nobody --key nobody").messages, "no record for 1 key,")
@@ -209,7 +210,7 @@ func TestErase(t *testing.T) {
 	o := s.run("\ufeffcarol\r\n\r\nalice \r\n", "erase users --key-file -")
 	require.Equal(t, "erased 2 records\nfound no record for 1 key, such as \"alice \"; keys must match byte for byte\n", o.messages)
 	require.Equal(t, "alice:1\nalice:2\n:no key\n", s.ok(consumePairs+" --group g"))
-	for _, row := range decode[[]positionRow](t, s.ok("groups describe g --json")) {
+	for _, row := range decode[[]operations.Position](t, s.ok("groups describe g --json")) {
 		require.Zero(t, row.Lag)
 	}
 }

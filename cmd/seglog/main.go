@@ -39,6 +39,7 @@ var commands = []func(*app) *cobra.Command{
 	restoreCommand,
 	purgeCommand,
 	planCommand,
+	serveCommand,
 }
 
 func main() {

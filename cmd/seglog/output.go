@@ -11,6 +11,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/seglog/seglog/internal/command/operations"
 )
 
 const clearLine = "\r\x1b[K"
@@ -38,12 +40,7 @@ type noteHandler struct {
 func (noteHandler) Enabled(context.Context, slog.Level) bool { return true }
 
 func (h noteHandler) Handle(_ context.Context, r slog.Record) error {
-	for attr := range r.Attrs {
-		if attr.Key == "error" || attr.Key == "path" || attr.Key == "archive" {
-			r.Message += ": " + attr.Value.String()
-		}
-	}
-	h.app.note("%s", r.Message)
+	h.app.note("%s", operations.Describe(r))
 	return nil
 }
 

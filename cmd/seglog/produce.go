@@ -13,6 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/seglog/seglog/internal/command/inspect"
+	"github.com/seglog/seglog/internal/command/operations"
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/topic"
@@ -59,7 +61,7 @@ func produceCommand(a *app) *cobra.Command {
 		case p.keepPartitions && !a.json:
 			return errors.New("--keep-partitions needs --json")
 		}
-		return a.withTopic(writing, args[0], func(t *topic.Topic) error { return p.run(ctx, t) })
+		return a.withTarget(writing, func(on operations.Target) error { return p.run(ctx, on, args[0]) })
 	})
 	c.Flags().StringVar(&p.separator, "key-separator", "", "split each line into key and value at the first `TEXT`; \\t is a tab")
 	c.Flags().StringArrayVar(&keys, "key", nil, "give every record this `KEY`")
@@ -74,12 +76,12 @@ func produceCommand(a *app) *cobra.Command {
 
 func parseSeparator(text string) string { return strings.ReplaceAll(text, `\t`, "\t") }
 
-func (p *producer) run(ctx context.Context, t *topic.Topic) error {
-	first, err := t.Partition(p.partition.value)
+func (p *producer) run(ctx context.Context, on operations.Target, name string) error {
+	list, err := operations.Settings.Call(ctx, on, operations.SettingsRequest{Topic: name, Partition: p.partition.value}, notes(p.app))
 	if err != nil {
 		return err
 	}
-	values := valuesOf(first)
+	values := inspect.Parse(list)
 	p.needsKeys = values.Compacts()
 	p.stampsTimes = values[settings.TimestampType] == settings.LogAppendTime
 	limit := min(256<<10, values[settings.SegmentBytes], values[settings.MaxMessageBytes]) - log.HeaderSize
@@ -91,7 +93,7 @@ func (p *producer) run(ctx context.Context, t *topic.Topic) error {
 	} else {
 		defer p.progress(func() string { return "wrote " + counted(p.written.Load(), "record") })()
 	}
-	defer func() { p.note("wrote %s to %s", counted(p.written.Load(), "record"), t.Name()) }()
+	defer func() { p.note("wrote %s to %s", counted(p.written.Load(), "record"), name) }()
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -100,7 +102,7 @@ func (p *producer) run(ctx context.Context, t *topic.Topic) error {
 	for {
 		select {
 		case b := <-batches:
-			if err := p.append(t, b); err != nil {
+			if err := p.append(ctx, on, name, b); err != nil {
 				return err
 			}
 		case err := <-ended:
@@ -152,7 +154,7 @@ func (p *producer) read(ctx context.Context, limit int64, batches chan<- batch) 
 		if p.nullMarker != "" {
 			p.checkMarker(r.Value, lines.number)
 		}
-		size := storedSize(&r)
+		size := inspect.StoredSize(&r)
 		if b.bytes+size > limit || partition != b.partition {
 			send()
 		}
@@ -222,39 +224,26 @@ func (p *producer) parse(line []byte) (r topic.Record, partition int, err error)
 	return r, partition, err
 }
 
-// storedSize is the most that a record adds to a batch, uncompressed.
-func storedSize(r *topic.Record) int64 {
-	const recordOverhead, headerOverhead = 32, 10
-	size := recordOverhead + len(r.Key) + len(r.Value)
-	for _, h := range r.Headers {
-		size += headerOverhead + len(h.Key) + len(h.Value)
-	}
-	return int64(size)
-}
-
-func (p *producer) append(t *topic.Topic, b batch) (err error) {
+func (p *producer) append(ctx context.Context, on operations.Target, name string, b batch) error {
+	result, err := operations.Produce.Call(ctx, on, operations.ProduceRequest{Topic: name, Partition: b.partition, Records: b.records}, notes(p.app))
 	var failed []int
-	if b.partition >= 0 {
-		_, err = t.AppendTo(b.partition, b.records...)
-		if err != nil {
-			failed = b.lines
-		}
-	} else {
-		var results []topic.Result
-		results, err = t.Append(b.records...)
-		for i, result := range results {
-			if result.Err != nil {
-				failed = append(failed, b.lines[i])
-			}
+	for i, line := range b.lines {
+		if i >= len(result.Written) || !result.Written[i] {
+			failed = append(failed, line)
 		}
 	}
 	p.written.Add(int64(len(b.records) - len(failed)))
 	if err == nil {
 		return nil
-	} else if len(failed) == len(b.records) {
-		return fmt.Errorf("%s: %w; every line before was written, and none after", formatLines(failed), err)
 	}
-	return fmt.Errorf("%s: %w; the other lines up to %d were written, and none after", formatLines(failed), err, slices.Max(b.lines))
+	lines := formatLines(failed)
+	if result.Unknown || errors.Is(err, operations.ErrNoAnswer) {
+		lines += " may or may not have been written"
+	}
+	if len(failed) == len(b.records) {
+		return fmt.Errorf("%s: %w; every line before was written, and none after", lines, err)
+	}
+	return fmt.Errorf("%s: %w; the other lines up to %d were written, and none after", lines, err, slices.Max(b.lines))
 }
 
 // formatLines writes ascending line numbers as "lines 1-3, 7".

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/seglog/seglog/internal/command/operations"
 	"github.com/seglog/seglog/topic"
 )
 
@@ -206,7 +207,7 @@ func TestGroups(t *testing.T) {
 	require.Equal(t, "b\nc\nd\n", s.ok("consume t --group billing --from-beginning"))
 	require.Empty(t, s.ok("consume t --group billing"))
 	for flags, want := range map[string]int64{"--to-earliest": 0, "--to-latest": 4, "--to-offset 2": 2, "--to-datetime 1h": 0} {
-		require.Equal(t, want, decode[[]positionRow](t, s.ok("groups reset audit --topic t --json "+flags))[0].Offset, flags)
+		require.Equal(t, want, decode[[]operations.Position](t, s.ok("groups reset audit --topic t --json "+flags))[0].Offset, flags)
 	}
 	require.Equal(t, "audit\nbilling\n", s.ok("groups list"))
 	s.ok("groups delete audit")

@@ -4,11 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/seglog/seglog/retention"
 )
 
 func TestTierFromUploadToRestore(t *testing.T) {
@@ -116,15 +113,4 @@ func TestPurgeRemovesWhatADeletedCopyInherited(t *testing.T) {
 	require.NoError(t, err)
 	require.Empty(t, left)
 	require.Contains(t, s.fails("purge --tier", store, name), "has nothing of")
-}
-
-func TestRetainContinuesPastARunThatHangs(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		answer := make(chan int)
-		wait := startRetention(func() (retention.Result, error) { return retention.Result{Evicted: <-answer}, nil })
-		answer <- 3
-		result, err := wait()
-		require.NoError(t, err)
-		require.Equal(t, 3, result.Evicted)
-	})
 }

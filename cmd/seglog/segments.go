@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/seglog/seglog/internal/command/inspect"
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
@@ -37,7 +38,7 @@ func segmentsCommand(a *app) *cobra.Command {
 				return err
 			}
 			var rows []segmentRow
-			for n, p := range present(t) {
+			for n, p := range inspect.Present(t) {
 				if !only.given || n == only.value {
 					rows = append(rows, a.describeSegments(ctx, t, n, p)...)
 				}
@@ -51,7 +52,7 @@ func segmentsCommand(a *app) *cobra.Command {
 				bar := strings.Repeat("█", int((r.Bytes*width+largest-1)/largest))
 				return []string{number(r.Partition), number(r.Base), number(r.Next), r.Tier, r.age, r.expires, formatBytes(r.Bytes), bar}
 			})
-			if a.anyPartition(t, neverRunsRetention) {
+			if inspect.AnyPartition(a.dir, t, neverRunsRetention) {
 				a.note("nothing expires until the service runs retention, which it has not done since it opened this topic")
 			}
 			return ctx.Err()
@@ -63,7 +64,7 @@ func segmentsCommand(a *app) *cobra.Command {
 
 func (a *app) describeSegments(ctx context.Context, t *topic.Topic, n int, p *partition.Partition) (rows []segmentRow) {
 	due, err := p.RetainDryRun(ctx)
-	err = cmp.Or(err, checkRetentionConfigured(ctx, t, p))
+	err = cmp.Or(err, inspect.CheckRetentionConfigured(ctx, t, p))
 	if err != nil {
 		due.Dropped = nil
 		a.note("expiry is unknown: %v", err)
@@ -72,7 +73,7 @@ func (a *app) describeSegments(ctx context.Context, t *topic.Topic, n int, p *pa
 	for _, d := range due.Dropped {
 		reasons[d.BaseOffset] = string(d.Reason)
 	}
-	now, values := a.now(), valuesOf(p)
+	now, values := a.now(), inspect.Values(p)
 	maxAge := values.Duration(settings.RetentionMs)
 	var expiry time.Time // retention drops from the front, so no segment expires before an earlier one
 	for _, s := range p.Segments() {

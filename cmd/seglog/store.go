@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/seglog/seglog/internal/command/inspect"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/tier"
 	"github.com/seglog/seglog/tier/s3"
@@ -41,7 +42,7 @@ func (a *app) createStore(need access) (tier.Store, error) {
 	}
 	for _, entry := range entries {
 		path := filepath.Join(a.dir, entry.Name())
-		if ext := filepath.Ext(path); hasStore(path) || ext == ".purge" || ext == ".purged" {
+		if ext := filepath.Ext(path); inspect.HasStore(path) || ext == ".purge" || ext == ".purged" {
 			return nil, fmt.Errorf("--tier: %s does not exist, and %s already has a store; check the path and the mount, or create the directory if it is a new store",
 				a.tier, path)
 		}

@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/seglog/seglog/internal/command/inspect"
+	"github.com/seglog/seglog/internal/command/operations"
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/topic"
 )
@@ -32,26 +33,19 @@ func createTopicCommand(a *app) *cobra.Command {
 		given       overrides
 		ifNotExists bool
 	)
-	c := leaf("create TOPIC", "Create a topic", 1, 1, func(_ context.Context, args []string) error {
+	c := leaf("create TOPIC", "Create a topic", 1, 1, func(ctx context.Context, args []string) error {
 		file, err := given.read()
 		if err != nil {
 			return err
 		}
 		a.noteFile(file)
-		config := topic.Config{Partitions: cmp.Or(partitions.value, file.Partitions), Partitioner: partitioner.value, Overrides: file.Settings}
-		return a.withDir(creating, func(d *topic.Dir) error {
-			if t, err := d.Topic(args[0]); err == nil && ifNotExists {
-				if differs(t.Describe(), config) {
-					a.note("topic %s exists, and keeps its own partitions, partitioner and settings, which are not the ones given", t.Name())
-				}
-				return nil
-			}
-			t, err := d.Create(args[0], config)
-			if err == nil {
-				a.note("created topic %s with %s", t.Name(), counted(len(t.Partitions()), "partition"))
-			}
-			return err
+		created, err := call(ctx, a, creating, operations.CreateTopic, operations.CreateRequest{
+			Topic: args[0], Partitions: cmp.Or(partitions.value, file.Partitions), Partitioner: partitioner.value.Name, Overrides: file.Settings, IfNotExists: ifNotExists,
 		})
+		if created > 0 {
+			a.note("created topic %s with %s", args[0], counted(created, "partition"))
+		}
+		return err
 	})
 	partitions.add(c, "partitions", "N", atLeast(1), "how many partitions (default 1, or the file's num.partitions)")
 	partitioner.add(c, "partitioner", "NAME", parsePartitioner, "murmur2, as Kafka (the default), or jump, which moves fewer keys on growing")
@@ -60,22 +54,8 @@ func createTopicCommand(a *app) *cobra.Command {
 	return c
 }
 
-// differs reports whether config asks for anything that the topic does not have.
-func differs(d topic.Description, config topic.Config) bool {
-	level, _ := settings.Parse(settings.Properties(config.Overrides)) // properties.Parse has checked them
-	for name, value := range level.Strings() {
-		if d.Overrides[name] != value {
-			return true
-		}
-	}
-	return config.Partitions != 0 && config.Partitions != len(d.Partitions) || cmp.Or(config.Partitioner.Name, d.Partitioner) != d.Partitioner
-}
-
-// partitioners are those that the command knows.
-var partitioners = []topic.Partitioner{topic.Murmur2(), topic.Jump()}
-
 func parsePartitioner(name string) (topic.Partitioner, error) {
-	for _, p := range partitioners {
+	for _, p := range operations.Partitioners {
 		if strings.EqualFold(name, p.Name) {
 			return p, nil
 		}
@@ -132,7 +112,7 @@ func (a *app) describeTopics(_ context.Context, names []string) error {
 		rows = append(rows, row)
 		return err
 	}
-	err := a.withDir(reading, func(d *topic.Dir) error { return eachTopicIn(d, names, describe) })
+	err := a.withDir(reading, func(d *topic.Dir) error { return inspect.EachTopic(d, names, describe) })
 	if a.json {
 		showJSON(a, rows)
 		return err
@@ -180,7 +160,7 @@ func (a *app) showTopic(row topicRow) {
 func describeTopic(t *topic.Topic) (row topicRow, unreadable error) {
 	d := t.Describe()
 	row = topicRow{
-		Topic: d.Name, Partitioner: d.Partitioner, Keyed: d.Keyed, KeysMoved: d.KeysMoved, Compacted: isCompacted(t),
+		Topic: d.Name, Partitioner: d.Partitioner, Keyed: d.Keyed, KeysMoved: d.KeysMoved, Compacted: inspect.IsCompacted(t),
 		Overrides: map[string]string{}, Partitions: []partitionRow{},
 	}
 	maps.Copy(row.Overrides, d.Overrides)
@@ -199,40 +179,30 @@ func describeTopic(t *topic.Topic) (row topicRow, unreadable error) {
 
 func growTopicCommand(a *app) *cobra.Command {
 	var partitions option[int]
-	var opts topic.GrowOptions
-	c := leaf("alter TOPIC --partitions N", "Add partitions", 1, 1, func(_ context.Context, args []string) error {
-		return a.withTopic(writing, args[0], func(t *topic.Topic) error {
-			moved, err := t.Grow(partitions.value, opts)
-			switch keysMove := errors.Is(err, topic.ErrKeysMove); {
-			case keysMove && (isCompacted(t) || isIndexed(t)):
-				return fmt.Errorf("%w; cut over to a new, larger topic", err)
-			case keysMove:
-				return fmt.Errorf("%w; accept that with --move-keys, or cut over to a new, larger topic", err)
-			case err != nil:
-				return err
-			}
-			a.note("topic %s has %d partitions", t.Name(), partitions.value)
-			if moved > 0 {
-				a.note("%.4g%% of its keys go to another partition from now on", 100*moved)
-			}
-			return nil
-		})
+	var moveKeys bool
+	c := leaf("alter TOPIC --partitions N", "Add partitions", 1, 1, func(ctx context.Context, args []string) error {
+		moved, err := call(ctx, a, writing, operations.GrowTopic, operations.GrowRequest{Topic: args[0], Partitions: partitions.value, MoveKeys: moveKeys})
+		if err != nil {
+			return err
+		}
+		a.note("topic %s has %d partitions", args[0], partitions.value)
+		if moved > 0 {
+			a.note("%.4g%% of its keys go to another partition from now on", 100*moved)
+		}
+		return nil
 	})
 	partitions.add(c, "partitions", "N", atLeast(1), "the new number of partitions")
-	c.Flags().BoolVar(&opts.MoveKeys, "move-keys", false, "accept that keys which move lose their order, and can no longer be looked up")
+	c.Flags().BoolVar(&moveKeys, "move-keys", false, "accept that keys which move lose their order, and can no longer be looked up")
 	requireFlags(c, "partitions")
 	return c
 }
 
 func deleteTopicCommand(a *app) *cobra.Command {
 	var ifExists bool
-	c := leaf("delete TOPIC", "Delete a topic, with its records and its groups", 1, 1, func(_ context.Context, args []string) error {
-		a.logger = slog.New(noteHandler{slog.DiscardHandler, a}) // to which Delete says what data stays
-		err := a.withDir(writing, func(d *topic.Dir) error { return d.Delete(args[0]) })
-		if err == nil {
+	c := leaf("delete TOPIC", "Delete a topic, with its records and its groups", 1, 1, func(ctx context.Context, args []string) error {
+		deleted, err := call(ctx, a, writing, operations.DeleteTopic, operations.DeleteRequest{Topic: args[0], IfExists: ifExists})
+		if deleted {
 			a.note("deleted topic %s", args[0])
-		} else if ifExists && errors.Is(err, topic.ErrNotFound) {
-			return nil
 		}
 		return err
 	})

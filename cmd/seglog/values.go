@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/seglog/seglog/internal/command/operations"
 	"github.com/seglog/seglog/internal/settings"
 	"github.com/seglog/seglog/partition"
 )
@@ -35,6 +36,10 @@ func (o *option[T]) Set(text string) (err error) {
 	o.value, err = o.parse(strings.TrimSpace(text))
 	o.given = true
 	return err
+}
+
+func (o *option[T]) optional() operations.Optional[T] {
+	return operations.Optional[T]{Value: o.value, Given: o.given}
 }
 
 func (o *option[T]) String() string { return "" }

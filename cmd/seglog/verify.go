@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/seglog/seglog/internal/command/inspect"
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/tier"
@@ -76,7 +77,7 @@ func (a *app) repair(ctx context.Context, args []string, opts topic.RepairOption
 			}
 			return partition.Repair(ctx, dir, opts.RepairOptions)
 		})
-	if opts.Cold == nil && slices.ContainsFunc(e.rows, func(r reportRow) bool { return hasStore(r.Path) }) {
+	if opts.Cold == nil && slices.ContainsFunc(e.rows, func(r reportRow) bool { return inspect.HasStore(r.Path) }) {
 		a.note("evicted segments were not checked; seglog verify does that, and repair --cold repairs them")
 	}
 	if len(e.inferred) > 0 {

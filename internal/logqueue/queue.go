@@ -52,6 +52,7 @@ func (q *Queue) add(level slog.Level, message string, args []any) {
 	}
 	r := slog.NewRecord(time.Now(), level, message, 0)
 	r.Add(args...)
+	tellListeners(r)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.added.Add(1)

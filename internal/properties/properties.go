@@ -30,7 +30,12 @@ type File struct {
 	// Adjusted has a message for each value that a broker accepts, and that had to be
 	// replaced with the nearest one that seglog does.
 	Adjusted []string
+	// AutoCreate is the last value of AutoCreateKey. Only a server has a use for it, so the key is in Ignored.
+	AutoCreate string
 }
+
+// AutoCreateKey says whether a Kafka client may create a topic by asking for it.
+const AutoCreateKey = "auto.create.topics.enable"
 
 const partitionsKey = "num.partitions"
 
@@ -62,6 +67,9 @@ func Parse(data []byte, flags []settings.Property) (File, error) {
 			applying = append(applying, p)
 		default:
 			fault = checkIgnored(p)
+			if p.Name == AutoCreateKey {
+				file.AutoCreate = p.Value
+			}
 			if !slices.Contains(file.Ignored, p.Name) {
 				file.Ignored = append(file.Ignored, p.Name)
 			}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -188,6 +189,15 @@ func (b *Broker) Kill() {
 // CreateTopic takes settings as "name=value", and waits until the topic is served.
 func (b *Broker) CreateTopic(name string, partitions int, settings ...string) {
 	b.t.Helper()
+	client := Client(b.t, b.Addr)
+	defer client.Close()
+	CreateTopic(b.t, client, name, partitions, settings...)
+	b.AwaitTopic(name)
+}
+
+// CreateTopic creates a topic in any cluster. It takes settings as "name=value".
+func CreateTopic(t testing.TB, client *kgo.Client, name string, partitions int, settings ...string) {
+	t.Helper()
 	topic := kmsg.NewCreateTopicsRequestTopic()
 	topic.Topic, topic.NumPartitions, topic.ReplicationFactor = name, int32(partitions), 1
 	for _, setting := range settings {
@@ -196,12 +206,16 @@ func (b *Broker) CreateTopic(name string, partitions int, settings ...string) {
 	}
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics = append(request.Topics, topic)
-	client := Client(b.t, b.Addr)
-	defer client.Close()
-	response, err := request.RequestWith(b.t.Context(), client)
-	require.NoError(b.t, err)
-	require.NoError(b.t, kerr.ErrorForCode(response.Topics[0].ErrorCode), "create %s", name)
-	b.AwaitTopic(name)
+	response, err := request.RequestWith(t.Context(), client)
+	require.NoError(t, err)
+	require.NoError(t, kerr.ErrorForCode(response.Topics[0].ErrorCode), "create %s", name)
+}
+
+// ProductionCommand returns the command for a stopped broker, with the heap and the collector that
+// kafka-server-start.sh gives it. It is killed when the test ends.
+func (b *Broker) ProductionCommand() *exec.Cmd {
+	return exec.CommandContext(b.t.Context(), "java", "-Xmx1G", "-Xms1G", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
+		"-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classPath(), "kafka.Kafka", b.config)
 }
 
 // AwaitTopic waits until a topic is served.

@@ -47,8 +47,16 @@ func java(t testing.TB, main string, args ...string) *exec.Cmd {
 	}
 	return exec.Command("java", append([]string{
 		"-Xmx768m", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-		"-cp", filepath.Join(os.Getenv(jarsVariable), "*"), main,
+		"-cp", classPath(), main,
 	}, args...)...)
+}
+
+func classPath() string { return filepath.Join(os.Getenv(jarsVariable), "*") }
+
+// RunTool runs the class of one of Kafka's tools, and returns what it printed.
+func RunTool(t testing.TB, class, input string, args ...string) (stdout, stderr string, err error) {
+	t.Helper()
+	return run(java(t, class, args...), input)
 }
 
 // pipe talks to a program that answers each line of JSON with another.

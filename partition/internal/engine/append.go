@@ -17,7 +17,8 @@ import (
 type Condition struct {
 	Offset int64
 	Set    bool
-	guard  *Guard // if not nil, it must hold too
+	guard  *Guard   // if not nil, it must hold too
+	after  *request // if not nil, it is earlier in the queue or done, and must have succeeded
 }
 
 func (c Condition) allows(next int64) bool { return !c.Set || c.Offset == next }
@@ -76,6 +77,15 @@ func (e *Engine) Append(at Condition, records []log.Record) (first int64, err er
 
 // encode returns an encoder that holds records as a batch. The caller puts it back in the pool.
 func (e *Engine) encode(records []log.Record) (*encoder, error) {
+	x, err := e.encoder()
+	if err != nil {
+		return nil, err
+	}
+	return x, x.encode(records)
+}
+
+// encoder returns an encoder that has the present time and settings.
+func (e *Engine) encoder() (*encoder, error) {
 	if err := e.writable(); err != nil {
 		return nil, err
 	}
@@ -84,7 +94,10 @@ func (e *Engine) encode(records []log.Record) (*encoder, error) {
 		x = &encoder{request: request{lead: make(chan bool, 1)}}
 	}
 	x.now = x.clock.nowMillis(&e.opts)
-	return x, x.encode(e.Config(), records)
+	if c := e.Config(); x.config != c || x.encoding.Now != x.now {
+		x.configure(c)
+	}
+	return x, nil
 }
 
 // write runs retention and tries again, for as long as that can make room in the disk budget.
@@ -116,20 +129,30 @@ func (e *Engine) limitUnsealed() {
 	}
 }
 
-func (x *encoder) encode(c *meta.Config, records []log.Record) error {
-	if x.config != c || x.encoding.Now != x.now {
-		now := max(x.now, 0)
-		x.config = c
-		x.encoding = log.Encoding{
-			Codec:      log.Codec(c.Values[settings.Compression]),
-			MaxSize:    c.Values[settings.MaxMessageBytes],
-			Now:        x.now,
-			Earliest:   max(0, now-c.Values[settings.TimestampBeforeMaxMs]),
-			Latest:     now + min(c.Values[settings.TimestampAfterMaxMs], math.MaxInt64-now),
-			AppendTime: c.Values[settings.TimestampType] == settings.LogAppendTime,
-		}
+func (x *encoder) configure(c *meta.Config) {
+	now := max(x.now, 0)
+	x.config = c
+	x.encoding = log.Encoding{
+		Codec:      log.Codec(c.Values[settings.Compression]),
+		MaxSize:    c.Values[settings.MaxMessageBytes],
+		Now:        x.now,
+		Earliest:   max(0, now-c.Values[settings.TimestampBeforeMaxMs]),
+		Latest:     now + min(c.Values[settings.TimestampAfterMaxMs], math.MaxInt64-now),
+		AppendTime: c.Values[settings.TimestampType] == settings.LogAppendTime,
 	}
-	if c.Compacts() {
+}
+
+// accept is encode for a batch that is already encoded. The result is not in the encoder's memory.
+func (x *encoder) accept(checked log.Checked) (log.Batch, error) {
+	batch, err := x.encoding.Accept(checked)
+	if i, found := checked.FirstKeyless(); err == nil && found && x.config.Compacts() {
+		return nil, errNoKey(i)
+	}
+	return batch, err
+}
+
+func (x *encoder) encode(records []log.Record) error {
+	if x.config.Compacts() {
 		if err := requireKeys(records); err != nil {
 			return err
 		}
@@ -147,10 +170,14 @@ func (x *encoder) encode(c *meta.Config, records []log.Record) error {
 func requireKeys(records []log.Record) error {
 	for i := range records {
 		if records[i].Key == nil {
-			return fmt.Errorf("record %d has no key, which every record needs while cleanup.policy has compact: %w", i, fs.ErrInvalid)
+			return errNoKey(i)
 		}
 	}
 	return nil
+}
+
+func errNoKey(record int) error {
+	return fmt.Errorf("record %d has no key, which every record needs while cleanup.policy has compact: %w", record, fs.ErrInvalid)
 }
 
 // roughSize is about the size of a batch of records before compression.

@@ -21,6 +21,34 @@ func (e *Engine) AppendAsync(ctx context.Context, w *Pending, records []log.Reco
 	e.start(ctx, w, records)
 }
 
+// AppendBatch is AppendAsync for an encoded batch, which is written only if after is nil or succeeds.
+func (e *Engine) AppendBatch(ctx context.Context, w *Pending, checked log.Checked, after *Pending) {
+	w.async = true
+	if after != nil {
+		w.at.after = &after.request
+	}
+	if err := e.startBatch(ctx, w, checked); err != nil { // otherwise a leader may be setting w.err
+		w.err, w.at.after = err, nil
+	}
+}
+
+func (e *Engine) startBatch(ctx context.Context, w *Pending, checked log.Checked) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	x, err := e.encoder()
+	if err != nil {
+		return err
+	}
+	batch, err := x.accept(checked)
+	w.now = x.now
+	e.encoders.Put(x)
+	if err != nil {
+		return err
+	}
+	return e.commits.start(ctx, &w.request, batch)
+}
+
 // AppendContext is Append that returns when ctx ends.
 func (e *Engine) AppendContext(ctx context.Context, records []log.Record) (first int64, err error) {
 	return e.appendContext(ctx, Condition{}, records)

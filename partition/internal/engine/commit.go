@@ -178,7 +178,7 @@ func (g *groupCommit) finish(group []*request, done chan struct{}, own *request)
 			released++
 		}
 		if r.done != nil {
-			r.batch = nil // the caller may keep the request for long
+			r.batch, r.at.after = nil, nil // the caller may keep the request for long
 		} else if r != own {
 			r.lead <- false
 		}

@@ -2,9 +2,11 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"sync"
 
+	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/snapshot"
@@ -17,7 +19,10 @@ const maxWrite = 1 << 20
 // a quiet one holds none.
 var groupBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-var errOverBudget = errors.New("over the disk budget")
+var (
+	errOverBudget    = errors.New("over the disk budget")
+	errEarlierFailed = fmt.Errorf("%w: the append that this one was to follow has failed", errs.ErrConflict)
+)
 
 // writeLocked writes the first request, and as many after it as can share its write. It
 // sets their results, and returns how many they were.
@@ -90,6 +95,7 @@ const (
 	none obstacle = iota
 	wrongOffset
 	guardBroken
+	earlierFailed
 	offsetsUsedUp
 	segmentFull
 	segmentOld
@@ -104,6 +110,8 @@ func (t *tail) obstacleLocked(r *request, c *meta.Config, batches int, size, nex
 		return wrongOffset
 	case r.at.guard != nil && !r.at.guard.holds(t.current.Load().Epoch):
 		return guardBroken
+	case r.at.after != nil && r.at.after.err != nil:
+		return earlierFailed
 	case next > math.MaxInt64-r.offsets():
 		return offsetsUsedUp
 	case !t.active.Fits(batches, size, next+r.offsets(), &c.Limits):
@@ -133,6 +141,8 @@ func (t *tail) admitLocked(r *request, c *meta.Config) (err error) {
 		return r.at.check(next)
 	case guardBroken:
 		return ErrLookAgain
+	case earlierFailed:
+		return errEarlierFailed
 	case offsetsUsedUp:
 		return errors.New("the log has used every 64-bit offset")
 	}

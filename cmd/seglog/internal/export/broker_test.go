@@ -20,7 +20,7 @@ const kafkaFixtures = "../../../../partition/testdata/kafka"
 func TestRealKafkaServesWhatSeglogWrote(t *testing.T) {
 	broker := kafkatest.StartBroker(t)
 	client := kafkatest.Client(t, broker.Addr)
-	topics := map[string][]export.Source{}
+	topics := map[string][]source{}
 	add := func(topic, dir string) {
 		topics[topic] = append(topics[topic], open(t, dir, partition.Options{}))
 	}
@@ -59,7 +59,7 @@ func TestRealKafkaServesWhatSeglogWrote(t *testing.T) {
 		broker.CreateTopic(topic, len(sources))
 	}
 	run := func(topic string) error {
-		return export.Topic(t.Context(), broker.LogDir, topic, topics[topic], func(int64) {})
+		return export.Topic(t.Context(), broker.LogDir, topic, partitionsOf(topics[topic]), func(int64) {})
 	}
 	require.ErrorIs(t, run("codecs"), partition.ErrLocked)
 	broker.Stop()
@@ -72,7 +72,7 @@ func TestRealKafkaServesWhatSeglogWrote(t *testing.T) {
 	}
 	// An interrupted export keeps the broker from starting, until it is run again.
 	require.Panics(t, func() {
-		_ = export.Topic(t.Context(), broker.LogDir, "codecs", topics["codecs"], func(int64) { panic("killed") })
+		_ = export.Topic(t.Context(), broker.LogDir, "codecs", partitionsOf(topics["codecs"]), func(int64) { panic("killed") })
 	})
 	require.ErrorContains(t, broker.TryStart(), "seglog-export-unfinished")
 	for topic := range topics {

@@ -23,12 +23,6 @@ import (
 	"github.com/seglog/seglog/segment"
 )
 
-// Source is a partition and its directory. Nothing may change it during an export.
-type Source struct {
-	*partition.Partition
-	Dir string
-}
-
 // ErrNoTopic means that the broker does not have the topic with as many partitions.
 var ErrNoTopic = errors.New("the broker lacks the topic")
 
@@ -39,8 +33,8 @@ const markerSuffix = "-seglog-export-unfinished"
 
 // Topic exports partitions, in the order of their numbers, to the broker's topic
 // of that name in logDir. It exports all of them or none. progress is called with
-// the size of each finished segment.
-func Topic(ctx context.Context, logDir, topic string, partitions []Source, progress func(bytes int64)) error {
+// the size of each finished segment. Nothing may change the partitions meanwhile.
+func Topic(ctx context.Context, logDir, topic string, partitions []*partition.Partition, progress func(bytes int64)) error {
 	if isBrokers, err := vfs.At(filepath.Join(logDir, "meta.properties")).Exists(); err != nil {
 		return err
 	} else if !isBrokers {
@@ -139,7 +133,7 @@ func emptyAll(dirs []string) error {
 	return nil
 }
 
-func exportPartition(ctx context.Context, from Source, dir string, progress func(int64)) error {
+func exportPartition(ctx context.Context, from *partition.Partition, dir string, progress func(int64)) error {
 	to, start, end := segment.Dir{Path: dir}, from.StartOffset(), from.EndOffset()
 	for _, s := range from.Segments() {
 		offsets := partition.Range{From: max(s.BaseOffset, start), To: min(s.NextOffset, end)}

@@ -44,13 +44,26 @@ func newLogDir(t *testing.T, dir string, partitions int) string {
 	return dir
 }
 
-func open(t *testing.T, dir string, opts partition.Options) export.Source {
+// source is a partition and its directory.
+type source struct {
+	*partition.Partition
+	Dir string
+}
+
+func partitionsOf(sources []source) (list []*partition.Partition) {
+	for _, s := range sources {
+		list = append(list, s.Partition)
+	}
+	return list
+}
+
+func open(t *testing.T, dir string, opts partition.Options) source {
 	t.Helper()
-	return export.Source{Partition: kafkatest.OpenLocal(t, dir, opts), Dir: dir}
+	return source{Partition: kafkatest.OpenLocal(t, dir, opts), Dir: dir}
 }
 
 // newSources have three segments of two batches of five records.
-func newSources(t *testing.T, n int) (sources []export.Source) {
+func newSources(t *testing.T, n int) (sources []source) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range n {
 		s := open(t, t.TempDir(), partition.Options{Properties: map[string]string{"compression.type": "lz4"}})
@@ -66,11 +79,11 @@ func newSources(t *testing.T, n int) (sources []export.Source) {
 	return sources
 }
 
-func run(t *testing.T, logDir string, sources []export.Source) error {
-	return export.Topic(t.Context(), logDir, "orders", sources, func(int64) {})
+func run(t *testing.T, logDir string, sources []source) error {
+	return export.Topic(t.Context(), logDir, "orders", partitionsOf(sources), func(int64) {})
 }
 
-func requireExported(t *testing.T, logDir string, sources []export.Source) {
+func requireExported(t *testing.T, logDir string, sources []source) {
 	t.Helper()
 	for i, s := range sources {
 		copied := open(t, filepath.Join(logDir, fmt.Sprint("orders-", i)), partition.Options{ReadOnly: true})
@@ -99,8 +112,8 @@ func TestASegmentThatOutgrowsKafkasLimitIsSplit(t *testing.T) {
 	s, logDir := open(t, t.TempDir(), partition.Options{Properties: map[string]string{"compression.type": "lz4"}}), newLogDir(t, t.TempDir(), 1)
 	_, err := s.Append(slices.Repeat([]partition.Record{{Value: make([]byte, 100_000)}}, 30)...)
 	require.NoError(t, errors.Join(err, s.DeleteBefore(1), s.Alter(map[string]string{"compression.type": "uncompressed"})))
-	require.NoError(t, run(t, logDir, []export.Source{s}))
-	requireExported(t, logDir, []export.Source{s})
+	require.NoError(t, run(t, logDir, []source{s}))
+	requireExported(t, logDir, []source{s})
 
 	paths, err := filepath.Glob(filepath.Join(logDir, "*", "*.log"))
 	require.NoError(t, err)
@@ -121,17 +134,17 @@ func TestColdSegmentsAreExported(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, 2, result.Evicted)
 	logDir := newLogDir(t, t.TempDir(), 1)
-	require.NoError(t, run(t, logDir, []export.Source{s}))
-	requireExported(t, logDir, []export.Source{s})
+	require.NoError(t, run(t, logDir, []source{s}))
+	requireExported(t, logDir, []source{s})
 
 	require.NoError(t, s.Close())
 	withoutStore := open(t, s.Dir, partition.Options{Guest: true})
-	require.ErrorIs(t, run(t, newLogDir(t, t.TempDir(), 1), []export.Source{withoutStore}), partition.ErrUnavailable)
+	require.ErrorIs(t, run(t, newLogDir(t, t.TempDir(), 1), []source{withoutStore}), partition.ErrUnavailable)
 }
 
 // compacted returns a partition with gaps between and within its batches, tombstones that have a
 // delete horizon, and an erased record at its end.
-func compacted(t *testing.T, codec string, store tier.Store) export.Source {
+func compacted(t *testing.T, codec string, store tier.Store) source {
 	s := open(t, t.TempDir(), partition.Options{Tier: store, Properties: map[string]string{"cleanup.policy": "compact", "compression.type": codec}})
 	for batch := range 8 {
 		var records []partition.Record
@@ -158,7 +171,7 @@ func compacted(t *testing.T, codec string, store tier.Store) export.Source {
 }
 
 // evicted is compacted, with the segment only in a store.
-func evicted(t *testing.T, codec string) export.Source {
+func evicted(t *testing.T, codec string) source {
 	store, err := tier.Dir(t.TempDir())
 	require.NoError(t, err)
 	s := compacted(t, codec, store)
@@ -171,8 +184,8 @@ func evicted(t *testing.T, codec string) export.Source {
 
 func TestACompactedSegmentIsCopied(t *testing.T) {
 	s, logDir := compacted(t, "lz4", nil), newLogDir(t, t.TempDir(), 1)
-	require.NoError(t, run(t, logDir, []export.Source{s}))
-	requireExported(t, logDir, []export.Source{s})
+	require.NoError(t, run(t, logDir, []source{s}))
+	requireExported(t, logDir, []source{s})
 	original, err := os.ReadFile(filepath.Join(s.Dir, firstLog))
 	require.NoError(t, err)
 	copied, err := os.ReadFile(filepath.Join(logDir, "orders-0", firstLog))
@@ -183,8 +196,8 @@ func TestACompactedSegmentIsCopied(t *testing.T) {
 func TestAnEvictedCompactedSegmentDoesNotExpand(t *testing.T) {
 	for _, codec := range kafkatest.Codecs {
 		s, logDir := evicted(t, codec), newLogDir(t, t.TempDir(), 1)
-		require.NoError(t, run(t, logDir, []export.Source{s}))
-		requireExported(t, logDir, []export.Source{s})
+		require.NoError(t, run(t, logDir, []source{s}))
+		requireExported(t, logDir, []source{s})
 		info, err := os.Stat(filepath.Join(logDir, "orders-0", firstLog))
 		require.NoError(t, err)
 		require.LessOrEqual(t, info.Size(), s.Stats().Bytes, codec)
@@ -201,7 +214,7 @@ func TestADamagedBaseOffsetIsNotTakenForAGap(t *testing.T) {
 	require.NoError(t, err)
 	_, err = file.WriteAt([]byte{data[first.Size()+7] ^ 1}, first.Size()+7)
 	require.NoError(t, errors.Join(err, file.Close()))
-	require.ErrorIs(t, run(t, newLogDir(t, t.TempDir(), 1), []export.Source{s}), partition.ErrCorrupt)
+	require.ErrorIs(t, run(t, newLogDir(t, t.TempDir(), 1), []source{s}), partition.ErrCorrupt)
 }
 
 func TestRefusals(t *testing.T) {
@@ -243,7 +256,7 @@ func TestAFailedExportLeavesNothing(t *testing.T) {
 		}
 	}
 	ctx, cancel := context.WithCancel(t.Context())
-	require.ErrorIs(t, export.Topic(ctx, logDir, "orders", sources, func(int64) { cancel() }), context.Canceled)
+	require.ErrorIs(t, export.Topic(ctx, logDir, "orders", partitionsOf(sources), func(int64) { cancel() }), context.Canceled)
 	requireNothing()
 
 	path := filepath.Join(sources[1].Dir, firstLog)

@@ -19,8 +19,8 @@ import (
 var errCannotCopy = errors.New("the segment cannot be copied as it is")
 
 // exportSegment copies a segment byte for byte where it can. Otherwise it re-encodes
-// the records that a Reader returns. If the segment is damaged, the Reader reports how.
-func exportSegment(ctx context.Context, from Source, s partition.Segment, offsets partition.Range, to segment.Dir) error {
+// the records that a Reader returns.
+func exportSegment(ctx context.Context, from *partition.Partition, s partition.Segment, offsets partition.Range, to segment.Dir) error {
 	err := errCannotCopy
 	if offsets == (partition.Range{From: s.BaseOffset, To: s.NextOffset}) {
 		err = writeFile(to.File(offsets.From, segment.Log), func(w io.Writer) error { return copyBatches(ctx, w, from, s) })
@@ -30,7 +30,7 @@ func exportSegment(ctx context.Context, from Source, s partition.Segment, offset
 	}
 	for err = nil; err == nil && offsets.From < offsets.To; {
 		err = writeFile(to.File(offsets.From, segment.Log), func(w io.Writer) (err error) {
-			offsets.From, err = encodeRecords(ctx, w, from.Partition, offsets)
+			offsets.From, err = encodeRecords(ctx, w, from, offsets)
 			return err
 		})
 	}
@@ -59,52 +59,29 @@ func writeFile(path string, write func(io.Writer) error) error {
 	return nil
 }
 
-// copyBatches copies a local segment whose batches are whole.
-func copyBatches(ctx context.Context, w io.Writer, from Source, s partition.Segment) error {
-	file, err := log.Open((&segment.Dir{Path: from.Dir}).File(s.BaseOffset, segment.Log))
-	if err != nil {
-		return errCannotCopy
-	}
-	defer file.Close()
-	buf, at, hasGaps := make([]byte, 1<<20), log.Position{Offset: s.BaseOffset}, false
-	for at.Byte < s.Bytes {
-		batches, _, err := file.Read(buf, at, s.Bytes)
+// copyBatches copies a segment whose batches are whole, and cover its last offset.
+func copyBatches(ctx context.Context, w io.Writer, from *partition.Partition, s partition.Segment) error {
+	buf := make([]byte, 1<<20)
+	for next := s.BaseOffset; next < s.NextOffset; {
+		batches, err := from.ReadBatches(ctx, buf, next)
 		if err != nil {
+			return err
+		} else if len(batches) == 0 {
 			return errCannotCopy
 		}
 		for rest := batches; len(rest) > 0; {
 			var b log.Batch
 			b, rest = log.First(rest)
-			if b.BaseOffset() < at.Offset || hasEpochOrProducer(b) {
+			if b.BaseOffset() < next || b.NextOffset() > s.NextOffset || hasEpochOrProducer(b) {
 				return errCannotCopy
 			}
-			hasGaps = hasGaps || b.BaseOffset() > at.Offset
-			at = log.Position{Byte: at.Byte + b.Size(), Offset: b.NextOffset()}
+			next = b.NextOffset()
 		}
-		if _, err := w.Write(batches); err != nil || ctx.Err() != nil {
-			return errors.Join(err, ctx.Err())
+		if _, err := w.Write(batches); err != nil {
+			return err
 		}
-	}
-	if at.Offset != s.NextOffset {
-		return errCannotCopy
-	}
-	if hasGaps {
-		return checkGaps(ctx, from.Partition, s)
 	}
 	return nil
-}
-
-// checkGaps reads a segment's records. No CRC covers a batch's base offset, so a damaged one
-// looks like a gap. A Reader can tell the two apart, by the index.
-func checkGaps(ctx context.Context, p *partition.Partition, s partition.Segment) error {
-	reader, err := p.NewReader(s.BaseOffset, partition.ReaderOptions{ReuseBuffers: true})
-	for err == nil && reader.Offset() < s.NextOffset {
-		_, err = reader.Read(ctx)
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
 }
 
 // hasEpochOrProducer reports whether a batch has a leader epoch or a producer ID, as
@@ -112,6 +89,6 @@ func checkGaps(ctx context.Context, p *partition.Partition, s partition.Segment)
 // and would drop a new producer's records as duplicates.
 func hasEpochOrProducer(b log.Batch) bool {
 	var header kmsg.RecordBatch
-	_ = header.ReadFrom(b) // cannot fail: log.File.Read has checked the batch's length
+	_ = header.ReadFrom(b) // cannot fail: ReadBatches has checked the batch's length
 	return header.PartitionLeaderEpoch != 0 || header.ProducerID != -1
 }

@@ -1,9 +1,8 @@
-package main
+package operations
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -13,48 +12,83 @@ import (
 	"github.com/seglog/seglog/topic"
 )
 
-type erasureRow struct {
+// Erase removes records, or counts them.
+var Erase = Operation[EraseRequest, Erasing, Erased]{"erase", erase}
+
+// EraseRequest chooses records by their keys, or one by its offset.
+type EraseRequest struct {
+	Topic     string
+	Keys      [][]byte
+	Offset    Optional[int64]
+	Partition Optional[int]
+	DryRun    bool
+}
+
+// Erasing is how far an erasure has got.
+type Erasing struct {
+	Partition   int
+	Offset, End int64
+}
+
+// Erased is what an erasure did.
+type Erased struct {
+	Rows []ErasedRow
+	// Unseen is the keys that no record had, sorted.
+	Unseen []string
+}
+
+// ErasedRow counts the records of one partition.
+type ErasedRow struct {
 	Topic     string `json:"topic"`
 	Partition int    `json:"partition"`
 	Records   int64  `json:"records"`
+}
+
+func erase(ctx context.Context, d *topic.Dir, r EraseRequest, out Output[Erasing]) (Erased, error) {
+	if !r.DryRun {
+		defer out.noteLogged(d, r.Topic)() // Erase logs what it cannot reach
+	}
+	t, err := d.Topic(r.Topic)
+	if err != nil {
+		return Erased{}, err
+	}
+	e := &erasure{seen: map[string]bool{}, offset: r.Offset, only: r.Partition, dryRun: r.DryRun}
+	for _, key := range r.Keys {
+		e.seen[string(key)] = false
+	}
+	defer out.reportProgress(e.status)()
+	rows, err := e.run(ctx, t)
+	return Erased{rows, e.unseen()}, err
 }
 
 // erasure removes or counts the records that have one of some keys, or the record at an offset. It
 // searches every partition, since a key's records may have been put in any.
 type erasure struct {
 	seen   map[string]bool // for each key, whether a record had it
-	offset option[int64]
-	only   option[int]
+	offset Optional[int64]
+	only   Optional[int]
 	dryRun bool
 
 	atPartition, atOffset, end atomic.Int64 // for status
 }
 
-func newErasure(keys [][]byte, offset option[int64], only option[int], dryRun bool) *erasure {
-	e := &erasure{seen: map[string]bool{}, offset: offset, only: only, dryRun: dryRun}
-	for _, key := range keys {
-		e.seen[string(key)] = false
-	}
-	return e
-}
-
 // run has a row for each partition that it reached. One that fails does not stop the others.
-func (e *erasure) run(ctx context.Context, t *topic.Topic) (rows []erasureRow, failures error) {
+func (e *erasure) run(ctx context.Context, t *topic.Topic) (rows []ErasedRow, failures error) {
 	count := len(t.Partitions())
-	if _, err := t.Partition(e.only.value); err != nil && e.only.given {
+	if _, err := t.Partition(e.only.Value); err != nil && e.only.Given {
 		return nil, err
-	} else if e.offset.given && !e.only.given && count > 1 {
+	} else if e.offset.Given && !e.only.Given && count > 1 {
 		return nil, errWhichPartition(count)
 	}
 	for n := range count {
-		if e.only.given && n != e.only.value {
+		if e.only.Given && n != e.only.Value {
 			continue
 		}
 		p, err := t.Partition(n)
 		if errors.Is(err, topic.ErrNotFound) { // another broker has it
 			continue
 		} else if err == nil {
-			row := erasureRow{Topic: t.Name(), Partition: n}
+			row := ErasedRow{Topic: t.Name(), Partition: n}
 			row.Records, err = e.runOn(ctx, n, p)
 			rows = append(rows, row)
 		}
@@ -74,7 +108,7 @@ func (e *erasure) runOn(ctx context.Context, n int, p *partition.Partition) (cou
 	match := func(r topic.Record) bool {
 		e.atOffset.Store(r.Offset)
 		picked := e.picks(&r)
-		if picked && !e.offset.given {
+		if picked && !e.offset.Given {
 			e.seen[string(r.Key)] = true
 		}
 		return picked
@@ -100,16 +134,16 @@ func (e *erasure) runOn(ctx context.Context, n int, p *partition.Partition) (cou
 }
 
 func (e *erasure) picks(r *topic.Record) bool {
-	if e.offset.given {
-		return r.Offset == e.offset.value
+	if e.offset.Given {
+		return r.Offset == e.offset.Value
 	}
 	_, named := e.seen[string(r.Key)]
 	return named && r.Key != nil
 }
 
 // status may be called during run.
-func (e *erasure) status() string {
-	return fmt.Sprintf("partition %d: at offset %s of %s", e.atPartition.Load(), withCommas(e.atOffset.Load()), withCommas(e.end.Load()))
+func (e *erasure) status() Erasing {
+	return Erasing{int(e.atPartition.Load()), e.atOffset.Load(), e.end.Load()}
 }
 
 // unseen returns the keys that no record had, sorted.
