@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/command/socket"
 	"github.com/seglog/seglog/internal/testkit/kafkatest"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/retention"
@@ -132,4 +134,52 @@ func TestFollowingBesideAService(t *testing.T) {
 	require.NoError(t, d.Close())
 	require.Error(t, follower.Wait())
 	require.Equal(t, 1, follower.ProcessState.ExitCode(), follower.messages.String())
+}
+
+func TestAnInterruptedFollowerSaysIfItsCommitIsUnknown(t *testing.T) {
+	s := newShell(t)
+	require.NoError(t, os.Mkdir(s.dir, 0o777))
+	l, err := socket.Listen(s.dir)
+	require.NoError(t, err)
+	defer l.Close()
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	go func() { // a service that dies as the command is interrupted
+		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+			if _, err := conn.Read(make([]byte, 1)); err == nil {
+				interrupt()
+			}
+			_ = conn.Close()
+		}
+	}()
+	o := s.runUntil(ctx, "", "consume t --group g --follow")
+	require.Equal(t, 1, o.status)
+	require.Contains(t, o.messages, "the outcome is unknown")
+	require.NotContains(t, o.messages, ".tmp")
+}
+
+func TestAHardLinkedCopyDoesNotReachTheService(t *testing.T) {
+	s, snapshot := newShell(t), newShell(t)
+	s.serveAdmin(topic.Options{})
+	s.ok("topics create t")
+	require.NoError(t, os.Mkdir(snapshot.dir, 0o777))
+	for _, name := range []string{socket.Name, "seglog.writer.lock"} { // as cp -al does
+		require.NoError(t, os.Link(filepath.Join(s.dir, name), filepath.Join(snapshot.dir, name)))
+	}
+	require.Contains(t, snapshot.fails("topics delete t"), "a link to the socket of another directory")
+
+	require.NoError(t, os.Rename(s.dir, s.dir+".moved"))
+	s.dir += ".moved"
+	s.ok("topics delete t")
+}
+
+func TestAServiceWithoutTheStoreIsNotGivenOneByTheCommand(t *testing.T) {
+	s, store := newShell(t), t.TempDir()
+	s.ok("topics create t --config segment.bytes=14,local.retention.bytes=0")
+	s.feed("a\nb\nc", "produce t --key k")
+	s.ok("retain --tier", store)
+	s.serveAdmin(topic.Options{})
+	for _, line := range []string{"erase t --key k --tier", "erase t --key k --dry-run --tier", "consume t --group g --tier"} {
+		require.Contains(t, s.fails(line, store), "it is the service that needs the store", line)
+	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -76,7 +77,7 @@ func (c *consumer) run(ctx context.Context, name string) error {
 		if n := c.format.blankTombstones; n > 0 {
 			c.note("printed %s with an empty value; --null-marker or --json shows which", counted(n, "tombstone"))
 		}
-		if c.follow && ctx.Err() != nil { // an interrupt is the normal way to stop following
+		if c.follow && ctx.Err() != nil && !errors.Is(err, operations.ErrNoAnswer) { // an interrupt is the normal way to stop following
 			return nil
 		}
 		return err

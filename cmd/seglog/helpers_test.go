@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"flag"
 	"os"
@@ -45,12 +46,17 @@ func newShell(t *testing.T) *shell {
 
 // run splits line at spaces, and adds the other arguments as they are.
 func (s *shell) run(input, line string, more ...string) outcome {
+	return s.runUntil(s.t.Context(), input, line, more...)
+}
+
+// runUntil is run for a command that is interrupted when ctx ends.
+func (s *shell) runUntil(ctx context.Context, input, line string, more ...string) outcome {
 	var out, messages strings.Builder
 	a := &app{
 		in: strings.NewReader(input), out: bufio.NewWriter(&out), messages: &messages,
 		terminal: terminals{out: s.terminal}, dir: s.dir, now: func() time.Time { return s.now },
 	}
-	status := a.run(s.t.Context(), append(strings.Fields(line), more...))
+	status := a.run(ctx, append(strings.Fields(line), more...))
 	return outcome{status, out.String(), messages.String()}
 }
 

@@ -32,6 +32,8 @@ func (a *app) withTarget(need access, work func(operations.Target) error) error 
 	switch {
 	case opened || !errors.Is(err, partition.ErrLocked):
 		return err
+	case errors.Is(dialErr, socket.ErrForeign):
+		return errors.Join(err, dialErr)
 	case errors.Is(dialErr, fs.ErrPermission):
 		return fmt.Errorf("%w\nits admin socket is only for those who may write the directory: %w", err, dialErr)
 	}

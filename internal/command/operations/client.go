@@ -5,6 +5,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"net"
 	"sync"
 	"time"
 
@@ -43,11 +44,16 @@ const (
 )
 
 func (o Operation[Request, Event, Result]) callService(ctx context.Context, dir string, request Request, out Output[Event]) (result Result, err error) {
-	const patience = 5 * time.Second // for the result, after an interrupt
 	conn, err := socket.Dial(dir)
 	if err != nil {
 		return result, fmt.Errorf("the service has stopped: %w", err)
 	}
+	return o.callOver(ctx, conn, request, out)
+}
+
+// callOver makes the one call on conn, and closes it.
+func (o Operation[Request, Event, Result]) callOver(ctx context.Context, conn net.Conn, request Request, out Output[Event]) (result Result, err error) {
+	const patience = 5 * time.Second // for each update, after an interrupt
 	defer conn.Close()
 	var sending sync.Mutex
 	to, from := gob.NewEncoder(conn), gob.NewDecoder(conn)
@@ -71,8 +77,12 @@ func (o Operation[Request, Event, Result]) callService(ctx context.Context, dir 
 	for {
 		var u update[Event, Result]
 		if err := from.Decode(&u); err != nil {
+			if op, ok := errors.AsType[*net.OpError](err); ok { // which would name the path that the socket was made at
+				err = op.Err
+			}
 			return result, fmt.Errorf("%w (%s)", ErrNoAnswer, err.Error())
 		}
+		answer := handled
 		switch u.Kind {
 		case done:
 			return u.Result, finalError(ctx, u.Error, u.Interrupted, outputErr)
@@ -80,12 +90,13 @@ func (o Operation[Request, Event, Result]) callService(ctx context.Context, dir 
 			out.Note(u.Note)
 		case event:
 			if err := out.Event(u.Event); err != nil {
-				outputErr = err
-				send(failed)
-				continue
+				outputErr, answer = err, failed
 			}
 		}
-		send(handled)
+		if ctx.Err() != nil { // slow output is not the service's delay, and what was printed must be committed
+			_ = conn.SetDeadline(time.Now().Add(patience))
+		}
+		send(answer)
 	}
 }
 

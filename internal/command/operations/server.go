@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/seglog/seglog/internal/cold"
 	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/topic"
 )
@@ -111,6 +112,9 @@ func (o Operation[Request, Event, Result]) answer(service context.Context, d *to
 	last := update[Event, Result]{Kind: done, Result: result, Interrupted: errors.Is(err, context.Canceled)}
 	if last.Interrupted && service.Err() != nil {
 		err, last.Interrupted = errStopping, false
+	}
+	if errors.Is(err, cold.ErrNoStore) {
+		err = fmt.Errorf("%w\nit is the service that needs the store; this command's --tier applies only once that has stopped", err)
 	}
 	if err != nil {
 		last.Error = err.Error()

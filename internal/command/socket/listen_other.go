@@ -16,3 +16,6 @@ func listenPrivately(root *os.Root) (*net.UnixListener, error) {
 	}
 	return bind(root.Name(), Name)
 }
+
+// serves is true, as nothing here says which directory a socket was made in.
+func serves(net.Conn, string) bool { return true }

@@ -7,13 +7,20 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"path/filepath"
+	"strconv"
 	"syscall"
 )
 
 // listenPrivately binds the socket in a directory that nobody else can enter, and moves it into
 // place once it has its permissions.
 func listenPrivately(root *os.Root) (*net.UnixListener, error) {
-	const private, temp = Name + ".tmp", Name + ".tmp/s"
+	const private = Name + ".tmp"
+	dir, err := root.Stat(".")
+	if err != nil {
+		return nil, err
+	}
+	temp := private + "/" + inode(dir)
 	if err := errors.Join(root.RemoveAll(private), root.Mkdir(private, 0o700)); err != nil {
 		return nil, err
 	}
@@ -22,7 +29,7 @@ func listenPrivately(root *os.Root) (*net.UnixListener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = restrict(root, temp); err == nil {
+	if err = restrict(root, temp, dir); err == nil {
 		err = root.Rename(temp, Name)
 	}
 	if err != nil {
@@ -31,12 +38,17 @@ func listenPrivately(root *os.Root) (*net.UnixListener, error) {
 	return l, nil
 }
 
+// serves reports whether conn's socket was made in dir. A socket keeps the address that it was bound
+// to, which ends in its directory's inode number. Unlike a path, that outlasts a rename or a bind mount.
+func serves(conn net.Conn, dir string) bool {
+	info, err := os.Stat(filepath.Clean(dir))
+	return err == nil && filepath.Base(conn.RemoteAddr().String()) == inode(info)
+}
+
+func inode(info fs.FileInfo) string { return strconv.FormatUint(info.Sys().(*syscall.Stat_t).Ino, 36) }
+
 // restrict lets the owner, the group and others connect if they may write the directory.
-func restrict(root *os.Root, name string) error {
-	dir, err := root.Stat(".")
-	if err != nil {
-		return err
-	}
+func restrict(root *os.Root, name string, dir fs.FileInfo) error {
 	owner := dir.Sys().(*syscall.Stat_t)
 	_ = root.Lchown(name, int(owner.Uid), -1) // only root can
 	hasGroup := root.Lchown(name, -1, int(owner.Gid)) == nil

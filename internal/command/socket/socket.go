@@ -4,6 +4,7 @@
 //
 //  1. Only those who may write the directory can connect, from the first moment on.
 //  2. The directory's path can have any length.
+//  3. A link to the socket, as in a copy made by cp -al, does not reach the service.
 //
 // It has no locks. Whoever calls Listen must hold the directory's writer lock.
 package socket
@@ -23,6 +24,9 @@ import (
 // Name is the socket's name in the data directory.
 const Name = "seglog.sock"
 
+// ErrForeign means that the socket is served, but for another directory.
+var ErrForeign = errors.New("it is a link to the socket of another directory")
+
 // Dial connects to the socket in dir.
 func Dial(dir string) (conn net.Conn, err error) {
 	err = withShortPath(dir, Name, func(path string) error {
@@ -31,6 +35,8 @@ func Dial(dir string) (conn net.Conn, err error) {
 	})
 	if op, ok := errors.AsType[*net.OpError](err); ok { // which would name the short path
 		err = &fs.PathError{Op: "connect to", Path: filepath.Join(dir, Name), Err: op.Err}
+	} else if err == nil && !serves(conn, dir) {
+		return nil, errors.Join(&fs.PathError{Op: "connect to", Path: filepath.Join(dir, Name), Err: ErrForeign}, conn.Close())
 	}
 	return conn, err
 }
