@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -137,8 +138,9 @@ func (s *service) takeServerKeys(file *properties.File) error {
 }
 
 func parseAddress(text string) (string, error) {
-	if _, _, err := net.SplitHostPort(text); err != nil {
-		return "", errors.New("write HOST:PORT, such as logs.example.com:9092")
+	host, port, err := net.SplitHostPort(text)
+	if n, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || n == 0 || host == "" || net.ParseIP(host).IsUnspecified() {
+		return "", errors.New("write a HOST:PORT that clients can connect to, such as logs.example.com:9092")
 	}
 	return text, nil
 }
@@ -167,11 +169,7 @@ func (s *service) serve(ctx context.Context, d *topic.Dir, kafka, metrics net.Li
 		parts.Go(func() {
 			retention.Run(ctx, 0, func(err error) { s.opts.Logger.Error("retention failed", "error", err) }, d)
 		})
-		parts.Go(func() {
-			if err := admin.Serve(ctx, d); err != nil { // as on a file system that has no sockets
-				s.opts.Logger.Warn("other commands cannot change the directory meanwhile", "error", err)
-			}
-		})
+		s.startAdmin(ctx, d, &parts)
 	}
 	if metrics != nil {
 		s.note("metrics are at http://%s/metrics", metrics.Addr())
@@ -185,6 +183,27 @@ func (s *service) serve(ctx context.Context, d *topic.Dir, kafka, metrics net.Li
 	stop()
 	parts.Wait()
 	return errors.Join(err, metricsErr)
+}
+
+// startAdmin returns once the socket answers or has failed, so that a script which waits for the
+// server can run any command at once.
+func (s *service) startAdmin(ctx context.Context, d *topic.Dir, parts *sync.WaitGroup) {
+	ended := make(chan struct{})
+	parts.Go(func() {
+		defer close(ended)
+		if err := admin.Serve(ctx, d); err != nil { // as on a file system that has no sockets
+			s.opts.Logger.Warn("other commands cannot change the directory meanwhile", "error", err)
+		}
+	})
+	for giveUp := time.After(5 * time.Second); probe(s.dir) != nil; {
+		select {
+		case <-ended:
+			return
+		case <-giveUp:
+			return
+		case <-time.After(time.Millisecond):
+		}
+	}
 }
 
 func serveMetrics(ctx context.Context, l net.Listener, d *topic.Dir) error {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -39,7 +40,7 @@ func (s *shell) startServer(addr, flags string, opts ...kgo.Opt) *process {
 	defer client.Close()
 	kafkatest.Await(s.t, "the server", func() error { return client.Ping(s.t.Context()) })
 	if !strings.Contains(flags, "--read-only") {
-		kafkatest.Await(s.t, "the admin socket", func() error { return probe(s.dir) })
+		require.NoError(s.t, probe(s.dir))
 	}
 	return p
 }
@@ -99,6 +100,8 @@ func TestServeRefusesBadFlagsBeforeItTouchesTheDirectory(t *testing.T) {
 		"--listen " + taken.Addr().String():         "address already in use",
 		"--listen 127.0.0.1:0 --metrics x":          "--metrics",
 		"--listen 127.0.0.1:0 --advertise x":        "--advertise",
+		"--listen 127.0.0.1:0 --advertise :9092":    "--advertise",
+		"--listen 127.0.0.1:0 --advertise x:y":      "--advertise",
 		"--listen 127.0.0.1:0 --sasl-user u":        passwordVariable,
 		"--listen 127.0.0.1:0 --sasl-user=":         "it is empty",
 		"--listen 127.0.0.1:0 --tls-key k":          "needs --tls-cert",
@@ -112,6 +115,27 @@ func TestServeRefusesBadFlagsBeforeItTouchesTheDirectory(t *testing.T) {
 	for _, flags := range []security{{}, {user: option[string]{given: true}}, {certFile: option[string]{given: true}}} {
 		require.ErrorContains(t, flags.checkAddress(&net.TCPAddr{}), "--insecure-off-loopback")
 	}
+}
+
+// firstMessage calls a function as the message is written.
+type firstMessage struct {
+	once sync.Once
+	call func()
+}
+
+func (m *firstMessage) Write(text []byte) (int, error) {
+	m.once.Do(m.call)
+	return len(text), nil
+}
+
+func TestServeHasItsSocketWhenItSaysThatItServes(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	a := &app{out: bufio.NewWriter(io.Discard), dir: t.TempDir(), now: time.Now}
+	var err error
+	a.messages = &firstMessage{call: func() { err = probe(a.dir); stop() }}
+	require.Zero(t, a.run(ctx, []string{"serve", "--listen", "127.0.0.1:0"}))
+	require.NoError(t, err)
 }
 
 // ledger is what a group's consumers have seen of records whose values count up in each partition.
