@@ -85,6 +85,8 @@ func (s *service) run(ctx context.Context, args []string) error {
 	need := creating
 	if s.opts.ReadOnly {
 		need = reading
+	} else if err := s.checkRetention(ctx, opts.Defaults.Properties); err != nil {
+		return err
 	}
 	if opts.Defaults.Tier, err = s.store(need); err != nil {
 		return err

@@ -30,6 +30,9 @@ import (
 	"github.com/seglog/seglog/internal/testkit/kafkatest"
 	"github.com/seglog/seglog/internal/testkit/loopback"
 	"github.com/seglog/seglog/internal/testkit/sweep"
+	"github.com/seglog/seglog/partition"
+	"github.com/seglog/seglog/retention"
+	"github.com/seglog/seglog/topic"
 )
 
 // startServer runs seglog serve as a process, and returns once it answers.
@@ -136,6 +139,50 @@ func TestServeHasItsSocketWhenItSaysThatItServes(t *testing.T) {
 	a.messages = &firstMessage{call: func() { err = probe(a.dir); stop() }}
 	require.Zero(t, a.run(ctx, []string{"serve", "--listen", "127.0.0.1:0"}))
 	require.NoError(t, err)
+}
+
+func TestServeDoesNotShortenRetentionByDefault(t *testing.T) {
+	for name, c := range map[string]struct {
+		stored *partition.Options // nil if no service has opened the topic
+		needs  string
+	}{
+		"no limit":   {&partition.Options{Properties: map[string]string{"retention.ms": "-1"}}, "retention.ms=-1"},
+		"longer":     {&partition.Options{Properties: map[string]string{"log.retention.hours": "200"}}, "retention.ms=720000000"},
+		"compacted":  {&partition.Options{Properties: map[string]string{"cleanup.policy": "compact"}}, "cleanup.policy=compact"},
+		"policy":     {&partition.Options{Retention: retention.Forever()}, "retention.ms=-1"},
+		"no service": {nil, "retention.ms=7d"},
+		"shorter":    {&partition.Options{Properties: map[string]string{"retention.ms": "1h"}}, ""},
+		"default":    {&partition.Options{}, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newShell(t)
+			s.ok("topics create t --config segment.bytes=14")
+			s.feed(strings.Repeat(`{"key":"k","value":"v","time_ms":5}`+"\n", 2), "produce t --json")
+			if c.stored != nil {
+				d := s.serve(topic.Options{Defaults: *c.stored})
+				_, err := d.Topic("t")
+				require.NoError(t, errors.Join(err, d.Close()))
+			}
+			serve := func(flags ...string) error {
+				ctx, stop := context.WithCancel(t.Context())
+				defer stop()
+				var messages strings.Builder
+				a := &app{out: bufio.NewWriter(io.Discard), messages: io.MultiWriter(&messages, &firstMessage{call: stop}), dir: s.dir, now: time.Now}
+				if a.run(ctx, append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)) != 0 {
+					return errors.New(messages.String())
+				}
+				return nil
+			}
+			if c.needs == "" {
+				require.NoError(t, serve())
+				return
+			}
+			require.ErrorContains(t, serve(), c.needs)
+			require.ErrorContains(t, serve("--tier", filepath.Join(t.TempDir(), "new")), c.needs)
+			require.NoError(t, serve("--read-only"))
+			require.NoError(t, serve("--config", c.needs))
+		})
+	}
 }
 
 // ledger is what a group's consumers have seen of records whose values count up in each partition.
