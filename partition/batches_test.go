@@ -6,11 +6,15 @@ import (
 	"io/fs"
 	"math"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
 	"testing"
 	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition"
@@ -114,4 +118,21 @@ func TestWaitPast(t *testing.T) {
 			require.ErrorIs(t, <-waited, step.want)
 		}
 	})
+}
+
+func TestAnOpenTransactionHoldsBackNoEarlierBatch(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "orders-0")
+	require.NoError(t, os.Mkdir(dir, 0o700))
+	first := encode(t, 0, Record{Value: value(0)})
+	replace(t, file(dir, 0, ".log"), slices.Concat(first, transactional(t, 1, 1)))
+	broker, err := vfs.At(filepath.Join(dir, "..", ".lock")).LockSilently()
+	require.NoError(t, err)
+	defer func() { require.NoError(t, broker.Close()) }()
+
+	p := open(t, dir, Options{ReadOnly: true})
+	batches, err := p.ReadBatches(t.Context(), make([]byte, 1<<10), 0)
+	require.NoError(t, err)
+	require.Equal(t, first, log.Batch(batches))
+	_, err = p.ReadBatches(t.Context(), nil, 1)
+	require.ErrorIs(t, err, partition.ErrUnavailable)
 }

@@ -56,6 +56,8 @@ func (l *Log) readVisible(ctx context.Context, s *snapshot.Snapshot, buf []byte,
 			var b log.Batch
 			b, rest = log.First(rest)
 			switch hidden, err := open.hides(ctx, l, s, b); {
+			case err != nil && len(visible) > 0: // the next read meets the error, as at a transaction that is still open
+				return visible, nil
 			case err != nil:
 				return nil, err
 			case !hidden:
