@@ -11,6 +11,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -63,7 +64,7 @@ func TestABatchIsWrittenOnlyIfTheOneBeforeIs(t *testing.T) {
 		start := func(p *partition.Partition, after *partition.Pending, size int) *partition.Pending {
 			noise := make([]byte, size)
 			_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-			batch, err := checked(Record{Value: noise})
+			batch, err := checked(Record{Value: noise, Time: time.Now()}) // so that retention cannot make room
 			require.NoError(t, err)
 			return p.AppendBatch(t.Context(), batch, after)
 		}
