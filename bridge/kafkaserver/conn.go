@@ -38,6 +38,9 @@ type conn struct {
 	established atomic.Bool // the client has made a request, and has logged in if it must
 	dropped     atomic.Bool
 	login       loginState // the goroutines take turns: only a request that overlaps no other changes it
+
+	// writingSince is lease.stalledSince for a response, which also holds up the requests behind it.
+	writingSince atomic.Int64
 }
 
 // request is one request, from its first byte to the last of its response.
@@ -123,7 +126,7 @@ func (c *conn) readRequests(requests chan<- *request) (err error) {
 		if previous != nil {
 			<-previous
 		}
-		r := &request{conn: c, lease: lease{memory: c.memory, drop: c.drop}}
+		r := &request{conn: c, lease: lease{memory: c.memory, conn: c}}
 		if err := r.start(); err != nil {
 			return err
 		}
@@ -205,7 +208,8 @@ func (r *request) respond() (err error) {
 }
 
 func (r *request) write(frame []byte) error {
-	r.lease.stall()
+	r.writingSince.Store(time.Now().UnixNano())
+	defer r.writingSince.Store(0)
 	if err := r.socket.SetWriteDeadline(time.Now().Add(transferTimeout)); err != nil {
 		return err
 	}

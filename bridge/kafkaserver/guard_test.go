@@ -221,6 +221,19 @@ func TestSlowClientsGiveWay(t *testing.T) {
 	}
 }
 
+func TestAProducerThatTakesNoResponsesGivesWay(t *testing.T) {
+	inMemory(t, kafkaserver.Options{MaxMemoryBytes: 4 << 20}, partition.Options{}, func(t *testing.T, n *node) {
+		slow, large := n.dial(), batchOf(nil, strings.Repeat("x", 1<<20))
+		for range 4 {
+			slow.send(produceRequest("t", 0, large))
+			synctest.Wait()
+		}
+		began := time.Now()
+		require.Equal(t, "4", n.dial().produce(large))
+		require.LessOrEqual(t, time.Since(began), 1250*time.Millisecond)
+	})
+}
+
 func allocatedBy(work func()) uint64 {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)

@@ -1,6 +1,7 @@
 package kafkaserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/bits"
@@ -29,7 +30,7 @@ type memory struct {
 // lease is the memory of one request and its response. Only one goroutine at a time uses it.
 type lease struct {
 	memory *memory
-	drop   func(error) // closes the connection
+	conn   *conn
 
 	// stalledSince is when the server began to wait for the client, in nanoseconds since 1970, or 0.
 	stalledSince atomic.Int64
@@ -56,7 +57,7 @@ func (l *lease) resize(ctx context.Context, size int) error {
 		if freed == nil {
 			break
 		} else if slow != nil {
-			slow.drop(errHoldsMemory)
+			slow.conn.drop(errHoldsMemory)
 		}
 		if l.stalledSince.Load() == 0 { // or leases that all wait to grow would wait for ever
 			l.stall()
@@ -99,7 +100,7 @@ func (m *memory) take(l *lease, size int) (freed <-chan struct{}, slow *lease) {
 	}
 	latest := time.Now().Add(-patience).UnixNano()
 	for other := range m.leases {
-		switch since := other.stalledSince.Load(); {
+		switch since := cmp.Or(other.conn.writingSince.Load(), other.stalledSince.Load()); {
 		case other.dropped:
 			lacking -= other.size
 		case other != l && since != 0 && since <= latest && (slow == nil || other.size > slow.size):
