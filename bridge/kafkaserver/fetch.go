@@ -1,9 +1,11 @@
 package kafkaserver
 
 import (
-	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
+	"hash/crc32"
+	"math"
 	"sync"
 	"time"
 
@@ -140,7 +142,7 @@ func (f *fetcher) read(limit int) {
 			f.urgent = true
 			return
 		}
-		batches, next, err := readDurable(ctx, w.partition, room, w.offset)
+		batches, next, err := f.readDurable(ctx, w.partition, room, w.offset)
 		switch fits := len(batches) <= cap(room); {
 		case err != nil:
 			f.fail(w.out, err)
@@ -161,16 +163,70 @@ func (f *fetcher) read(limit int) {
 	}
 }
 
-// readDurable also returns the offset after the batches.
-func readDurable(ctx context.Context, p *partition.Partition, room []byte, offset int64) (batches []byte, next int64, err error) {
-	batches, err = p.ReadBatches(ctx, room, offset)
-	next = offset
-	for rest := batches; len(rest) > 0; {
-		var b log.Batch
-		b, rest = log.First(rest)
-		next = b.NextOffset()
+// readDurable also returns the offset after the batches. It leaves out those that have no record from
+// offset on: at such a batch kafkajs and kafka-go stop for good, or kafka-go starts again from offset 1.
+func (s *server) readDurable(ctx context.Context, p *partition.Partition, room []byte, offset int64) (batches []byte, next int64, err error) {
+	for next = offset; len(batches) == 0; {
+		rest, err := p.ReadBatches(ctx, room, next)
+		if err != nil {
+			return nil, 0, err
+		} else if len(rest) == 0 {
+			batches = gapBatch(offset, next)
+			break
+		}
+		for batches = rest[:0]; len(rest) > 0; {
+			var b log.Batch
+			b, rest = log.First(rest)
+			if next = b.NextOffset(); !s.isSpent(ctx, b, offset) {
+				batches = append(batches, b...) // which copies nothing unless one was left out
+			}
+		}
 	}
-	return batches, next, cmp.Or(err, syncBelow(p, next))
+	return batches, next, syncBelow(p, next)
+}
+
+// isSpent reports whether b is known to have no record from offset on.
+func (s *server) isSpent(ctx context.Context, b log.Batch, offset int64) bool {
+	if len(b) == log.HeaderSize || b.BaseOffset() >= offset {
+		return len(b) == log.HeaderSize
+	}
+	var header kmsg.RecordBatch
+	_ = header.ReadFrom(b) // cannot fail: ReadBatches has checked the batch's length
+	if b.BaseOffset()+int64(header.NumRecords) > offset {
+		return false
+	}
+	select {
+	case s.checking <- struct{}{}:
+		defer func() { <-s.checking }()
+	case <-ctx.Done():
+		return false
+	}
+	var d log.Decoder
+	var r log.Record
+	if d.Reset(b) != nil {
+		return false
+	}
+	d.Skip(offset)
+	return d.More() && d.Next(&r) == nil && r.Offset < offset
+}
+
+// gapBatch takes a consumer across a gap at the end of the log. It looks like a compacted batch whose
+// only record is just below from, where every client skips it.
+func gapBatch(from, to int64) []byte {
+	const lengthAt, crcAt = 8, 17
+	if from == to {
+		return []byte{}
+	} else if from == 0 {
+		return log.EmptyBatch(to - 1)
+	}
+	record := kmsg.Record{Length: 6} // a byte for each field
+	b := (&kmsg.RecordBatch{
+		FirstOffset: from - 1, LastOffsetDelta: int32(min(to-from, math.MaxInt32)), Magic: 2, NumRecords: 1, Records: record.AppendTo(nil),
+		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
+	}).AppendTo(nil)
+	binary.BigEndian.PutUint32(b[lengthAt:], uint32(len(b[lengthAt+4:])))
+	binary.BigEndian.PutUint32(b[crcAt:], crc32.Checksum(b[crcAt+4:], crc32.MakeTable(crc32.Castagnoli)))
+	return b
 }
 
 // syncBelow is for a log with a SyncInterval. If a consumer got past a record that a power cut then

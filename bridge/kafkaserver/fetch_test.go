@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/seglog/seglog/bridge/kafkaserver"
 	"github.com/seglog/seglog/internal/testkit/kafkatest"
+	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
 )
@@ -95,4 +97,39 @@ func TestAConsumerReachesTheEndAcrossGaps(t *testing.T) {
 	_, err = tp.Append(topic.Record{Value: []byte("last")})
 	require.NoError(t, err)
 	kafkatest.RequireSame(t, kafkatest.ReadAll(t, tp.Partitions()[0]), kafkatest.Partition(t, kafkatest.Client(t, addr), "t", 0).All())
+}
+
+// At a batch with no record, kafkajs stops for good, and kafka-go starts again from offset 1.
+func TestAFetchHasNoEmptyBatch(t *testing.T) {
+	inMemory(t, kafkaserver.Options{}, partition.Options{}, func(t *testing.T, n *node) {
+		require.NoError(t, n.topic.Alter(map[string]string{"segment.bytes": "200"}))
+		appendValues(t, n, 0, strings.Split("abcdefghijkl", "")...)
+		_, err := n.topic.Erase(t.Context(), func(r topic.Record) bool { return r.Offset != 2 && r.Offset != 8 })
+		require.NoError(t, err)
+		c := n.dial()
+		for offset, want := range map[int64]string{0: "2=c", 3: "8=i", 9: "8=", 11: "10="} {
+			response := ask[*kmsg.FetchResponse](c, fetchRequest("t", time.Minute, offset))
+			require.Equal(t, []string{want}, fetched(t, response), offset)
+			b, rest := log.First(response.Topics[0].Partitions[0].RecordBatches)
+			require.Empty(t, rest, offset)
+			if offset > 8 { // the consumer skips the record, which is below its offset, and so reaches the end
+				require.Equal(t, int64(12), b.NextOffset())
+				_, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: offset}, &response.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
+				require.Equal(t, int64(12), next)
+			}
+		}
+	})
+}
+
+// kafka-go would ask for a compressed batch for ever, if it is the last of its segment.
+func TestAFetchPassesABatchWhoseLaterRecordsAreGone(t *testing.T) {
+	inMemory(t, kafkaserver.Options{}, partition.Options{}, func(t *testing.T, n *node) {
+		c := n.dial()
+		c.produce(batchOf(compressed(codecs["snappy"]), "a", "b", "c", "d"))
+		_, err := n.topic.Erase(t.Context(), func(r topic.Record) bool { return r.Offset > 1 })
+		require.NoError(t, err)
+		appendValues(t, n, 0, "e")
+		require.Contains(t, fetched(t, ask[*kmsg.FetchResponse](c, fetchRequest("t", 0, 1))), "1=b")
+		require.Equal(t, []string{"4=e"}, fetched(t, ask[*kmsg.FetchResponse](c, fetchRequest("t", 0, 2))))
+	})
 }

@@ -36,7 +36,7 @@ type server struct {
 
 	connections connections
 	memory      *memory
-	checking    chan struct{}   // has an element for each compressed batch that is being checked
+	checking    chan struct{}   // has an element for each batch that is being decompressed
 	creating    chanmutex.Mutex // held to add partitions, so that MaxPartitions holds
 	producers   *producerTable
 	groups      *coordinator
