@@ -94,7 +94,7 @@ func (s *server) commit(group, name string, asked *kmsg.OffsetCommitRequestTopic
 		return err
 	case asked.Metadata != nil && len(*asked.Metadata) > maxCommitMetadata:
 		return kerr.OffsetMetadataTooLarge
-	case asked.Offset == -1: // which Kafka stores, and its clients read as no offset
+	case asked.Offset < 0: // which Kafka stores, and its clients read as no offset
 		return deleteCursor(p, group)
 	}
 	if _, err := p.Cursor(group); errors.Is(err, partition.ErrNotFound) {
@@ -153,8 +153,8 @@ func (r *request) offsetFetch(in *kmsg.OffsetFetchRequest, out *kmsg.OffsetFetch
 }
 
 // eachCursor visits the partitions in which a group has an offset.
-func (s *server) eachCursor(group string, visit func(topic string, n int32, p *partition.Partition, offset int64) error) error {
-	return s.eachPartition(func(name string, n int32, p *partition.Partition) error {
+func (r *request) eachCursor(group string, visit func(topic string, n int32, p *partition.Partition, offset int64) error) error {
+	return r.eachPartition(func(name string, n int32, p *partition.Partition) error {
 		offset, err := p.Cursor(group)
 		if err == nil {
 			return visit(name, n, p, offset)
@@ -165,8 +165,8 @@ func (s *server) eachCursor(group string, visit func(topic string, n int32, p *p
 	})
 }
 
-func (s *server) hasOffsets(group string) (found bool, err error) {
-	err = s.eachCursor(group, func(string, int32, *partition.Partition, int64) error {
+func (r *request) hasOffsets(group string) (found bool, err error) {
+	err = r.eachCursor(group, func(string, int32, *partition.Partition, int64) error {
 		found = true
 		return nil
 	})

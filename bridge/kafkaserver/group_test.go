@@ -125,3 +125,30 @@ func TestTheMemoryOfMembersIsLimitedAndGivenBack(t *testing.T) {
 		require.Equal(t, 67, fill())
 	})
 }
+
+// To reset a group, kafkajs commits -2 for the earliest offset and -1 for the latest.
+func TestANegativeCommitRemovesTheOffset(t *testing.T) {
+	inMemory(t, kafkaserver.Options{}, partition.Options{}, func(t *testing.T, n *node) {
+		c := n.dial()
+		for _, offset := range []int64{-1, -2} {
+			require.Equal(t, "ok", c.commit(commitRequest("g", "", -1, "t", 0)))
+			require.Equal(t, "ok", c.commit(commitRequest("g", "", -1, "t", offset)))
+			_, err := n.topic.Partitions()[0].Cursor("g")
+			require.ErrorIs(t, err, partition.ErrNotFound)
+		}
+	})
+}
+
+// A request can name 100,000 groups, each of which is looked for in every partition.
+func TestTheSearchForGroupsEndsWithTheServer(t *testing.T) {
+	inMemory(t, kafkaserver.Options{}, partition.Options{}, func(t *testing.T, n *node) {
+		c := n.dial()
+		ahead := c.beginProduce(batchOf(nil, "a"))
+		wait := begin[*kmsg.DeleteGroupsResponse](c, &kmsg.DeleteGroupsRequest{Groups: []string{"g"}})
+		synctest.Wait()
+		go n.stop()
+		synctest.Wait()
+		require.Equal(t, "0", ahead())
+		requireCode(t, kerr.CoordinatorNotAvailable, wait().Groups[0].ErrorCode)
+	})
+}

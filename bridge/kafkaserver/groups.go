@@ -54,7 +54,7 @@ func (r *request) describeGroups(in *kmsg.DescribeGroupsRequest, out *kmsg.Descr
 		})
 		if len(result.Members) == 0 {
 			found, err := r.hasOffsets(name)
-			if result.ErrorCode = r.groupCode(cmp.Or(err, r.ctx.Err())); found {
+			if result.ErrorCode = r.groupCode(err); found {
 				result.State, result.ProtocolType = string(empty), consumerProtocol
 			}
 		}

@@ -92,11 +92,15 @@ func (r *request) withRoomFor(more int, add func() error) error {
 	return add()
 }
 
-// eachPartition visits every partition that is open, until visit fails.
-func (s *server) eachPartition(visit func(topic string, n int32, p *partition.Partition) error) error {
-	names, err := s.dir.Topics()
+// eachPartition visits every partition that is open, until visit fails. A request may call it for each of
+// many names, so it does not start once the client has gone or the server is stopping.
+func (r *request) eachPartition(visit func(topic string, n int32, p *partition.Partition) error) error {
+	if err := r.ctx.Err(); err != nil {
+		return err
+	}
+	names, err := r.dir.Topics()
 	for _, name := range names {
-		t, openErr := s.dir.Topic(name)
+		t, openErr := r.dir.Topic(name)
 		if openErr != nil { // which those who name the topic are told
 			continue
 		}
