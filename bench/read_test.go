@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math/rand/v2"
 	"os"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -71,4 +74,44 @@ func readOwned(b *testing.B, p *partition.Partition) (count int) {
 		count++
 	}
 	return count
+}
+
+// BenchmarkGet reads the same records at random: from few segments and from many, and from a
+// read-only partition whose writer is idle or busy.
+func BenchmarkGet(b *testing.B) {
+	getAtRandom := func(b *testing.B, p *partition.Partition) {
+		for offset := int64(0); offset < stored; offset += 7 { // which opens the segments, and maps their pages
+			_, err := p.Get(b.Context(), offset)
+			check(b, err)
+		}
+		for ctx := b.Context(); b.Loop(); {
+			_, err := p.Get(ctx, rand.Int64N(stored))
+			check(b, err)
+		}
+		reportRate(b, b.N)
+	}
+	for _, segments := range []int64{40, 640} {
+		b.Run(fmt.Sprintf("segments=%d", segments), func(b *testing.B) {
+			dir := b.TempDir()
+			writer := open(b, dir, partition.Options{SegmentBytes: stored * batchSize / segments, SyncInterval: time.Second})
+			fill(b, writer, stored, 1)
+			b.Run("writer", func(b *testing.B) { getAtRandom(b, writer) })
+			require.NoError(b, writer.Close())
+			writer = open(b, dir, partition.Options{})
+			reader := open(b, dir, partition.Options{ReadOnly: true})
+			b.Run("read-only", func(b *testing.B) { getAtRandom(b, reader) })
+			b.Run("read-only-beside-appends", func(b *testing.B) {
+				var appending sync.WaitGroup
+				b.Cleanup(appending.Wait)
+				appending.Go(func() {
+					for ctx, record := b.Context(), records(1); ctx.Err() == nil; time.Sleep(time.Millisecond) {
+						if _, err := writer.Append(record...); err != nil {
+							b.Error(err)
+						}
+					}
+				})
+				getAtRandom(b, reader)
+			})
+		})
+	}
 }

@@ -56,6 +56,7 @@ type table struct {
 	mapping vfs.Mapping // of the stored entries; if nil, file reads them
 	file    vfs.File
 	tail    []byte // entries not yet in the file
+	ends    *ends  // if not nil, it spares each search of the file two reads
 }
 
 // Len is the number of entries.
@@ -99,7 +100,9 @@ func (t *table) useFile(file vfs.File, stored, flushed int, mapped bool) (err er
 			file, err = nil, file.Close()
 		}
 	}
+	known := readEnds(file, stored, t.width)
 	t.mu.Lock()
+	t.ends = known
 	mapping, t.mapping = t.mapping, mapping
 	file, t.file = t.file, file
 	t.stored = stored
@@ -127,11 +130,13 @@ func (t *table) search(c column, target int64) (i int, before, at row, found boo
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	defer vfs.Guard(debug.SetPanicOnFault(true), &err)
-	var mapped, scratch []byte
+	var mapped []byte
+	var read *window
 	if t.mapping != nil {
 		mapped = t.mapping.Bytes()
 	} else if t.stored > 0 {
-		scratch = make([]byte, t.width)
+		read = newWindow()
+		defer windows.Put(read)
 	}
 	entry := func(i int) []byte {
 		switch {
@@ -140,10 +145,11 @@ func (t *table) search(c column, target int64) (i int, before, at row, found boo
 		case mapped != nil:
 			return mapped[i*t.width:][:t.width]
 		}
-		if _, readErr := t.file.ReadAt(scratch, int64(i*t.width)); readErr != nil {
+		stored, readErr := read.entry(t, i)
+		if readErr != nil {
 			err = readErr
 		}
-		return scratch
+		return stored
 	}
 	count := t.stored + len(t.tail)/t.width
 	i = firstAtLeast(target, count, func(i int) int64 { return c.of(entry(i)) })

@@ -153,3 +153,12 @@ func (o *Options) mode() log.Mode {
 	}
 	return log.Mapped
 }
+
+// SetMaxOpenSegments limits how many sealed segments the whole process keeps open between reads, and
+// returns the previous setting. Each takes a descriptor and three mappings or, in a read-only partition,
+// three descriptors. A random read of a segment that is not open is some fifty times slower. Reads in
+// order use at most 64 of them, and at most half.
+//
+// With n of 0 or less the limit is the default: 1,024, or an eighth of the process's limit on
+// descriptors if that is less. The smallest limit is 2.
+func SetMaxOpenSegments(n int) (previous int) { return segment.SetMaxOpen(n) }

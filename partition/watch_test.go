@@ -127,3 +127,30 @@ func TestReadOnlyOnALongKafkaLogWhileItRolls(t *testing.T) {
 		assert.Equal(t, base+1, p.EndOffset())
 	}
 }
+
+// The checkpoint is made so old that the second Get goes by its time alone.
+func TestAReadOnlyGetSeesEveryRemoval(t *testing.T) {
+	for name, test := range map[string]struct {
+		change func(*partition.Partition) error
+		want   error
+	}{
+		"a deletion":   {func(p *partition.Partition) error { return p.DeleteBefore(2) }, partition.ErrOutOfRange},
+		"a truncation": {func(p *partition.Partition) error { return p.TruncateFrom(1) }, partition.ErrOutOfRange},
+		"a reset":      {func(p *partition.Partition) error { return p.ResetTo(100) }, partition.ErrOutOfRange},
+		"an erasure": {func(p *partition.Partition) error {
+			_, err := p.Erase(t.Context(), func(r Record) bool { return r.Offset == 1 })
+			return err
+		}, partition.ErrNotFound},
+	} {
+		disk := sim.New().Use(t)
+		writer := open(t, disk.Path("log"), Options{})
+		fill(t, writer, 3)
+		require.NoError(t, writer.Roll())
+		reader := open(t, disk.Path("log"), Options{ReadOnly: true})
+		get := func() error { _, err := reader.Get(t.Context(), 1); return err }
+		require.NoError(t, vfs.At(disk.Path("log", "seglog.checkpoint")).SetModTime(time.Unix(1, 1)))
+		require.NoError(t, errors.Join(get(), get()), name)
+		require.NoError(t, test.change(writer), name)
+		require.ErrorIs(t, get(), test.want, name)
+	}
+}

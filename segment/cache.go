@@ -4,14 +4,63 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
-// maxOpen is how many finished segments the process keeps open. Each takes a
-// descriptor and three mappings or, read-only, three descriptors.
-const maxOpen = 64
+// maxScanned is how many finished segments stay open after reads in order. Those seldom come back,
+// so the rest of the limit is kept for point lookups.
+const maxScanned = 64
 
-var cache openSegments
+var cache fileCache
+
+// fileCache has the finished segments that are open in the process. Each takes a descriptor and three
+// mappings or, read-only, three descriptors.
+type fileCache struct {
+	limit             atomic.Int64 // 0 for the default
+	scanned, lookedUp openSegments // by the kind of read that opened them
+}
+
+// SetMaxOpen is partition.SetMaxOpenSegments.
+func SetMaxOpen(n int) (previous int) {
+	if n > 0 {
+		n = max(n, 2) // one for each kind of read
+	}
+	previous = int(cache.limit.Swap(int64(max(n, 0))))
+	cache.trim()
+	return previous
+}
+
+// limits divides the limit between the two kinds of read.
+func (c *fileCache) limits() (scanned, lookedUp int) {
+	total := int(c.limit.Load())
+	if total == 0 {
+		total = int(min(max(descriptorLimit()/8, 16), 1024))
+	}
+	scanned = min(maxScanned, (total+1)/2)
+	return scanned, total - scanned
+}
+
+func (c *fileCache) add(s *Segment, lookup bool) {
+	if lookup {
+		c.lookedUp.add(s)
+	} else {
+		c.scanned.add(s)
+	}
+	c.trim()
+}
+
+func (c *fileCache) remove(s *Segment) {
+	c.scanned.remove(s)
+	c.lookedUp.remove(s)
+}
+
+func (c *fileCache) trim() { c.shrink(c.limits()) }
+
+func (c *fileCache) shrink(scanned, lookedUp int) {
+	c.scanned.shrink(scanned)
+	c.lookedUp.shrink(lookedUp)
+}
 
 // openSegments closes the files of finished segments that have not been read recently.
 // It never waits for a segment's lock, so it may be called with one held.
@@ -22,9 +71,8 @@ type openSegments struct {
 
 func (c *openSegments) add(s *Segment) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.queue = append(c.queue, s)
-	c.mu.Unlock()
-	c.shrink(maxOpen)
 }
 
 func (c *openSegments) remove(s *Segment) {
@@ -75,10 +123,10 @@ func (s *Segment) lockToEvict() bool {
 
 // withDescriptors runs open. If that fails for lack of file descriptors, it empties the
 // cache and runs open once more.
-func (c *openSegments) withDescriptors(open func() error) error {
+func (c *fileCache) withDescriptors(open func() error) error {
 	err := open()
 	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
-		c.shrink(0)
+		c.shrink(0, 0)
 		return open()
 	}
 	return err

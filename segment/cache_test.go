@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
@@ -29,17 +30,40 @@ func readBatchOf(t *testing.T, s *Segment) {
 	require.Equal(t, span(s.Base(), s.Base()+2), decode(t, data))
 }
 
+func scanBatchOf(t *testing.T, s *Segment) {
+	t.Helper()
+	data, _, err := s.Read(nil, Seek, s.Base())
+	require.NoError(t, err)
+	require.Equal(t, span(s.Base(), s.Base()+2), decode(t, data))
+}
+
+// maxOpen is the limit on each kind of read, after limitCache.
+const maxOpen = maxScanned
+
+func limitCache(t *testing.T, n int) {
+	previous := SetMaxOpen(n)
+	t.Cleanup(func() { SetMaxOpen(previous) })
+}
+
 func TestCacheLimitsOpenSegments(t *testing.T) {
 	d := newDir(t)
-	segments := d.manySealed(maxOpen + 10)
+	segments := d.manySealed(300)
 	require.Zero(t, d.disk.Usage().Files)
-	for range 2 {
-		for _, s := range segments {
-			readBatchOf(t, s)
-			require.LessOrEqual(t, d.disk.Usage().Files, maxOpen)
+	readAll := func(read func(*testing.T, *Segment), limit int) {
+		for _, s := range slices.Concat(segments, segments) {
+			read(t, s)
+			require.LessOrEqual(t, d.disk.Usage().Files, limit)
 		}
+		require.Equal(t, limit, d.disk.Usage().Files)
 	}
-	require.Equal(t, maxOpen, d.disk.Usage().Files)
+	limitCache(t, 200)
+	readAll(scanBatchOf, maxScanned)
+	readAll(readBatchOf, 200)
+	limitCache(t, 1)
+	require.Equal(t, 2, d.disk.Usage().Files)
+	readAll(readBatchOf, 2)
+	limitCache(t, 1000)
+	readAll(readBatchOf, 300)
 }
 
 func TestCacheEvictsTheOldestIdleSegment(t *testing.T) {
@@ -55,6 +79,7 @@ func TestCacheEvictsTheOldestIdleSegment(t *testing.T) {
 		}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
+			limitCache(t, 2*maxOpen)
 			segments := newDir(t).manySealed(maxOpen + 1)
 			for _, s := range segments[:maxOpen] {
 				require.NoError(t, s.Load())
@@ -95,7 +120,7 @@ func TestCacheFreesDescriptorsWhenTheyRunOut(t *testing.T) {
 func TestEvictedSegmentWithoutASealIsReindexed(t *testing.T) {
 	d := newDir(t)
 	s := states["finished"](d)
-	cache.shrink(0)
+	cache.shrink(0, 0)
 	require.Zero(t, d.disk.Usage().Files)
 	d.forbidWrites()
 	requireOffsets(t, s, span(base, next))
@@ -112,7 +137,7 @@ func TestReadsRunConcurrentlyWithEviction(t *testing.T) {
 				if assert.NoError(t, err) {
 					assert.Len(t, data, batchSize)
 				}
-				cache.shrink(1)
+				cache.shrink(1, 1)
 			}
 		})
 	}

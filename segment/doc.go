@@ -35,7 +35,7 @@
 //     A read can stall under it, so Space, Finish and Save never wait for a read, and Close
 //     waits a second at most.
 //  2. Segment.saving lets one goroutine write the indexes and the seal. Only Close waits for it.
-//  3. openSegments.mu guards the process-wide cache of open segments. To evict a segment the
+//  3. openSegments.mu guards a part of the process-wide cache of open segments. To evict a segment the
 //     cache needs that segment's evicting and mu, out of order, so it uses TryLock and skips a
 //     busy one. Close takes evicting after saving.
 package segment

@@ -8,7 +8,10 @@ import (
 )
 
 // acquire returns the open files, which stay open until release.
-func (s *Segment) acquire() (*files, error) {
+func (s *Segment) acquire() (*files, error) { return s.acquireFor(false) }
+
+// acquireFor is acquire for a read that may be a point lookup.
+func (s *Segment) acquireFor(lookup bool) (*files, error) {
 	for {
 		s.mu.RLock()
 		if s.files != nil && !s.closed() {
@@ -19,7 +22,7 @@ func (s *Segment) acquire() (*files, error) {
 		}
 		s.release()
 		before := s.seal.Load()
-		if err := s.Load(); err != nil {
+		if err := s.load(lookup); err != nil {
 			return nil, err
 		}
 		// If Load had to rebuild the indexes of a sealed segment, store them and a new seal.
@@ -33,7 +36,9 @@ func (s *Segment) acquire() (*files, error) {
 
 // Load opens the files of a finished segment, as the first read would. If the stored
 // indexes are missing or do not match the seal, it rebuilds them in memory.
-func (s *Segment) Load() error {
+func (s *Segment) Load() error { return s.load(false) }
+
+func (s *Segment) load(lookup bool) error {
 	if s.closed() {
 		return ErrClosed
 	}
@@ -56,7 +61,7 @@ func (s *Segment) Load() error {
 		return err
 	})
 	if err == nil {
-		cache.add(s)
+		cache.add(s, lookup)
 	}
 	return err
 }

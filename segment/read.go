@@ -55,7 +55,7 @@ func (s *Segment) faultAsCorruption(err error) error {
 }
 
 func (s *Segment) readOnce(buf []byte, at log.Position, offset int64, one bool) ([]byte, log.Position, error) {
-	f, err := s.acquire()
+	f, err := s.acquireFor(one)
 	if err != nil {
 		return nil, at, err
 	}
@@ -91,11 +91,12 @@ type reader struct {
 	// gapFreeFrom is set by a scan, which has no index yet to check a gap against. The scan
 	// accepts any gap that ends at or below this offset.
 	gapFreeFrom int64
+	unmapped    bool
 }
 
 func (s *Segment) newReader(f *files) reader {
 	end := s.End()
-	return reader{files: f, base: s.base, end: end, gaps: s.gaps.Load()}
+	return reader{files: f, base: s.base, end: end, gaps: s.gaps.Load(), unmapped: s.dir.ReadOnly}
 }
 
 // locate returns the position from which to read for offset. If from.Offset is not known to
@@ -116,6 +117,12 @@ func (r *reader) locate(offset int64) (from log.Position, entry index.Entry, unt
 		known := log.Position{Byte: before.Position, Offset: before.LastOffset}
 		if at, size := r.log.Find(offset, known, r.end.Byte, stride); size > 0 {
 			return at, index.None, at.Byte + size, nil
+		}
+		// Where each read is a system call, a short run of batches is read without a look at the header
+		// after it, and only about as far as the offset should lie.
+		const short = 8 << 10
+		if r.unmapped && stride > 0 && offset < after.LastOffset && until-from.Byte <= short {
+			return from, before, min(until, from.Byte+(offset-before.LastOffset+2)*stride), nil
 		}
 	}
 	if until < r.end.Byte {

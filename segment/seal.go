@@ -92,7 +92,7 @@ func (s *Segment) Freeze() {
 	defer s.release()
 	s.seal.Store(unsaved(s.files))
 	s.indexer.offsets, s.indexer.times = nil, nil
-	cache.add(s)
+	cache.add(s, false)
 }
 
 // unsaved returns the seal of a segment whose indexes may be only in memory.

@@ -22,7 +22,7 @@ type cachedListing = atomic.Pointer[listing]
 
 type listing struct {
 	files   []string
-	version vfs.DirVersion
+	version vfs.Version
 	at      time.Time
 }
 

@@ -1,21 +1,24 @@
 package vfs
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/seglog/seglog/internal/pace"
 )
 
-// DirVersion tells, with one Stat, whether a directory may have gained or lost a name. FAT and
-// some network file systems do not record that, so a user must look now and then regardless.
-type DirVersion struct {
+// Version tells, with one Stat, whether a file may have been written, or a directory may have gained
+// or lost a name. FAT and some network file systems do not record the latter, so a user must look at
+// a directory now and then regardless.
+type Version struct {
 	modTime time.Time // zero if a change could leave it the same
+	id      FileID
 }
 
 // DirVersion returns the present version of the directory p.
-func (p Path) DirVersion() DirVersion {
+func (p Path) DirVersion() Version {
 	if pace.FakeClock() { // which cannot be compared with the disk's
-		return DirVersion{}
+		return Version{}
 	}
 	now := time.Now()
 	info, _ := p.Stat() // on failure, the version matches no other
@@ -25,12 +28,20 @@ func (p Path) DirVersion() DirVersion {
 		tick += 2 * time.Second
 	}
 	if now.Sub(info.ModTime) <= tick {
-		return DirVersion{}
+		return Version{}
 	}
-	return DirVersion{info.ModTime}
+	return Version{info.ModTime, info.ID}
 }
 
-// Same reports whether the directory had the same names at both versions.
-func (v DirVersion) Same(other DirVersion) bool {
-	return !v.modTime.IsZero() && v.modTime.Equal(other.modTime)
+// FileVersion returns the present version of the file p, which must not be written through a mapping.
+func (p Path) FileVersion() Version {
+	if runtime.GOOS == "windows" { // which may not date a write until the file is closed
+		return Version{}
+	}
+	return p.DirVersion()
+}
+
+// Same reports whether nothing changed between two versions.
+func (v Version) Same(other Version) bool {
+	return !v.modTime.IsZero() && v.modTime.Equal(other.modTime) && v.id == other.id
 }

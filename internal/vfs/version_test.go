@@ -17,5 +17,5 @@ func TestDirVersion(t *testing.T) {
 	require.True(t, dir.DirVersion().Same(old))
 	require.NoError(t, dir.Join("new").Mkdir())
 	require.False(t, dir.DirVersion().Same(old))
-	require.False(t, dir.Join("missing").DirVersion().Same(DirVersion{}))
+	require.False(t, dir.Join("missing").DirVersion().Same(Version{}))
 }

@@ -60,6 +60,9 @@ func newEngine(lock *meta.LockedDir, opts Options) *Engine {
 // Refresh implements snapshot.Source. The writer's snapshot is always up to date.
 func (e *Engine) Refresh(bool) error { return nil }
 
+// Holds implements snapshot.Source.
+func (e *Engine) Holds(s *snapshot.Snapshot) bool { return e.current.Load() == s }
+
 // Wait implements snapshot.Source.
 func (e *Engine) Wait(ctx context.Context, s *snapshot.Snapshot, offset int64) {
 	e.current.Wait(ctx, s, offset)

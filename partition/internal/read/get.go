@@ -15,6 +15,12 @@ import (
 func (l *Log) Get(ctx context.Context, offset int64) (record log.Record, err error) {
 	g := getters.Get().(*getter)
 	defer g.release()
+	// A read-only log need not look for new records first, if it knows of this one.
+	if s, err := l.current.LoadOpen(ctx); err == nil && s.LocalStart() <= offset && offset < s.End() {
+		if found, err := g.get(ctx, l, s, offset, &record); found && err == nil && l.source.Holds(s) {
+			return record, nil
+		}
+	}
 	for {
 		s, err := snapshot.Latest(ctx, l.source)
 		if err != nil {

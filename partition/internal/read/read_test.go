@@ -30,6 +30,8 @@ type source struct {
 
 func (s *source) Current() *snapshot.Current { return s.current }
 
+func (s *source) Holds(*snapshot.Snapshot) bool { return false }
+
 func (s *source) Refresh(afterFailure bool) error {
 	if s.onRefresh != nil {
 		s.onRefresh(afterFailure)

@@ -17,6 +17,9 @@ type Source interface {
 	// Refresh brings Current up to date with a writer in another process. If afterFailure
 	// is set, it scans the whole directory again.
 	Refresh(afterFailure bool) error
+	// Holds reports whether the log still has all the records of s, as they were. It is much cheaper
+	// than Refresh, and may say no when that is so.
+	Holds(s *Snapshot) bool
 	// Wait returns when the log may have grown past offset, s is out of date or ctx ends.
 	Wait(ctx context.Context, s *Snapshot, offset int64)
 	// Config returns the settings in force.

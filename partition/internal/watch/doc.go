@@ -1,7 +1,7 @@
 // Package watch keeps a read-only partition up to date with a writer in another process.
 // No other process notifies it of a change, so it reads the writer's checkpoint before each read,
 // to see what is new, and after each read, to see that the bytes were not truncated
-// meanwhile. A Watcher is a snapshot.Source.
+// meanwhile. For a Get of a record that it knows of, the second look is enough. A Watcher is a snapshot.Source.
 //
 // Invariants:
 //

@@ -43,8 +43,8 @@ type poller struct {
 	seenEnd   int64
 	seenSince time.Time
 
-	version vfs.DirVersion // from before the last look of Open or of an idle poll
-	skips   int            // the polls since then
+	version vfs.Version // from before the last look of Open or of an idle poll
+	skips   int         // the polls since then
 }
 
 func (w *Watcher) startPolling() {

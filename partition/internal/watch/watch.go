@@ -40,6 +40,9 @@ type Watcher struct {
 
 	last atomic.Pointer[scan.Result] // the scan that was published last
 
+	checkpoint vfs.Path
+	held       atomic.Pointer[held] // what Holds last found
+
 	mu          ctxmutex.Mutex
 	firstAppend int64 // the time of the active segment's first append
 	lastLook    int64 // the number of the last look that succeeded
@@ -54,6 +57,7 @@ func Open(opts Options) (*Watcher, error) {
 	if w.handle, err = meta.OpenDir(opts.Dir); err != nil {
 		return nil, err
 	}
+	w.checkpoint = meta.CheckpointFile(opts.Dir).Path
 	w.poller.version = w.handle.Path().DirVersion()
 	if err := w.rescanLocked(now); err != nil {
 		return nil, errors.Join(err, w.handle.Close())
@@ -118,6 +122,34 @@ func (w *Watcher) Refresh(afterFailure bool) error {
 	}
 	w.lastLook = look
 	return nil
+}
+
+// held is a snapshot whose records were all in the log while the checkpoint had a version.
+type held struct {
+	snapshot *snapshot.Snapshot
+	version  vfs.Version
+}
+
+// Holds implements snapshot.Source. No record leaves the log or changes before the checkpoint says so,
+// and while that file has not been written, there is no need even to read it.
+func (w *Watcher) Holds(s *snapshot.Snapshot) bool {
+	version := w.checkpoint.FileVersion()
+	if before := w.held.Load(); before != nil && before.snapshot == s && before.version.Same(version) {
+		return w.current.Load() == s
+	}
+	if err := w.mu.Lock(context.Background()); err != nil {
+		return false
+	}
+	defer w.mu.Unlock()
+	last := w.last.Load()
+	if w.current.Load() != s || last.NotAdopted || last.TruncationPending || last.Stored.Rewrites.IsPending() {
+		return false
+	}
+	_, onlyAppended, _ := w.rereadCheckpoint(last) // Refresh reports any error
+	if onlyAppended {
+		w.held.Store(&held{s, version})
+	}
+	return onlyAppended
 }
 
 func (w *Watcher) lookLocked(mustRescan bool, now int64) error {
