@@ -26,6 +26,8 @@ type File struct {
 	file    vfs.File
 	patchAt int64
 	patch   []byte
+	// unmappedReads keeps reads away from the mapping.
+	unmappedReads bool
 
 	mapped struct {
 		sync.RWMutex // held to copy out of the mapping, and to replace it
@@ -54,6 +56,9 @@ func (f *File) Patch(at int64, patch []byte) { f.patchAt, f.patch = at, patch }
 // Map memory-maps the first size bytes for reading. If the system refuses, reads keep
 // using system calls.
 func (f *File) Map(size int64) { f.remap(size, false) }
+
+// NoMappedReads makes every read a system call, even if the file is mapped. Call it before any read.
+func (f *File) NoMappedReads() { f.unmappedReads = true }
 
 func (f *File) remap(size int64, writable bool) (ok bool) {
 	var mapping vfs.Mapping
@@ -97,7 +102,7 @@ func (f *File) ReadAt(p []byte, at int64) (int, error) {
 func (f *File) readMapped(p []byte, at int64) bool {
 	f.mapped.RLock()
 	defer f.mapped.RUnlock()
-	if len(p) == 0 || at+int64(len(p)) > f.mapped.size {
+	if f.unmappedReads || len(p) == 0 || at+int64(len(p)) > f.mapped.size {
 		return false
 	}
 	_, err := f.mapped.ReadAt(p, at)
@@ -107,7 +112,7 @@ func (f *File) readMapped(p []byte, at int64) bool {
 // mappedLocked returns the mapped memory, not a copy, from byte position from onward.
 // Read it only under vfs.Guard.
 func (f *File) mappedLocked(from int64) []byte {
-	if from < 0 || from >= f.mapped.size {
+	if f.unmappedReads || from < 0 || from >= f.mapped.size {
 		return nil
 	}
 	data := f.mapped.Bytes()

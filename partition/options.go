@@ -48,6 +48,9 @@ type Options struct {
 	// through a memory mapping. That is slower. But if the disk stalls, the Go scheduler
 	// can work around a system call, and cannot work around a page fault.
 	NoMappedWrites bool
+	// NoMappedReads does the same for reads of records. Get is then several times slower, and large reads
+	// are about as fast. In return the pages that were read do not count as the process's resident memory.
+	NoMappedReads bool
 
 	// Retention alone decides what Retain drops. Nil is retention.Configured().
 	// A policy may read its partition, but must not write to it or start a dry run.
@@ -89,7 +92,7 @@ func (o *Options) check(dir string) (engine.Options, error) {
 	guest, mustExist := o.Guest || o.ReadOnly, o.MustExist || o.ReadOnly
 	dir, err = checkDir(dir, mustExist)
 	return engine.Options{
-		Dir:          &segment.Dir{Path: dir, ReadOnly: o.ReadOnly, Mode: o.mode()},
+		Dir:          &segment.Dir{Path: dir, ReadOnly: o.ReadOnly, Mode: o.mode(), NoMappedReads: o.NoMappedReads},
 		Settings:     &meta.Settings{Given: given, Guest: guest, HasPolicy: o.Retention != nil},
 		Retention:    expiry.Rules{Policy: o.Retention, Guest: guest, HasStore: o.Tier != nil},
 		SyncInterval: o.SyncInterval,

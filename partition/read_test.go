@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"math/rand/v2"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -268,4 +270,30 @@ func TestReaderFromEarliestJumpsOnlyAtFirst(t *testing.T) {
 	require.NoError(t, p.DeleteBefore(5))
 	_, err = r.Read(t.Context())
 	require.ErrorIs(t, err, partition.ErrOutOfRange)
+}
+
+func TestNoMappedReads(t *testing.T) {
+	inEachMode(t, func(t *testing.T, opts Options) {
+		disk := sim.New().Use(t)
+		opts.NoMappedReads, opts.SegmentBytes = true, 20_000
+		p := open(t, disk.Path("log"), opts)
+		fill(t, p, 300)
+		var reads atomic.Int64
+		disk.SetHook(func(op sim.Op) error {
+			if op.Kind == sim.Read && strings.HasSuffix(op.Path, ".log") {
+				reads.Add(1)
+			}
+			return nil
+		})
+		for range 2 {
+			for offset := range int64(300) {
+				before := reads.Load()
+				r, err := p.Get(t.Context(), offset)
+				require.NoError(t, err)
+				require.Equal(t, value(offset), r.Value)
+				require.Greater(t, reads.Load(), before)
+			}
+			p = reopen(t, p, disk.Path("log"), opts)
+		}
+	})
 }

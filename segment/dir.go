@@ -18,6 +18,8 @@ type Dir struct {
 	// ReadOnly segments write nothing and map nothing.
 	ReadOnly bool
 	Mode     log.Mode
+	// NoMappedReads makes every read of a .log a system call.
+	NoMappedReads bool
 	// IndexInterval is index.interval.bytes for the indexes that a scan builds.
 	IndexInterval int64
 
@@ -27,6 +29,13 @@ type Dir struct {
 // IndexRebuilds counts the times that a finished segment's indexes were rebuilt in memory.
 // Each may change the segment's Space, and leave it something to Save.
 func (d *Dir) IndexRebuilds() uint32 { return atomic.LoadUint32(&d.indexRebuilds) }
+
+// configure prepares a file that has not been read yet.
+func (d *Dir) configure(file *log.File) {
+	if d.NoMappedReads {
+		file.NoMappedReads()
+	}
+}
 
 // FileKind is the suffix of one of a segment's files.
 type FileKind string

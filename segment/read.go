@@ -96,7 +96,7 @@ type reader struct {
 
 func (s *Segment) newReader(f *files) reader {
 	end := s.End()
-	return reader{files: f, base: s.base, end: end, gaps: s.gaps.Load(), unmapped: s.dir.ReadOnly}
+	return reader{files: f, base: s.base, end: end, gaps: s.gaps.Load(), unmapped: s.dir.ReadOnly || s.dir.NoMappedReads}
 }
 
 // locate returns the position from which to read for offset. If from.Offset is not known to

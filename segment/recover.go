@@ -164,6 +164,7 @@ func (s *Segment) Activate(synced int64) error {
 	if err != nil {
 		return err
 	}
+	s.dir.configure(&w.File)
 	s.mu.Lock()
 	s.writer, s.files.log = w, &w.File
 	s.unlock()

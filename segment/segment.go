@@ -124,6 +124,7 @@ func (d *Dir) finishedSegment(info Info, sealed *seal) *Segment {
 }
 
 func (s *Segment) newFiles(file *log.File) *files {
+	s.dir.configure(file)
 	return &files{
 		log:     file,
 		offsets: index.NewOffsets(s.file(OffsetIndex).Ref(), s.base),

@@ -82,7 +82,7 @@ func BenchmarkServer(b *testing.B) {
 	}
 }
 
-// measureServer ignores b.N, as starting a broker takes long. Each rate is the median of five passes,
+// measureServer ignores b.N, as starting a broker takes long. Each rate is the median of three passes,
 // after as many to warm up.
 func measureServer(b *testing.B, n node) {
 	began := time.Now()
@@ -96,10 +96,10 @@ func measureServer(b *testing.B, n node) {
 	for _, load := range []struct {
 		name                string
 		records, batchBytes int
-	}{{"16KiB", scaled(200_000), 16 << 10}, {"1MB", scaled(600_000), 1_000_000}} { // the defaults of Java and of franz-go
+	}{{"16KiB", scaled(100_000), 16 << 10}, {"1MB", scaled(600_000), 1_000_000}} { // the defaults of Java and of franz-go
 		var producing, consuming []time.Duration
 		var used time.Duration
-		passes := max(scaled(5), 1)
+		passes := max(scaled(3), 1)
 		for pass := range 2 * passes {
 			name := fmt.Sprint(load.name, "-", pass)
 			admin := kafkatest.Client(b, n.addr)

@@ -120,6 +120,7 @@ func (s *service) configure(args []string) (opts topic.Options, err error) {
 	s.opts.Advertise, s.opts.MaxPartitions, s.opts.MaxConnections = s.advertise.value, s.maxPartitions.value, s.maxConnections.value
 	return topic.Options{Partitions: file.Partitions, Partial: s.opts.ReadOnly, Defaults: partition.Options{
 		Properties: file.Settings, SyncInterval: s.syncInterval.value, ReadOnly: s.opts.ReadOnly, Clock: s.now, Logger: s.opts.Logger,
+		NoMappedWrites: true, NoMappedReads: true, // a page fault on a slow disk could stall every client
 	}}, nil
 }
 
