@@ -4,8 +4,10 @@ import (
 	"context"
 	"io"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -272,28 +274,31 @@ func TestReaderFromEarliestJumpsOnlyAtFirst(t *testing.T) {
 	require.ErrorIs(t, err, partition.ErrOutOfRange)
 }
 
+// A read that fails through the mapping is made again by system call, so only then is one failure harmless.
 func TestNoMappedReads(t *testing.T) {
 	inEachMode(t, func(t *testing.T, opts Options) {
-		disk := sim.New().Use(t)
-		opts.NoMappedReads, opts.SegmentBytes = true, 20_000
-		p := open(t, disk.Path("log"), opts)
-		fill(t, p, 300)
-		var reads atomic.Int64
-		disk.SetHook(func(op sim.Op) error {
-			if op.Kind == sim.Read && strings.HasSuffix(op.Path, ".log") {
-				reads.Add(1)
+		for _, opts.NoMappedReads = range []bool{false, true} {
+			disk := sim.New().Use(t)
+			opts.SegmentBytes = 20_000
+			p := open(t, disk.Path("log"), opts)
+			fill(t, p, 300)
+			var armed atomic.Bool
+			disk.SetHook(func(op sim.Op) error {
+				if op.Kind == sim.Read && strings.HasSuffix(op.Path, ".log") && armed.Swap(false) {
+					return syscall.EIO
+				}
+				return nil
+			})
+			for range 2 {
+				requireFilled(t, p, 0, 300)
+				for _, offset := range []int64{0, 299} {
+					armed.Store(true)
+					_, err := p.ReadBatches(t.Context(), make([]byte, 1000), offset)
+					isMapped := !opts.NoMappedReads && strconv.IntSize == 64
+					require.Equal(t, isMapped, err == nil, "offset %d: %v", offset, err)
+				}
+				p = reopen(t, p, disk.Path("log"), opts)
 			}
-			return nil
-		})
-		for range 2 {
-			for offset := range int64(300) {
-				before := reads.Load()
-				r, err := p.Get(t.Context(), offset)
-				require.NoError(t, err)
-				require.Equal(t, value(offset), r.Value)
-				require.Greater(t, reads.Load(), before)
-			}
-			p = reopen(t, p, disk.Path("log"), opts)
 		}
 	})
 }
