@@ -282,6 +282,7 @@ func TestNoMappedReads(t *testing.T) {
 			opts.SegmentBytes = 20_000
 			p := open(t, disk.Path("log"), opts)
 			fill(t, p, 300)
+			require.NoError(t, p.Sync()) // a segment is not mapped while it is being sealed
 			var armed atomic.Bool
 			disk.SetHook(func(op sim.Op) error {
 				if op.Kind == sim.Read && strings.HasSuffix(op.Path, ".log") && armed.Swap(false) {

@@ -214,9 +214,10 @@ func (s *server) isSpent(ctx context.Context, b log.Batch, offset int64) bool {
 // only record is just below from, where every client skips it.
 func gapBatch(from, to int64) []byte {
 	const lengthAt, crcAt = 8, 17
-	if from == to {
+	switch from {
+	case to:
 		return []byte{}
-	} else if from == 0 {
+	case 0:
 		return log.EmptyBatch(to - 1)
 	}
 	record := kmsg.Record{Length: 6} // a byte for each field

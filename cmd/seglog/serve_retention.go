@@ -15,7 +15,7 @@ import (
 // than the last service did. Retention runs at once, so a forgotten FILE would delete records.
 func (s *service) checkRetention(ctx context.Context, given map[string]string) (refusal error) {
 	level, _ := settings.Parse(settings.Properties(given)) // configure has checked them
-	withoutStore := &app{dir: s.dir, now: s.now} // which may be down, or have yet to be created
+	withoutStore := &app{dir: s.dir, now: s.now}           // which may be down, or have yet to be created
 	// Whatever cannot be read is for the writer's Open to report, or to repair.
 	_ = withoutStore.withDir(reading, func(d *topic.Dir) error {
 		return inspect.EachTopic(d, nil, func(t *topic.Topic) error {

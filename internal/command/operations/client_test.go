@@ -17,7 +17,7 @@ func TestAnInterruptedConsumerCommitsWhatItWasSlowToPrint(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d, err := topic.Open(t.TempDir(), topic.Options{})
 		require.NoError(t, err)
-		defer d.Close()
+		defer func() { require.NoError(t, d.Close()) }()
 		tp, err := d.Create("t", topic.Config{})
 		require.NoError(t, err)
 		_, err = tp.Append(topic.Record{})
