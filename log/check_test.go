@@ -1,9 +1,12 @@
 package log
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -26,6 +29,27 @@ func TestCheckBoundsDecompression(t *testing.T) {
 		require.ErrorIs(t, err, ErrTooLarge, codec)
 		_, err = Check(b, size)
 		require.NoError(t, err, codec)
+	}
+}
+
+// A streaming encoder states no size, and text fills its blocks with matches that end anywhere.
+func TestStreamedTextDecompressesAtEveryRatio(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, words := range []int{2, 30, 5000} {
+		var text []byte
+		for len(text) < 3<<20 {
+			text = fmt.Appendf(text, "the word number %d, ", random.IntN(words))
+		}
+		for codec := Gzip; codec <= Zstd; codec++ {
+			b := encodeForCheck(t, codec, Record{Value: text})
+			records, err := decode(b)
+			require.NoError(t, err, codec)
+			require.True(t, bytes.Equal(text, records[0].Value), codec)
+			_, err = Check(b, len(text)+100)
+			require.NoError(t, err, codec)
+			_, err = Check(b, len(text)/2)
+			require.ErrorIs(t, err, ErrTooLarge, codec)
+		}
 	}
 }
 

@@ -157,52 +157,44 @@ func readAll(dst []byte, r io.Reader, compressedSize, limit int) ([]byte, error)
 
 // zstdIn is created at start-up because it holds a channel. If it were first created inside
 // a testing/synctest bubble, any use outside that bubble would crash the process.
-// It decodes no more than its buffer has room for.
-var zstdIn, errZstd = zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxExpanded), zstd.WithDecodeAllCapLimit(true))
+var zstdIn, errZstd = zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxExpanded))
 
-// expandZstd tries a larger buffer each time that the output does not fit, as a frame need not
-// state its size.
 func expandZstd(dst, src []byte, limit int) ([]byte, error) {
-	stated, most, err := zstdSizes(src)
+	most, err := zstdCapacity(src)
 	if err := errors.Join(errZstd, err); err != nil {
 		return nil, err
-	} else if stated > int64(limit) {
+	}
+	const usualWindow = 8 << 20 // a decoder refuses a window that is larger than its limit
+	decoder := zstdIn
+	if limit < maxExpanded && most > int64(limit) { // which is rare, so a decoder with that limit is made for it
+		if decoder, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(uint64(max(limit, usualWindow)))); err != nil {
+			return nil, err
+		}
+		defer decoder.Close()
+	}
+	out, err := decoder.DecodeAll(src, dst[len(dst):])
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(out) > limit {
 		return nil, errExpands
 	}
-	room := stated + 16 // with which the decoder copies faster
-	if stated == 0 {
-		room = min(8*int64(len(src)), most)
+	if len(dst) == 0 {
+		return out, err
 	}
-	for {
-		dst = slices.Grow(dst, int(min(room, int64(limit))))
-		spare := dst[len(dst):]
-		room = int64(min(cap(spare), limit))
-		out, err := zstdIn.DecodeAll(src, spare[:0:room])
-		switch {
-		case err == nil:
-			return append(dst, out...), nil // which copies nothing if out is in dst's memory
-		case !errors.Is(err, zstd.ErrDecoderSizeExceeded):
-			return nil, err
-		case room >= min(most, int64(limit)):
-			return nil, errExpands
-		}
-		room = min(8*room+1, most)
-	}
+	return append(dst, out...), err
 }
 
-// zstdSizes walks the frames of src, and adds up the sizes that they state and the most that their
-// blocks can hold. It refuses a frame that states more than that.
-func zstdSizes(src []byte) (stated, total int64, err error) {
+// zstdCapacity walks the frames of src, and returns the most that their blocks can hold. It refuses
+// a frame that states a size that its blocks cannot fill: the decoder would allocate that much at once.
+func zstdCapacity(src []byte) (total int64, err error) {
 	const blockHeader, maxBlock, repeated, checksum = 3, 128 << 10, 1, 4
 	for len(src) > 0 {
 		var frame zstd.Header
 		if err := frame.Decode(src); err != nil {
-			return 0, 0, err
+			return 0, err
 		}
 		at, most := int64(frame.HeaderSize)+int64(frame.SkippableSize), uint64(0)
 		for last := frame.Skippable; !last; most += maxBlock {
 			if at+blockHeader > int64(len(src)) {
-				return 0, 0, io.ErrUnexpectedEOF
+				return 0, io.ErrUnexpectedEOF
 			}
 			block := int64(src[at]) | int64(src[at+1])<<8 | int64(src[at+2])<<16
 			size := block >> 3
@@ -216,11 +208,11 @@ func zstdSizes(src []byte) (stated, total int64, err error) {
 			at += checksum
 		}
 		if frame.FrameContentSize > most || at > int64(len(src)) {
-			return 0, 0, errors.New("a zstd frame states an impossible size")
+			return 0, errors.New("a zstd frame states an impossible size")
 		}
-		src, stated, total = src[at:], stated+int64(frame.FrameContentSize), total+int64(most)
+		src, total = src[at:], total+int64(most)
 	}
-	return stated, total, nil
+	return total, nil
 }
 
 // expandSnappy accepts the xerial framing that Kafka's Java client writes, and the bare
