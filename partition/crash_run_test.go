@@ -32,6 +32,8 @@ const (
 	// cache. It kills the process before each sync of a directory or a side file, and recovers. If
 	// recovery skips a sync, it cuts the power before each later operation of that recovery.
 	killBeforeSyncs
+	// killThenCrash is killBeforeSyncs with a power cut before every operation of each recovery.
+	killThenCrash
 )
 
 // crashRun is one workload, and the crashes that could have ended it.
@@ -41,6 +43,7 @@ type crashRun struct {
 	mode      crashMode
 	onlyStep  int              // if not 0, the number of the one step to crash in, counting from 1
 	without   string           // a syncSite to skip
+	isControl bool             // crash as if that sync were skipped, but do it
 	syncs     map[string][]int // if not nil, collects for each sync site the numbers of the steps that reach it
 	crashedIn map[string]int   // if not nil, counts the crash states by step
 
@@ -161,7 +164,7 @@ func (c *crashRun) crashesBefore(op sim.Op) bool {
 		return true
 	case crashAfterSkip:
 		return c.skipped
-	case killBeforeSyncs:
+	case killBeforeSyncs, killThenCrash:
 		return syncsMetadata(op)
 	default:
 		return false
@@ -191,7 +194,9 @@ func (c *crashRun) crashPointsOf(disk *sim.Disk, acked func() int64, wanted func
 		case site == "":
 		case site == c.without:
 			c.skipped = true
-			return sim.ErrSkip
+			if !c.isControl {
+				return sim.ErrSkip
+			}
 		case c.syncs != nil:
 			c.syncs[site] = append(c.syncs[site], c.stepNumber)
 		}
@@ -239,7 +244,8 @@ func (c *crashRun) crashAt(point crashPoint) error {
 	kill := func() error {
 		return c.checkRecovery(point, point.disk.Kill(), max(point.before.end, point.acked), durableEnd, true)
 	}
-	if c.mode == killBeforeSyncs && !point.inRecovery {
+	killsFirst := c.mode == killBeforeSyncs || c.mode == killThenCrash
+	if killsFirst && !point.inRecovery {
 		return kill()
 	}
 	image := point.disk.Crash(c.random)

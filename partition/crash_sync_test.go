@@ -2,6 +2,7 @@ package partition_test
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -12,7 +13,8 @@ import (
 )
 
 // TestEverySyncIsNeeded skips each sync site in turn, and wants some crash to then break a
-// guarantee. That shows both that the crash tests can find a missing sync, and that no sync is wasted.
+// guarantee that the same crash keeps with the sync. That shows both that the crash tests can find
+// a missing sync, and that no sync is wasted.
 func TestEverySyncIsNeeded(t *testing.T) {
 	if testing.Short() {
 		t.Skip("this is slow under emulation, and its result is the same on every system")
@@ -21,6 +23,9 @@ func TestEverySyncIsNeeded(t *testing.T) {
 	sites := findSyncSites(t)
 	t.Logf("%d sync sites", len(sites))
 	for _, site := range slices.Sorted(maps.Keys(sites)) {
+		if syncsEmptyFile.MatchString(site) {
+			continue
+		}
 		t.Run("site", func(t *testing.T) {
 			t.Parallel()
 			if err := crashRepairAfterAKill(t, site); err != nil {
@@ -33,6 +38,10 @@ func TestEverySyncIsNeeded(t *testing.T) {
 					continue
 				}
 				t.Logf("without %s: %.150v", site, err)
+				control := &crashRun{
+					without: site, isControl: true, mode: c.mode, seed: c.seed, crashSeed: c.crashSeed, onlyStep: c.stepNumber,
+				}
+				require.NoError(t, control.runWithFakeTime(t), "the same crashes break a guarantee with the sync")
 				if c.onlyStep == 0 {
 					t.Logf("found by searching; the entry for knownCatches is {%d, %d, %d}", c.seed, c.stepNumber, c.crashSeed)
 				}
@@ -42,6 +51,10 @@ func TestEverySyncIsNeeded(t *testing.T) {
 		})
 	}
 }
+
+// syncsEmptyFile matches the sync of the empty file that a reset writes. The simulated disk keeps
+// every file whose name is synced, but a file system without a journal may lose its inode.
+var syncsEmptyFile = regexp.MustCompile(`^files\.go:\d+ < reset\.go:\d+$`)
 
 // catch is a step of a seeded workload whose crashes expose a missing sync.
 type catch struct {
@@ -54,7 +67,7 @@ type catch struct {
 // prints an entry to add here. They name no site, so moving or renaming code leaves them valid.
 // The catches of the sites that are hardest to expose come first.
 var knownCatches = []catch{
-	{30, 25, 162}, {tieredSeed + 20, 16, 20}, {25, 12, 13}, {24, 4, 12}, {11, 17, 11}, {12, 16, 9}, {16, 11, 8},
+	{tieredSeed + 6, 19, 63}, {tieredSeed + 20, 16, 20}, {25, 12, 13}, {24, 4, 12}, {11, 17, 11}, {12, 16, 9}, {16, 11, 8},
 	{11, 15, 7}, {6, 28, 6}, {tieredSeed + 6, 16, 6}, {4, 16, 4}, {5, 6, 4}, {5, 17, 4}, {7, 15, 4}, {tieredSeed + 4, 21, 4},
 	{4, 7, 3}, {4, 29, 3}, {tieredSeed + 3, 1, 3}, {tieredSeed + 3, 13, 3}, {tieredSeed + 3, 28, 3}, {tieredSeed + 12, 17, 3},
 	{2, 1, 2}, {2, 5, 2}, {2, 16, 2}, {4, 16, 2}, {5, 11, 2}, {5, 17, 2}, {1, 8, 1}, {1, 17, 1}, {2, 5, 1}, {2, 16, 1},
@@ -62,6 +75,8 @@ var knownCatches = []catch{
 	{0, 5, 0}, {0, 10, 0}, {0, 12, 0}, {0, 17, 0}, {0, 18, 0}, {0, 24, 0}, {0, 26, 0}, {0, 27, 0}, {0, 28, 0},
 	{3, 2, 0}, {3, 27, 0}, {15, 1, 0}, {tieredSeed, 2, 0}, {tieredSeed, 20, 0}, {tieredSeed, 26, 0},
 	{keyedSeed + indexedSeed + 1, 5, 0}, {keyedSeed + indexedSeed + 1, 28, 0},
+	{keyedSeed + 19, 18, 16}, {24, 10, 12}, {keyedSeed + 8, 27, 6}, {keyedSeed + tieredSeed + 3, 19, 3}, {tieredSeed + 13, 19, 2},
+	{keyedSeed + tieredSeed + 2, 28, 2}, {1, 29, 1}, {0, 13, 0}, {keyedSeed, 19, 0}, {keyedSeed, 21, 0}, {keyedSeed + tieredSeed, 8, 0},
 }
 
 // siteSteps has, for each seed whose workload reaches a sync site, the numbers of the steps that

@@ -89,7 +89,7 @@ func (e *Engine) finishResetLocked(tx *Tx, old *snapshot.Snapshot, c meta.Checkp
 // segment has that name: resumeLocked then replaces it. It brings r.Listing up to date.
 func installResetLog(r *scan.Result) (err error) {
 	base := r.Checkpoint.Synced.Segment
-	if !r.TruncationPending || r.Listing.HasFile(base, segment.Log) || !r.Listing.HasFile(base, segment.CutCopy) {
+	if r.Listing.HasFile(base, segment.Log) || !r.Listing.HasFile(base, segment.CutCopy) {
 		return nil
 	}
 	if err := meta.SegmentFile(r.Dir, base, segment.CutCopy).Rename(meta.SegmentFile(r.Dir, base, segment.Log)); err != nil {

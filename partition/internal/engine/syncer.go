@@ -190,7 +190,7 @@ func (s *syncer) openCheckpointLocked(r *scan.Result) (err error) {
 		return err
 	}
 	if r.TruncationPending {
-		return s.lock.Sync() // for the truncation record, which replaces the checkpoint
+		return nil // the truncation record replaces the checkpoint
 	}
 	// Once recovery has sealed a segment, no later scan finds its transactions again.
 	foundTransactions := r.Checkpoint.NoTransactionsFrom > r.Stored.NoTransactionsFrom

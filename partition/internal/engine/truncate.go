@@ -185,6 +185,11 @@ func (e *Engine) installDownloadLocked(tx *Tx, download *Download) error {
 	if err := e.unlinkDroppedLocked(tx, download.Entry.Base); err != nil {
 		return err
 	}
+	// Otherwise a power cut could bring back the evicted segment's indexes beside the download,
+	// which a scan would then take for a segment that is newer than the checkpoint.
+	if err := e.lock.Sync(); err != nil {
+		return e.fail(err)
+	}
 	path := meta.SegmentFile(e.dir, download.Entry.Base, segment.Log)
 	if err := download.Path.Rename(path); err != nil {
 		return err
