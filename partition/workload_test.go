@@ -348,6 +348,7 @@ func (w *workload) repair() error {
 	if err := errors.Join(vfs.At(path).ReplaceFile(bytes.NewReader(data)), vfs.At(w.dir).SyncDir()); err != nil {
 		return err
 	}
+	losesRecords := where == partition.TierLocal && len(w.model.between(max(w.model.start, batch.BaseOffset()), batch.NextOffset())) > 0
 	w.model.records = slices.DeleteFunc(w.model.records, func(r Record) bool {
 		return where == partition.TierLocal && batch.BaseOffset() <= r.Offset && r.Offset < batch.NextOffset()
 	})
@@ -358,7 +359,7 @@ func (w *workload) repair() error {
 	if len(report.Damage) != 1 {
 		return fmt.Errorf("one batch was damaged, and Repair reports %v", report.Damage)
 	}
-	if where == partition.TierLocal && len(batch) > log.HeaderSize { // without a record, nothing shows that the repair took effect
+	if losesRecords { // otherwise nothing shows that the repair took effect
 		w.model.quarantined[filepath.Base(report.Damage[0].SavedAs)] = data[at:][:len(batch)]
 	}
 	return w.open()
