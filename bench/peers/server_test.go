@@ -193,8 +193,8 @@ func statusMiB(b *testing.B, pid int, field string) (kib float64) {
 func processorTime(b *testing.B, pid int) time.Duration {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	require.NoError(b, err)
-	var user, system time.Duration
+	var user, system int64
 	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
 	require.NoError(b, err)
-	return (user + system) * 10 * time.Millisecond
+	return time.Duration(user+system) * 10 * time.Millisecond
 }
