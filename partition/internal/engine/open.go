@@ -55,15 +55,18 @@ func Open(lock *meta.LockedDir, opts Options, accept func(*scan.Result) error) (
 		}
 		r, err = scan.SideFiles(opts.Dir, func() int64 { return now })
 	}
-	if err == nil && r.TruncationPending {
-		// A killed process may not have synced the truncation record's name, and every step
-		// from here on relies on that record.
-		if err = lock.Sync(); err == nil {
-			err = installResetLog(r)
-		}
-	}
 	if err != nil {
 		return nil, err
+	}
+	if r.TruncationPending {
+		// A killed process may not have synced the truncation record's name, and every step
+		// from here on relies on that record.
+		if err := lock.Sync(); err != nil {
+			return nil, err
+		}
+		if err := installResetLog(r); err != nil {
+			return nil, err
+		}
 	}
 	e := newEngine(lock, opts)
 	e.tail.openedAt = now
