@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/partition"
 )
@@ -294,7 +295,7 @@ func TestNoMappedReads(t *testing.T) {
 				requireFilled(t, p, 0, 300)
 				for _, offset := range []int64{0, 299} {
 					armed.Store(true)
-					_, err := p.ReadBatches(t.Context(), make([]byte, 1000), offset)
+					_, err := serving.Partition(p).ReadBatches(t.Context(), make([]byte, 1000), offset)
 					isMapped := !opts.NoMappedReads && strconv.IntSize == 64
 					require.Equal(t, isMapped, err == nil, "offset %d: %v", offset, err)
 				}

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition"
@@ -172,7 +173,7 @@ func (w *workload) appendAsync() error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	var batches [4][]Record
-	var pending []*partition.Pending
+	var pending []serving.Pending
 	errs := make([]error, len(batches))
 	for i := range batches {
 		var given []Record
@@ -185,7 +186,7 @@ func (w *workload) appendAsync() error {
 			if err != nil {
 				return err
 			}
-			pending = append(pending, w.p.AppendBatch(ctx, batch, pending[0]))
+			pending = append(pending, serving.Partition(w.p).AppendBatch(ctx, batch, pending[0]))
 		default:
 			_, errs[i] = w.p.AppendContext(ctx, given...)
 		}

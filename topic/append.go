@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-
-	"github.com/seglog/seglog/log"
-	"github.com/seglog/seglog/partition"
 )
 
 // Result is the outcome of appending one record.
@@ -97,21 +94,6 @@ func (t *Topic) AppendTo(n int, records ...Record) (first int64, err error) {
 		}
 	}
 	return t.appendTo(context.Background(), t.state.Load(), n, records)
-}
-
-// AppendBatch is partition.Partition.AppendBatch in partition n, whatever the keys, as with AppendTo.
-// Its own error means that nothing was queued.
-func (t *Topic) AppendBatch(ctx context.Context, n int, batch log.Checked, after *partition.Pending) (*partition.Pending, error) {
-	p, err := t.Partition(n)
-	if err != nil {
-		return nil, err
-	}
-	if batch.HasKeys() && !t.state.Load().metadata.Keyed {
-		if err := t.markKeyedContext(ctx); err != nil {
-			return nil, opError("append to topic", t.name, err)
-		}
-	}
-	return p.AppendBatch(ctx, batch, after), nil
 }
 
 func (t *Topic) appendTo(ctx context.Context, s *state, n int, records []Record) (first int64, err error) {

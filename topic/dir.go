@@ -114,18 +114,6 @@ func (d *Dir) reconcileLocked(name string) (metadata, error) {
 	return md, err
 }
 
-// Path returns the directory's absolute path, or fs.ErrNotExist if it has been moved or deleted.
-func (d *Dir) Path() (string, error) {
-	err := d.catalog.handle.CheckInPlace()
-	return d.catalog.String(), opError("find", d.catalog.String(), d.unlessClosed(err))
-}
-
-// Done returns a channel that is closed when Close begins.
-func (d *Dir) Done() <-chan struct{} { return d.ctx.Done() }
-
-// ReadOnly reports whether the directory was opened with Defaults.ReadOnly.
-func (d *Dir) ReadOnly() bool { return d.opts.Defaults.ReadOnly }
-
 // Topics returns the names of the topics, sorted.
 func (d *Dir) Topics() ([]string, error) {
 	if d.ctx.Err() != nil {

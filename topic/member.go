@@ -58,7 +58,8 @@ type Member struct {
 // Join adds a member to the group, and rebalances the partitions. If there are more
 // members than partitions, the new member gets none until another leaves or the topic
 // grows. For a new group, Join commits the starting offsets before it returns. Call
-// Leave when done. While Dir.ClaimGroup has reserved the name, the error is ErrGroupActive.
+// Leave when done. While the group has members through Kafka's protocol, or the seglog command is
+// consuming as it, the error is ErrGroupActive.
 func (g *Group) Join(opts MemberOptions) (*Member, error) {
 	t := g.topic
 	if err := errors.Join(t.writable(), opts.check(), g.checkUnclaimed()); err != nil {

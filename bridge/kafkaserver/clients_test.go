@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/seglog/seglog/bridge/kafkaserver"
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/internal/testkit/kafkatest"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition"
@@ -51,7 +52,7 @@ func requireConsumed(t *testing.T, tp *topic.Topic) {
 	stored := map[int16]bool{}
 	for n, p := range tp.Partitions() {
 		require.Zero(t, positions[n].Lag)
-		batches, err := p.ReadBatches(t.Context(), make([]byte, 4<<20), partition.Earliest)
+		batches, err := serving.Partition(p).ReadBatches(t.Context(), make([]byte, 4<<20), partition.Earliest)
 		require.NoError(t, err)
 		for len(batches) > 0 {
 			var b log.Batch

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/topic"
 )
 
@@ -66,7 +67,7 @@ func (c *coordinator) addLocked(name string) (err error) {
 	}
 	g := &group{coordinator: c, name: name, state: empty, members: map[string]*member{}, invited: map[string]*member{}, release: func() {}}
 	if !c.server.opts.ReadOnly {
-		if g.release, err = c.server.dir.ClaimGroup(name); err != nil {
+		if g.release, err = serving.Dir(c.server.dir).ClaimGroup(name); err != nil {
 			return err
 		}
 	}

@@ -37,6 +37,7 @@ var codes = []struct {
 }{
 	{partition.ErrUnknownOutcome, kerr.KafkaStorageError},
 	{partition.ErrClosed, kerr.NotLeaderForPartition},
+	{fs.ErrClosed, kerr.NotLeaderForPartition}, // a file of a closed partition
 	{context.Canceled, kerr.NotLeaderForPartition},
 	{topic.ErrNotFound, kerr.UnknownTopicOrPartition},
 	{topic.ErrName, kerr.InvalidTopicException},

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition"
 )
@@ -80,7 +81,7 @@ func waitForAny(ctx context.Context, ends map[*partition.Partition]int64) {
 	var waiting sync.WaitGroup
 	for p, end := range ends {
 		waiting.Go(func() {
-			_ = p.WaitPast(ctx, end) // the next attempt meets any error again
+			_ = serving.Partition(p).WaitPast(ctx, end) // the next attempt meets any error again
 			cancel()
 		})
 	}
@@ -167,7 +168,7 @@ func (f *fetcher) read(limit int) {
 // offset on: at such a batch kafkajs and kafka-go stop for good, or kafka-go starts again from offset 1.
 func (s *server) readDurable(ctx context.Context, p *partition.Partition, room []byte, offset int64) (batches []byte, next int64, err error) {
 	for next = offset; len(batches) == 0; {
-		rest, err := p.ReadBatches(ctx, room, next)
+		rest, err := serving.Partition(p).ReadBatches(ctx, room, next)
 		if err != nil {
 			return nil, 0, err
 		} else if len(rest) == 0 {

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition"
 )
@@ -32,7 +33,7 @@ func (r *request) initProducerID(in *kmsg.InitProducerIDRequest, out *kmsg.InitP
 type queuedBatch struct {
 	partition *partition.Partition
 	// The batch is pending, or was refused with err, or else is a duplicate of the one at offset.
-	pending    *partition.Pending
+	pending    serving.Pending
 	err        error
 	offset     int64
 	appendTime bool // the log may have set its time
@@ -91,13 +92,13 @@ func (r *request) queue(in *kmsg.ProduceRequest, name string, n int32, data []by
 	if err != nil {
 		return b, err
 	}
-	start := func(after *partition.Pending) (*partition.Pending, error) {
-		return t.AppendBatch(r.ctx, int(n), checked, after)
+	start := func(after serving.Pending) (serving.Pending, error) {
+		return serving.Topic(t).AppendBatch(r.ctx, int(n), checked, after)
 	}
 	if header.ProducerID < 0 {
 		b.pending, err = start(nil)
 	} else {
-		b, err = r.producers.logOf(t, int(n), p).append(r.ctx, &header, start)
+		b, err = r.producers.logOf(p).append(r.ctx, &header, start)
 	}
 	if errors.Is(err, errProducerUnknown) {
 		r.closeAfter = err // or its next batch, which is already on the way, could be taken for its first
@@ -148,7 +149,7 @@ func (r *request) await(b *queuedBatch, out *kmsg.ProduceResponseTopicPartition)
 	out.BaseOffset, out.LogStartOffset = b.offset, b.partition.StartOffset()
 	if b.appendTime {
 		// The batch is stored, so a failure here only leaves the time out.
-		if stored, _ := b.partition.ReadBatches(r.aborted, nil, b.offset); len(stored) > 0 && log.Batch(stored).HasAppendTime() {
+		if stored, _ := serving.Partition(b.partition).ReadBatches(r.aborted, nil, b.offset); len(stored) > 0 && log.Batch(stored).HasAppendTime() {
 			out.LogAppendTime = log.Batch(stored).MaxTime()
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/partition"
 )
 
@@ -51,7 +52,7 @@ type producer struct {
 
 type pendingBatch struct {
 	span
-	pending *partition.Pending
+	pending serving.Pending
 }
 
 // newProducer returns a producer whose next batch is first.
@@ -79,7 +80,7 @@ var ended = func() context.Context {
 }()
 
 // poll returns the result of an append, if it has one yet.
-func poll(w *partition.Pending) (offset int64, done bool, err error) {
+func poll(w serving.Pending) (offset int64, done bool, err error) {
 	offset, err = w.Wait(ended)
 	if errors.Is(err, context.Canceled) && errors.Is(err, partition.ErrUnknownOutcome) {
 		return 0, false, nil
@@ -104,7 +105,7 @@ func (p *producer) settle() {
 }
 
 // starter queues a batch, to be written only if after is nil or succeeds.
-type starter func(after *partition.Pending) (*partition.Pending, error)
+type starter func(after serving.Pending) (serving.Pending, error)
 
 // append starts a batch if it is the next, and finds the original if it is a retry.
 func (p *producer) append(batch span, start starter) (queuedBatch, error) {

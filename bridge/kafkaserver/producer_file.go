@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition"
@@ -165,7 +166,7 @@ func (r *replayer) skipTo(offset int64) {
 
 func (r *replayer) read(ctx context.Context, p *partition.Partition, s partition.Segment) error {
 	for r.skipTo(s.BaseOffset); r.next < s.NextOffset; {
-		batches, err := p.ReadBatches(ctx, r.buffer, r.next)
+		batches, err := serving.Partition(p).ReadBatches(ctx, r.buffer, r.next)
 		if outside, ok := errors.AsType[*partition.RangeError](err); ok && r.next < outside.StartOffset {
 			r.skipTo(outside.StartOffset)
 			continue

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,9 +16,9 @@ import (
 
 	"github.com/seglog/seglog/internal/chanmutex"
 	"github.com/seglog/seglog/internal/logqueue"
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition"
-	"github.com/seglog/seglog/topic"
 )
 
 const (
@@ -33,7 +33,6 @@ var errProducerUnknown = errors.New("the producer could not be registered")
 
 // producerTable has the idempotent producers of the partitions that any has written since the server started.
 type producerTable struct {
-	dir    *vfs.Dir
 	limit  int64
 	logger *logqueue.Queue
 	count  atomic.Int64
@@ -54,16 +53,15 @@ type producerLog struct {
 	saved     savedAt
 }
 
-func openProducerTable(dataDir string, limit int, logger *logqueue.Queue) (*producerTable, error) {
-	dir, err := vfs.At(dataDir).OpenDir()
-	return &producerTable{dir: dir, limit: int64(limit), logger: logger, logs: map[*partition.Partition]*producerLog{}}, err
+func newProducerTable(limit int, logger *logqueue.Queue) *producerTable {
+	return &producerTable{limit: int64(limit), logger: logger, logs: map[*partition.Partition]*producerLog{}}
 }
 
-func (all *producerTable) logOf(t *topic.Topic, n int, p *partition.Partition) *producerLog {
+func (all *producerTable) logOf(p *partition.Partition) *producerLog {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.logs[p] == nil {
-		file := all.dir.Path().Join(t.Name() + "-" + strconv.Itoa(n)).Join(producersName)
+		file := serving.Partition(p).Dir().Join(producersName)
 		all.logs[p] = &producerLog{table: all, partition: p, file: file, mu: chanmutex.New()}
 	}
 	return all.logs[p]
@@ -101,7 +99,6 @@ func (all *producerTable) close() {
 	for _, l := range all.list() {
 		l.maintain(ctx, producerExpiry, true)
 	}
-	_ = all.dir.Close() // it was only read
 }
 
 func (l *producerLog) append(ctx context.Context, batch *kmsg.RecordBatch, start starter) (queuedBatch, error) {
@@ -136,7 +133,7 @@ func (l *producerLog) maintain(ctx context.Context, expiry time.Duration, closin
 	if ctx.Err() != nil || l.mu.LockContext(ctx) != nil {
 		return
 	}
-	if err := l.partition.WaitPast(ctx, -1); errors.Is(err, partition.ErrClosed) { // its topic was deleted, or it was reopened
+	if err := serving.Partition(l.partition).WaitPast(ctx, -1); errors.Is(err, partition.ErrClosed) { // its topic was deleted, or it was reopened
 		l.replaceLocked("", nil)
 		l.table.remove(l)
 	}
@@ -149,7 +146,7 @@ func (l *producerLog) maintain(ctx context.Context, expiry time.Duration, closin
 	if due == nil {
 		return
 	}
-	if err := l.save(ctx, due); err != nil && ctx.Err() == nil && !errors.Is(err, partition.ErrClosed) {
+	if err := l.save(ctx, due); err != nil && ctx.Err() == nil && !errors.Is(err, partition.ErrClosed) && !errors.Is(err, fs.ErrClosed) {
 		l.table.logger.Warn("after a restart, more of the log will be read to find its producers", "path", l.file.String(), "error", err)
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/seglog/seglog/internal/chanmutex"
 	"github.com/seglog/seglog/internal/logqueue"
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
 )
@@ -74,7 +75,7 @@ func serve(ctx context.Context, l net.Listener, dir *topic.Dir, opts Options) er
 	background.Go(func() {
 		select {
 		case <-ctx.Done():
-		case <-dir.Done():
+		case <-serving.Dir(dir).Done():
 			stop()
 		}
 		_ = l.Close() // Accept fails either way
@@ -99,25 +100,21 @@ func newServer(dir *topic.Dir, opts Options, listening net.Addr) (*server, error
 	if err := opts.check(listening); err != nil {
 		return nil, err
 	}
-	path, err := dir.Path()
+	path, err := serving.Dir(dir).Path()
 	if err != nil {
 		return nil, err
 	}
-	opts.ReadOnly = opts.ReadOnly || dir.ReadOnly()
+	opts.ReadOnly = opts.ReadOnly || serving.Dir(dir).ReadOnly()
 	digest := sha256.Sum256([]byte(path))
 	s := &server{
 		dir: dir, opts: opts, logger: logqueue.New(opts.Logger), clusterID: base64.RawURLEncoding.EncodeToString(digest[:16]),
 		memory: newMemory(opts.MaxMemoryBytes), checking: make(chan struct{}, min(runtime.GOMAXPROCS(0), 4)), creating: chanmutex.New(),
 	}
-	s.connections.limit, s.groups = opts.MaxConnections, newCoordinator(s)
-	if s.producers, err = openProducerTable(path, opts.MaxProducers, s.logger); err != nil {
-		return nil, err
-	}
+	s.connections.limit, s.groups, s.producers = opts.MaxConnections, newCoordinator(s), newProducerTable(opts.MaxProducers, s.logger)
 	if opts.ReadOnly {
 		return s, nil
 	}
 	if _, taken := served.LoadOrStore(dir, nil); taken {
-		s.producers.close()
 		return nil, fmt.Errorf("%s is already served, and only one server may change it: %w", path, fs.ErrExist)
 	}
 	return s, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seglog/seglog/internal/command/socket"
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/internal/testkit/kafkatest"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/retention"
@@ -122,7 +123,7 @@ func TestFollowingBesideAService(t *testing.T) {
 		require.NoError(t, follower.Process.Signal(signal))
 		require.Equal(t, signal == os.Kill, follower.Wait() != nil, follower.messages.String())
 		kafkatest.Await(t, "the group to be free", func() error {
-			release, err := d.ClaimGroup("g")
+			release, err := serving.Dir(d).ClaimGroup("g")
 			if err == nil {
 				release()
 			}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/seglog/seglog/internal/command/operations"
 	"github.com/seglog/seglog/internal/command/socket"
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
 )
@@ -43,7 +44,7 @@ func Serve(ctx context.Context, dir *topic.Dir) error {
 	running.Go(func() {
 		select {
 		case <-ctx.Done():
-		case <-dir.Done():
+		case <-serving.Dir(dir).Done():
 			cancel()
 		}
 		_ = l.Close() // Accept fails either way
@@ -65,14 +66,14 @@ func listen(dir *topic.Dir) (net.Listener, error) {
 	if dir == nil {
 		return nil, errors.New("the data directory is nil")
 	}
-	path, err := dir.Path()
+	path, err := serving.Dir(dir).Path()
 	if err != nil {
 		return nil, err
-	} else if dir.ReadOnly() {
+	} else if serving.Dir(dir).ReadOnly() {
 		return nil, partition.ErrReadOnly
 	}
 	select {
-	case <-dir.Done(): // so the directory may have another writer
+	case <-serving.Dir(dir).Done(): // so the directory may have another writer
 		return nil, partition.ErrClosed
 	default:
 		return socket.Listen(path)

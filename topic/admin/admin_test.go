@@ -24,6 +24,7 @@ import (
 
 	"github.com/seglog/seglog/internal/command/operations"
 	"github.com/seglog/seglog/internal/command/socket"
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/internal/testkit/kafkatest"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
@@ -41,7 +42,7 @@ func open(t *testing.T, path string) *topic.Dir {
 
 // serve returns once the socket answers. stop returns the result of Serve.
 func serve(t *testing.T, d *topic.Dir) (on operations.Target, stop func() error) {
-	path, err := d.Path()
+	path, err := serving.Dir(d).Path()
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	result := make(chan error, 1)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/seglog/seglog/internal/command/inspect"
 	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/topic"
 )
@@ -55,7 +56,7 @@ func consume(ctx context.Context, d *topic.Dir, r ConsumeRequest, out Output[Del
 		c.key = []byte(r.Key.Value)
 	}
 	if r.Group != "" {
-		release, err := d.ClaimGroup(r.Group)
+		release, err := serving.Dir(d).ClaimGroup(r.Group)
 		if err != nil {
 			return None{}, err
 		}

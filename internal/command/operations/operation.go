@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/seglog/seglog/internal/logqueue"
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/topic"
 )
 
@@ -55,7 +56,7 @@ func (o Output[Event]) reportProgress(status func() Event) (stop func()) {
 
 // noteLogged turns what the library logs about a topic into notes, when the result is called.
 func (o Output[Event]) noteLogged(d *topic.Dir, name string) (stop func()) {
-	dir, _ := d.Path() // the messages have this path even if the directory has moved
+	dir, _ := serving.Dir(d).Path() // the messages have this path even if the directory has moved
 	isPartition := func(path string) bool {
 		n, found := strings.CutPrefix(path, filepath.Join(dir, name+"-"))
 		return found && strings.Trim(n, "0123456789") == ""

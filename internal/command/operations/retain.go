@@ -8,6 +8,7 @@ import (
 
 	"github.com/seglog/seglog/internal/command/inspect"
 	"github.com/seglog/seglog/internal/errs"
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/partition"
 	"github.com/seglog/seglog/retention"
 	"github.com/seglog/seglog/topic"
@@ -99,7 +100,7 @@ func (r *Retained) add(name string, n int, result retention.Result) {
 }
 
 func hasUntieredOwner(d *topic.Dir, t *topic.Topic) bool {
-	path, err := d.Path()
+	path, err := serving.Dir(d).Path()
 	return err == nil && t.Describe().Owned && inspect.AnyPartition(path, t, func(dir string) bool { return !inspect.HasStore(dir) })
 }
 

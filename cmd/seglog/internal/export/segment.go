@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition"
@@ -63,7 +64,7 @@ func writeFile(path string, write func(io.Writer) error) error {
 func copyBatches(ctx context.Context, w io.Writer, from *partition.Partition, s partition.Segment) error {
 	buf := make([]byte, 1<<20)
 	for next := s.BaseOffset; next < s.NextOffset; {
-		batches, err := from.ReadBatches(ctx, buf, next)
+		batches, err := serving.Partition(from).ReadBatches(ctx, buf, next)
 		if err != nil {
 			return err
 		} else if len(batches) == 0 {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/seglog/seglog/internal/serving"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/internal/vfs/sim"
 	"github.com/seglog/seglog/log"
@@ -32,7 +33,7 @@ func checked(records ...Record) (log.Checked, error) {
 // collectBatches is collect by way of ReadBatches.
 func collectBatches(p *partition.Partition, from int64, room int) (records []Record, err error) {
 	for from < p.EndOffset() {
-		batches, err := p.ReadBatches(context.Background(), make([]byte, room), from)
+		batches, err := serving.Partition(p).ReadBatches(context.Background(), make([]byte, room), from)
 		if err != nil {
 			return records, err
 		} else if len(batches) == 0 {
@@ -61,20 +62,20 @@ func TestABatchIsWrittenOnlyIfTheOneBeforeIs(t *testing.T) {
 	inEachMode(t, func(t *testing.T, opts Options) {
 		opts.DiskBudget = 256 << 10
 		p, other := open(t, t.TempDir(), opts), open(t, t.TempDir(), opts)
-		start := func(p *partition.Partition, after *partition.Pending, size int) *partition.Pending {
+		start := func(p *partition.Partition, after serving.Pending, size int) serving.Pending {
 			noise := make([]byte, size)
 			_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 			batch, err := checked(Record{Value: noise, Time: time.Now()}) // so that retention cannot make room
 			require.NoError(t, err)
-			return p.AppendBatch(t.Context(), batch, after)
+			return serving.Partition(p).AppendBatch(t.Context(), batch, after)
 		}
 		first := start(p, nil, 150<<10)
 		second := start(p, first, 150<<10)
 		third := start(p, second, 1)
 		fourth := start(p, third, 1)
-		for pending, want := range map[*partition.Pending]error{
+		for pending, want := range map[serving.Pending]error{
 			first: nil, second: partition.ErrFull, third: partition.ErrConflict, fourth: partition.ErrConflict,
-			start(p, first, 1): nil, start(other, first, 1): fs.ErrInvalid, p.AppendBatch(t.Context(), log.Checked{}, nil): fs.ErrInvalid,
+			start(p, first, 1): nil, start(other, first, 1): fs.ErrInvalid, serving.Partition(p).AppendBatch(t.Context(), log.Checked{}, nil): fs.ErrInvalid,
 		} {
 			_, err := pending.Wait(t.Context())
 			require.ErrorIs(t, err, want)
@@ -87,11 +88,11 @@ func TestReadBatchesAtTheEdges(t *testing.T) {
 	p := open(t, filled(t, t.TempDir(), 5), Options{})
 	require.NoError(t, p.DeleteBefore(2))
 	for from, want := range map[int64]error{1: partition.ErrOutOfRange, 6: partition.ErrOutOfRange, 5: nil, partition.Latest: nil} {
-		batches, err := p.ReadBatches(t.Context(), nil, from)
+		batches, err := serving.Partition(p).ReadBatches(t.Context(), nil, from)
 		require.ErrorIs(t, err, want)
 		require.Empty(t, batches)
 	}
-	batches, err := p.ReadBatches(t.Context(), nil, partition.Earliest)
+	batches, err := serving.Partition(p).ReadBatches(t.Context(), nil, partition.Earliest)
 	require.NoError(t, err)
 	require.Equal(t, int64(2), log.Batch(batches).BaseOffset())
 	require.Len(t, batches, int(log.Batch(batches).Size()))
@@ -101,7 +102,7 @@ func TestWaitPast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := open(t, sim.New().Use(t).Path("log"), Options{})
 		fill(t, p, 2)
-		require.NoError(t, p.WaitPast(t.Context(), 1))
+		require.NoError(t, serving.Partition(p).WaitPast(t.Context(), 1))
 		for _, step := range []struct {
 			wake func() error
 			want error
@@ -111,7 +112,7 @@ func TestWaitPast(t *testing.T) {
 			{p.Close, partition.ErrClosed},
 		} {
 			end := p.EndOffset()
-			waited := background(func() error { return p.WaitPast(t.Context(), end) })
+			waited := background(func() error { return serving.Partition(p).WaitPast(t.Context(), end) })
 			require.NoError(t, p.Roll())
 			synctest.Wait()
 			require.Empty(t, waited)
@@ -131,9 +132,9 @@ func TestAnOpenTransactionHoldsBackNoEarlierBatch(t *testing.T) {
 	defer func() { require.NoError(t, broker.Close()) }()
 
 	p := open(t, dir, Options{ReadOnly: true})
-	batches, err := p.ReadBatches(t.Context(), make([]byte, 1<<10), 0)
+	batches, err := serving.Partition(p).ReadBatches(t.Context(), make([]byte, 1<<10), 0)
 	require.NoError(t, err)
 	require.Equal(t, first, log.Batch(batches))
-	_, err = p.ReadBatches(t.Context(), nil, 1)
+	_, err = serving.Partition(p).ReadBatches(t.Context(), nil, 1)
 	require.ErrorIs(t, err, partition.ErrUnavailable)
 }
