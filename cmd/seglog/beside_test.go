@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"encoding/gob"
 	"os"
 	"path/filepath"
 	"strings"
@@ -147,7 +148,9 @@ func TestAnInterruptedFollowerSaysIfItsCommitIsUnknown(t *testing.T) {
 	defer interrupt()
 	go func() { // a service that dies as the command is interrupted
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
-			if _, err := conn.Read(make([]byte, 1)); err == nil {
+			var protocol int
+			var header struct{ Operation string }
+			if from := gob.NewDecoder(conn); from.Decode(&protocol) == nil && gob.NewEncoder(conn).Encode(protocol) == nil && from.Decode(&header) == nil {
 				interrupt()
 			}
 			_ = conn.Close()

@@ -113,9 +113,10 @@ func TestServeNeedsAWritableDirectory(t *testing.T) {
 func TestABadClientHoldsUpNobody(t *testing.T) {
 	d := open(t, t.TempDir())
 	on, stop := serve(t, d)
+	type header struct{ Operation string }
 	var request bytes.Buffer
 	encoder := gob.NewEncoder(&request)
-	require.NoError(t, errors.Join(encoder.Encode("topics create"), encoder.Encode(operations.CreateRequest{Topic: "half"})))
+	require.NoError(t, errors.Join(encoder.Encode(1), encoder.Encode(header{"topics create"}), encoder.Encode(operations.CreateRequest{Topic: "half"})))
 	send := func(data []byte) net.Conn {
 		conn, err := socket.Dial(on.Service)
 		require.NoError(t, err)
@@ -130,7 +131,8 @@ func TestABadClientHoldsUpNobody(t *testing.T) {
 	}
 	send([]byte("GET / HTTP/1.1\r\n\r\n"))
 	request.Reset()
-	require.NoError(t, gob.NewEncoder(&request).Encode("a later operation"))
+	encoder = gob.NewEncoder(&request)
+	require.NoError(t, errors.Join(encoder.Encode(1), encoder.Encode(header{"a later operation"})))
 	answer, _ := io.ReadAll(send(request.Bytes()))
 	require.Contains(t, string(answer), "does not know the operation")
 

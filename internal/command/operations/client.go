@@ -1,11 +1,13 @@
 package operations
 
 import (
+	"cmp"
 	"context"
 	"encoding/gob"
 	"errors"
 	"fmt"
 	"net"
+	"reflect"
 	"sync"
 	"time"
 
@@ -14,34 +16,6 @@ import (
 
 // ErrNoAnswer means that the service may or may not have done the work.
 var ErrNoAnswer = errors.New("the service did not answer, so the outcome is unknown")
-
-// update is what the service sends. The last is done.
-type update[Event, Result any] struct {
-	Kind   updateKind
-	Note   string
-	Event  Event
-	Result Result
-	// Error is empty after success. Interrupted means that it is due to the command's interrupt.
-	Error       string
-	Interrupted bool
-}
-
-type updateKind int
-
-const (
-	done updateKind = iota
-	note
-	event
-)
-
-// reply is what the command sends after its request.
-type reply int
-
-const (
-	handled reply = iota
-	failed
-	interrupt
-)
 
 func (o Operation[Request, Event, Result]) callService(ctx context.Context, dir string, request Request, out Output[Event]) (result Result, err error) {
 	conn, err := socket.Dial(dir)
@@ -68,19 +42,20 @@ func (o Operation[Request, Event, Result]) callOver(ctx context.Context, conn ne
 		_ = conn.SetDeadline(time.Now().Add(patience))
 		send(interrupt)
 	})()
-	if to.Encode(o.name) == nil {
+	err = greet(to, from)
+	if err == nil && to.Encode(header{o.name, fieldNames(reflect.ValueOf(request), "", false)}) == nil {
 		_ = to.Encode(request)
 	}
 	sending.Unlock()
+	if err != nil {
+		return result, cmp.Or(ctx.Err(), err)
+	}
 
 	var outputErr error
 	for {
 		var u update[Event, Result]
 		if err := from.Decode(&u); err != nil {
-			if op, ok := errors.AsType[*net.OpError](err); ok { // which would name the path that the socket was made at
-				err = op.Err
-			}
-			return result, fmt.Errorf("%w (%s)", ErrNoAnswer, err.Error())
+			return result, fmt.Errorf("%w (%s)", ErrNoAnswer, withoutAddress(err))
 		}
 		answer := handled
 		switch u.Kind {
@@ -92,12 +67,34 @@ func (o Operation[Request, Event, Result]) callOver(ctx context.Context, conn ne
 			if err := out.Event(u.Event); err != nil {
 				outputErr, answer = err, failed
 			}
+		default:
+			return result, fmt.Errorf("%w (it sent an update of the unknown kind %d); %s", ErrNoAnswer, u.Kind, sameRelease)
 		}
 		if ctx.Err() != nil { // slow output is not the service's delay, and what was printed must be committed
 			_ = conn.SetDeadline(time.Now().Add(patience))
 		}
 		send(answer)
 	}
+}
+
+// greet returns nil if the service speaks this protocol. No other is sent a request.
+func greet(to *gob.Encoder, from *gob.Decoder) error {
+	_ = to.Encode(protocol) // if it fails, so does the read
+	var theirs int
+	if err := from.Decode(&theirs); err != nil {
+		return fmt.Errorf("the service did not answer, and nothing was done (%s)", withoutAddress(err))
+	} else if theirs != protocol {
+		return fmt.Errorf("the service speaks protocol %d and this command %d, so nothing was done; %s", theirs, protocol, sameRelease)
+	}
+	return nil
+}
+
+// withoutAddress leaves out the path that the socket was made at, where it no longer is.
+func withoutAddress(err error) string {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		err = op.Err
+	}
+	return err.Error()
 }
 
 func finalError(ctx context.Context, text string, interrupted bool, outputErr error) error {

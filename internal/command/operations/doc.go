@@ -5,7 +5,9 @@
 //
 // A call is one connection, with values in encoding/gob:
 //
-//	command  the operation's name, then its request
+//	command  the number of its protocol
+//	service  the number of its own; if they differ, the call ends here
+//	command  the operation's name and the names of the request's fields that are set, then the request
 //	service  any number of notes and events, each of which the command acknowledges
 //	service  the result, and the text of any error
 //
@@ -16,8 +18,10 @@
 //  1. An error crosses the socket only as text. So whatever depends on its kind is decided in
 //     the operation.
 //  2. No operation waits for the command while it holds a lock of the library's.
-//  3. gob ignores a field that it does not know. So an operation gets a new name when its request
-//     gains a field, and a service that is too old refuses the call.
+//  3. gob ignores a field that it does not know. So the service refuses a request that sets a field
+//     it lacks, and the zero value of a new field must ask for what was done without it.
+//  4. The two ends may be of different releases. testdata/protocol.txt lists what crosses the
+//     socket, and to remove, rename or reinterpret any of it takes a new protocol number.
 //
 // Locks: consumer.mu, then the lock that keeps a call to one message at a time.
 package operations

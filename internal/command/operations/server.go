@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -38,9 +39,10 @@ var all = []answerer{CreateTopic, GrowTopic, DeleteTopic, Settings, Produce, Con
 
 // call is the service's end of a connection.
 type call struct {
-	conn net.Conn
-	in   io.LimitedReader
-	from *gob.Decoder
+	conn   net.Conn
+	in     io.LimitedReader
+	from   *gob.Decoder
+	header header
 	// timeout closes the connection unless the request arrives.
 	timeout *time.Timer
 
@@ -58,17 +60,20 @@ func Answer(ctx context.Context, conn net.Conn, d *topic.Dir) {
 	defer c.timeout.Stop()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now().Add(stopTimeout)) })()
 
-	var name string
-	if c.from.Decode(&name) != nil {
+	var theirs int
+	if c.from.Decode(&theirs) != nil || c.to.Encode(protocol) != nil || theirs != protocol {
+		return // the command reports a mismatch
+	}
+	if c.from.Decode(&c.header) != nil {
 		return
 	}
 	for _, o := range all {
-		if o.is(name) {
+		if o.is(c.header.Operation) {
 			o.answer(ctx, d, c)
 			return
 		}
 	}
-	c.refuse(fmt.Errorf("the service does not know the operation %.40q; build it with the same seglog as this command", name))
+	c.refuse(fmt.Errorf("the service does not know the operation %.40q; %s", c.header.Operation, sameRelease))
 }
 
 func (c *call) refuse(err error) {
@@ -81,6 +86,9 @@ func (o Operation[Request, Event, Result]) answer(service context.Context, d *to
 	var request Request
 	if err := c.from.Decode(&request); c.in.N == 0 {
 		c.refuse(fmt.Errorf("the service takes no request of more than %d bytes; split the input", maxRequest))
+		return
+	} else if unknown := c.header.unknownFields(request); len(unknown) > 0 {
+		c.refuse(fmt.Errorf("the service's %s does not know %.200s, so nothing was done; %s", o.name, strings.Join(unknown, ", "), sameRelease))
 		return
 	} else if err != nil {
 		c.refuse(fmt.Errorf("the service could not read the request: %w", err))
@@ -100,7 +108,7 @@ func (o Operation[Request, Event, Result]) answer(service context.Context, d *to
 		if err := c.to.Encode(u); err != nil {
 			return errCommandGone
 		}
-		if r, open := <-c.replies; !open || r == failed {
+		if r, open := <-c.replies; !open || r != handled {
 			return errCommandGone
 		}
 		return nil
