@@ -13,6 +13,8 @@ import (
 
 // Compaction is what one call of Compact did.
 type Compaction struct {
+	_ [0]func() // not comparable, so that a later release can add a field of any type
+
 	// RemovedRecords counts superseded records and expired tombstones. FreedBytes is how much
 	// smaller the .log data is. It can be negative, as a tombstone's delete horizon takes a few bytes.
 	RemovedRecords, FreedBytes int64
@@ -38,7 +40,10 @@ func (p *Partition) Compact(ctx context.Context) (Compaction, error) {
 		result, err = p.compactor.Compact(ctx)
 		return err
 	})
-	return Compaction(result), err
+	return Compaction{
+		RemovedRecords: result.RemovedRecords, FreedBytes: result.FreedBytes,
+		RewrittenSegments: result.RewrittenSegments, CleanOffset: result.CleanOffset,
+	}, err
 }
 
 // Erase removes the records for which match returns true, under any cleanup.policy, and returns how

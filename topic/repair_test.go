@@ -23,7 +23,7 @@ func repair(t *testing.T, disk *sim.Disk, opts topic.RepairOptions) (topic.Repor
 }
 
 func verify(t *testing.T, disk *sim.Disk, store tier.Store) (topic.Report, error) {
-	return topic.Verify(t.Context(), disk.Path("data"), "orders", partition.VerifyOptions{Tier: store})
+	return topic.Verify(t.Context(), disk.Path("data"), "orders", topic.VerifyOptions{VerifyOptions: partition.VerifyOptions{Tier: store}})
 }
 
 func withStore(store tier.Store) topic.RepairOptions {

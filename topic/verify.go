@@ -37,10 +37,16 @@ func (r *Report) partitionErrors() (err error) {
 	return err
 }
 
+// VerifyOptions configure Verify.
+type VerifyOptions struct {
+	// VerifyOptions are those for each partition.
+	partition.VerifyOptions
+}
+
 // Verify checks a topic in the data directory at path: its metadata, and each partition as
 // partition.Verify does. It writes nothing, and works beside a live writer. If it finds
 // damage, the report lists it all and the error is partition.ErrCorrupt.
-func Verify(ctx context.Context, path, name string, opts partition.VerifyOptions) (Report, error) {
+func Verify(ctx context.Context, path, name string, opts VerifyOptions) (Report, error) {
 	s, err := surveyTopic(path, name)
 	if err != nil {
 		return Report{}, opError("verify topic", name, err)
@@ -53,7 +59,7 @@ func Verify(ctx context.Context, path, name string, opts partition.VerifyOptions
 			report.Partitions = report.Partitions[:i]
 			return report, ctx.Err()
 		}
-		p.Report, p.Err = partition.Verify(ctx, s.catalog.partitionPath(name, p.Partition), opts)
+		p.Report, p.Err = partition.Verify(ctx, s.catalog.partitionPath(name, p.Partition), opts.VerifyOptions)
 		if errors.Is(p.Err, fs.ErrNotExist) && !report.Inferred {
 			p.Damage = append(p.Damage, partition.Damage{Path: p.Path, Reason: "the partition is missing"})
 			p.Err = fmt.Errorf("%w: %w", partition.ErrCorrupt, adviseRepair(p.Err))

@@ -166,7 +166,7 @@ func TestProducersAreFoundAgainIfTheirFileIsLostOrDamaged(t *testing.T) {
 	}
 	require.NoError(t, os.Remove(file))
 	session(again)
-	_, err := topic.Verify(t.Context(), path, "t", partition.VerifyOptions{})
+	_, err := topic.Verify(t.Context(), path, "t", topic.VerifyOptions{})
 	require.NoError(t, err)
 }
 

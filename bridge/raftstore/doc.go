@@ -15,7 +15,8 @@
 //	value   Data
 //	header  "extensions", unless Extensions is nil
 //
-// In dir/stable, the last record has a header for each key of the stable store.
+// In dir/stable, the last record has the key u8 layout (1), and a header for each key of the stable
+// store. In both partitions, another layout is errors.ErrUnsupported.
 //
 // # Locks
 //

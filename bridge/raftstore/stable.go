@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
@@ -40,7 +41,10 @@ func (s *Store) GetUint64(key []byte) (uint64, error) {
 	return binary.BigEndian.Uint64(value), nil
 }
 
-const stableSegmentBytes = 64 << 10
+const (
+	stableSegmentBytes = 64 << 10
+	stableLayout       = "\x01" // the key of each record
+)
 
 // stable is a map whose every version is one record of a partition.
 type stable struct {
@@ -59,6 +63,9 @@ func openStable(dir string, opts partition.Options) (*stable, error) {
 	var last partition.Record
 	if end := p.EndOffset(); end > 0 {
 		last, err = p.Get(context.Background(), end-1)
+		if err == nil && string(last.Key) != stableLayout {
+			err = fmt.Errorf("%s is not a stable store in a layout that this seglog reads: %w", dir, errors.ErrUnsupported)
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, p.Close())
@@ -103,7 +110,7 @@ func (s *stable) set(key string, value []byte) error {
 	}
 	values := slices.DeleteFunc(slices.Clone(*old), func(h partition.Header) bool { return h.Key == key })
 	values = append(values, partition.Header{Key: key, Value: bytes.Clone(value)})
-	if _, err := s.log.Append(partition.Record{Headers: values}); err != nil {
+	if _, err := s.log.Append(partition.Record{Key: []byte(stableLayout), Headers: values}); err != nil {
 		return err
 	}
 	s.values.Store(&values)

@@ -23,6 +23,8 @@ import (
 
 // Options configure Open. The zero value is safe and durable.
 type Options struct {
+	_ [0]func() // not comparable, so that a later release can add a field of any type
+
 	// SegmentBytes is the size at which the log starts a new file. DeleteRange frees the space of
 	// old entries a file at a time. The default is 64 MiB.
 	SegmentBytes int64

@@ -254,3 +254,16 @@ func TestFakeTimePassesWhileCallsWaitForAStalledSync(t *testing.T) {
 		require.Equal(t, entries(2, 2, 1, 10), contents(t, s))
 	})
 }
+
+func TestAStableStoreInAnotherLayoutIsRefused(t *testing.T) {
+	for _, key := range [][]byte{nil, {2}, {1, 0}} {
+		dir := partitiontest.NewDisk(t).Path("raft")
+		require.NoError(t, open(t, dir).Close())
+		p, err := partition.Open(filepath.Join(dir, "stable"), partition.Options{})
+		require.NoError(t, err)
+		_, err = p.Append(partition.Record{Key: key})
+		require.NoError(t, errors.Join(err, p.Close()))
+		_, err = raftstore.Open(dir, raftstore.Options{})
+		require.ErrorIs(t, err, errors.ErrUnsupported)
+	}
+}

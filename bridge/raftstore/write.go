@@ -27,7 +27,7 @@ func (s *Store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log
 // and follow LastIndex. An empty log takes any first index from 1 to 2⁶³-2. An entry can have just
 // under 256 MiB, and a call any size. StoreLogs neither keeps nor changes its arguments.
 //
-// A crash leaves all or none of a call of up to 1 MiB, and a prefix of a larger one. A call that
+// A crash during a call leaves a prefix of its entries, which may be none or all. A call that
 // fails changes nothing that can be read, and may be repeated. But if the store is opened again
 // first, it can have a prefix of that call.
 func (s *Store) StoreLogs(entries []*raft.Log) error {

@@ -25,10 +25,11 @@ func verifyCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			opts := partition.VerifyOptions{Tier: e.store}
+			var opts topic.VerifyOptions
+			opts.Tier = e.store
 			return e.run(ctx,
 				func(name string) (topic.Report, error) { return topic.Verify(ctx, e.dataDir, name, opts) },
-				func(dir string) (partition.Report, error) { return partition.Verify(ctx, dir, opts) })
+				func(dir string) (partition.Report, error) { return partition.Verify(ctx, dir, opts.VerifyOptions) })
 		})
 }
 

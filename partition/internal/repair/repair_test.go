@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"syscall"
@@ -74,4 +75,10 @@ func TestErrorsOfTheDiskKeepTheirCause(t *testing.T) {
 	require.ErrorIs(t, explain(failedSync), syscall.EIO)
 	require.NotErrorIs(t, explain(failedSync), log.ErrUnknownOutcome)
 	require.ErrorIs(t, explain(&fs.PathError{Op: "write", Path: "a.log", Err: syscall.ENOSPC}), errs.ErrFull)
+}
+
+func TestTheJournalKeepsItsSpelling(t *testing.T) {
+	got, err := json.Marshal(Damage{})
+	require.NoError(t, err)
+	require.JSONEq(t, `{"Path":"","Position":0,"Bytes":0,"Offsets":{"From":0,"To":0},"Reason":"","SavedAs":"","Unknown":false}`, string(got))
 }

@@ -11,13 +11,15 @@ import (
 	"github.com/seglog/seglog/segment"
 )
 
-// Damage reaches users as partition.Damage.
+// Damage reaches users as partition.Damage. The journal stores it as JSON.
 type Damage struct {
-	Path            string
-	Position, Bytes int64
-	Offsets         snapshot.Range
-	Reason, SavedAs string
-	Unknown         bool
+	Path     string         `json:"Path"`
+	Position int64          `json:"Position"`
+	Bytes    int64          `json:"Bytes"`
+	Offsets  snapshot.Range `json:"Offsets"`
+	Reason   string         `json:"Reason"`
+	SavedAs  string         `json:"SavedAs"`
+	Unknown  bool           `json:"Unknown"`
 }
 
 // Report reaches users as partition.Report.
