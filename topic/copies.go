@@ -118,14 +118,19 @@ func (c catalog) read(name string) (metadata, error) {
 	}
 }
 
-// checkCopies fails if any copy contradicts md.
+// checkCopies fails if any copy contradicts md. It takes KeysMoved from the copies, since a release
+// that knows neither drops it from the .topic file.
 func (c catalog) checkCopies(name string, md *metadata, copies []metadataCopy) error {
 	path := c.metadataPath(name).String()
 	if !md.stored && len(copies) > 0 {
 		return sidefile.Corrupt(path, "it is missing")
 	}
 	for _, m := range copies {
-		switch other, err := m.decode(); {
+		other, err := m.decode()
+		if err == nil && other.ID == md.ID && other.KeysMoved {
+			md.KeysMoved = true
+		}
+		switch {
 		case err != nil, md.isBackupPair(&other):
 		case other.ID != md.ID:
 			return sidefile.Corrupt(path, fmt.Sprintf("it describes another topic than %s does", m.path))

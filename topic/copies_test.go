@@ -113,3 +113,25 @@ func TestAPartitionWithoutSegmentsIsNotLeftOutOfAnAdoptedTopic(t *testing.T) {
 	_, err := open(t, disk, topic.Options{}).Topic("orders")
 	require.ErrorIs(t, err, partition.ErrCorrupt)
 }
+
+func TestKeysStayMovedAfterAnOlderReleaseRewritesTheTopicFile(t *testing.T) {
+	disk, d, tp := orders(t, 1)
+	appendVersions(t, tp, "old")
+	must(tp.Grow(3, moveKeys))(t)
+	require.NoError(t, d.Close())
+	path := vfs.At(disk.Path(topicFile))
+	payload := func() string { return string(must(metadataKind.ReadSlots(path))(t).Payload) }
+	require.Contains(t, payload(), `"moved":true,`)
+	slots := must(metadataKind.OpenSlots(path))(t)
+	require.NoError(t, slots.Commit([]byte(strings.Replace(payload(), `"moved":true,`, "", 1))))
+	require.NoError(t, slots.Close())
+
+	for _, opts := range []topic.Options{readOnly, {}, readOnly} { // the writer renews the copies
+		d := open(t, disk, opts)
+		require.ErrorIs(t, errorOf(must(d.Topic("orders"))(t).Last(t.Context(), alice)), topic.ErrKeysMove)
+		require.NoError(t, d.Close())
+	}
+	must(topic.Verify(t.Context(), disk.Path("data"), "orders", topic.VerifyOptions{}))(t)
+	require.NoError(t, topic.Alter(disk.Path("data"), "orders", map[string]string{"segment.ms": "1h"}))
+	require.Contains(t, payload(), `"moved":true,`)
+}
