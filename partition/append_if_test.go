@@ -70,6 +70,33 @@ func TestAppendIf(t *testing.T) {
 	})
 }
 
+func TestSinceEarliestDemandsThatTheKeysAreNew(t *testing.T) {
+	p := open(t, sim.New().Use(t).Path("log"), Options{KeyIndex: true})
+	requireAppendIf(t, p, since(partition.Earliest, "a"), 0, false)
+	_, _, err := p.AppendIf(t.Context(), since(partition.Earliest, "a"), Record{})
+	require.ErrorIs(t, err, partition.ErrConflict)
+}
+
+func TestAppendIfStoresNoTokenButTheConditions(t *testing.T) {
+	p := open(t, sim.New().Use(t).Path("log"), Options{KeyIndex: true})
+	token := func(text string) partition.Header { return partition.Header{Key: "seglog.token", Value: []byte(text)} }
+	other := partition.Header{Key: "other", Value: []byte("kept")}
+	carrier := func() Record { return Record{Headers: []partition.Header{token("old"), other}} }
+	given := []Record{carrier(), carrier()}
+	for _, c := range []partition.Condition{{Token: "new"}, {}} {
+		_, _, err := p.AppendIf(t.Context(), c, given...)
+		require.NoError(t, err)
+		require.Equal(t, []Record{carrier(), carrier()}, given)
+	}
+	var stored [][]partition.Header
+	for _, r := range readAll(t, p) {
+		stored = append(stored, r.Headers)
+	}
+	require.Equal(t, [][]partition.Header{{other, token("new")}, {other}, {other}, {other}}, stored)
+	requireAppendIf(t, p, partition.Condition{Token: "new"}, 0, true)
+	requireAppendIf(t, p, partition.Condition{Token: "old"}, 4, false)
+}
+
 func TestAppendIfRefusesBadArguments(t *testing.T) {
 	dir := sim.New().Use(t).Path("log")
 	p := open(t, dir, Options{KeyIndex: true})
@@ -84,7 +111,6 @@ func TestAppendIfRefusesBadArguments(t *testing.T) {
 		"Since past the end": {since(1, "a"), one, partition.ErrOutOfRange},
 		"token, no records":  {partition.Condition{Token: "t"}, nil, fs.ErrInvalid},
 		"long token":         {partition.Condition{Token: strings.Repeat("t", 1025)}, one, fs.ErrInvalid},
-		"token in a header":  {partition.Condition{}, []Record{{}, carrier}, fs.ErrInvalid},
 	} {
 		_, _, err := p.AppendIf(t.Context(), c.condition, c.records...)
 		require.ErrorIs(t, err, c.want, name)

@@ -36,12 +36,17 @@ type Condition struct {
 	// They need not be the keys of the records that are appended. A tombstone counts as a record,
 	// and a record that has left the log does not. A nil key is fs.ErrInvalid.
 	Keys [][]byte
-	// Since is usually one past the last record that the caller has read, and 0 demands that the
-	// keys are new. If it is negative or past the end of the log, the error is ErrOutOfRange.
+	// Since is usually one past the last record that the caller has read. 0, or Earliest, demands that
+	// the keys are new. Any other negative offset, or one past the end of the log, is ErrOutOfRange.
+	// Only Keys are checked, and not the records' own keys: with no Keys, nothing conflicts.
 	Since int64
 	// Token, unless it is empty, names the append: if a record in the log has this token, nothing
 	// is written. It is stored as the header seglog.token of the first record, and is remembered for
-	// as long as that record stays. One of more than 1,024 bytes, or one with no records, is fs.ErrInvalid.
+	// as long as that record stays: after retention, compaction or Erase has removed it, a retry is
+	// applied again. On a compacted log, min.compaction.lag.ms is how long a retry is safe.
+	//
+	// A token names one append, not one request: a second append with it is a duplicate even if its
+	// keys differ. One of more than 1,024 bytes, or one with no records, is fs.ErrInvalid.
 	Token string
 }
 
@@ -52,12 +57,15 @@ type Condition struct {
 // duplicate set, once that is as durable as an append would be. So after a timeout, a kill or
 // ErrUnknownOutcome, it is safe to make the same call again. The records are not compared.
 //
-// With no records, AppendIf only tests the keys, and returns EndOffset. A record that already has
-// the header seglog.token is fs.ErrInvalid; the other appends accept one, so that a copy of a log
-// keeps its tokens. Without Options.KeyIndex, the error is ErrSetting.
+// With no records, AppendIf only tests the keys, and returns EndOffset. A seglog.token header that
+// a record already has, as one from Last may, is not stored; the other appends store it, so that a
+// copy of a log keeps its tokens. Without Options.KeyIndex, the error is ErrSetting.
 func (p *Partition) AppendIf(ctx context.Context, c Condition, records ...Record) (first int64, duplicate bool, err error) {
 	if p.engine == nil {
 		return 0, false, p.appendError(p.errNoEngine())
+	}
+	if c.Since == Earliest {
+		c.Since = 0
 	}
 	first, duplicate, err = p.keys.AppendIf(ctx, keyindex.Condition(c), records)
 	return first, duplicate, p.appendError(err)

@@ -12,7 +12,8 @@ import (
 type Condition = partition.Condition
 
 // AppendIf is partition.Partition.AppendIf in the partition of the keys, and so writes all the
-// records as one atomic batch, or none. c.Since and first are offsets of that partition.
+// records as one atomic batch, or none. c.Since and first are offsets of that partition, which
+// PartitionOf names.
 //
 // The keys of c and of the records must all lie in one partition, or the error is fs.ErrInvalid.
 // Records with a nil key go there too. If there is no key at all, c.Token chooses the partition.

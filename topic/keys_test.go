@@ -324,3 +324,28 @@ func TestABackupOfACompactedTopic(t *testing.T) {
 	must(copied.Compact(t.Context()))(t)
 	requireVersions(t, copied, "newer")
 }
+
+func TestPartitionOf(t *testing.T) {
+	disk, _, tp := orders(t, 3)
+	reader := must(open(t, disk, readOnly).Topic("orders"))(t)
+	for _, key := range []string{"alice", "carol", ""} {
+		want := must(tp.Append(keyed(key)))(t)[0].Partition
+		require.Equal(t, want, must(tp.PartitionOf([]byte(key)))(t))
+		require.Equal(t, want, must(reader.PartitionOf([]byte(key)))(t))
+	}
+	require.ErrorIs(t, errorOf(tp.PartitionOf(nil)), fs.ErrInvalid)
+	must(tp.Grow(4, moveKeys))(t)
+	require.ErrorIs(t, errorOf(tp.PartitionOf(alice)), topic.ErrKeysMove)
+}
+
+func TestALookUpInADeletedTopicSaysSo(t *testing.T) {
+	disk, d, tp := orders(t, 1)
+	reader := must(open(t, disk, readOnly).Topic("orders"))(t)
+	require.NoError(t, d.Delete("orders"))
+	for _, tp := range []*topic.Topic{tp, reader} {
+		_, err := tp.Last(t.Context(), alice)
+		require.EqualError(t, err, `look up a key in topic "orders": the topic was deleted, or its data directory was closed`)
+		require.ErrorIs(t, err, partition.ErrClosed)
+		require.NotErrorIs(t, err, topic.ErrNotFound)
+	}
+}

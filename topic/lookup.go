@@ -18,7 +18,7 @@ var (
 // may be a tombstone, or ErrNotFound. It does not see a record that AppendTo put in another
 // partition. If keys have moved (see Description.KeysMoved), the error is ErrKeysMove.
 func (t *Topic) Last(ctx context.Context, key []byte) (Record, error) {
-	p, err := t.partitionOf(key)
+	p, err := t.partitionFor(key)
 	if err != nil {
 		return Record{}, err
 	}
@@ -28,26 +28,42 @@ func (t *Topic) Last(ctx context.Context, key []byte) (Record, error) {
 // RecordsOf is partition.Partition.RecordsOf in the key's partition, which is chosen as for Last.
 // from is an offset of that partition, or partition.Earliest.
 func (t *Topic) RecordsOf(ctx context.Context, key []byte, from int64) iter.Seq2[Record, error] {
-	p, err := t.partitionOf(key)
+	p, err := t.partitionFor(key)
 	if err != nil {
 		return func(yield func(Record, error) bool) { yield(Record{}, err) }
 	}
 	return p.RecordsOf(ctx, key, from)
 }
 
-func (t *Topic) partitionOf(key []byte) (*partition.Partition, error) {
-	const op = "look up a key in topic"
+// PartitionOf returns the number of the partition in which Last, RecordsOf and AppendIf take a key
+// to be, for use with Partition or Reopen. A Grow can change it. A nil key is fs.ErrInvalid. If keys
+// have moved (see Description.KeysMoved), the error is ErrKeysMove.
+func (t *Topic) PartitionOf(key []byte) (n int, err error) {
 	if t.dir.opts.Defaults.ReadOnly { // the writer may have grown the topic since the last poll
-		if err := t.refresh(); err != nil {
-			return nil, opError(op, t.name, err)
-		}
+		err = t.refresh()
 	}
-	n, err := t.state.Load().locate(key)
+	if t.ctx.Err() != nil {
+		err = closedError{}
+	} else if err == nil {
+		n, err = t.state.Load().locate(key)
+	}
+	return n, opError("look up a key in topic", t.name, err)
+}
+
+func (t *Topic) partitionFor(key []byte) (*partition.Partition, error) {
+	n, err := t.PartitionOf(key)
 	if err != nil {
-		return nil, opError(op, t.name, err)
+		return nil, err
 	}
 	return t.Partition(n)
 }
+
+// closedError does not match ErrNotFound, which would say that the key has no record.
+type closedError struct{}
+
+func (closedError) Error() string { return "the topic was deleted, or its data directory was closed" }
+
+func (closedError) Unwrap() error { return partition.ErrClosed }
 
 // locate returns the number of the partition that has all of a key's records.
 func (s *state) locate(key []byte) (int, error) {

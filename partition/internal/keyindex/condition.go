@@ -32,8 +32,15 @@ func (ix *Index) AppendIf(ctx context.Context, c Condition, records []log.Record
 	if err := ix.checkArguments(c, records); err != nil {
 		return 0, false, err
 	}
-	if c.Token != "" {
+	if c.Token != "" || slices.ContainsFunc(records, hasTokenHeader) {
 		records = append(make([]log.Record, 0, 1), records...) // a copy, which for one record is on the stack
+		for i := range records {
+			if hasTokenHeader(records[i]) {
+				records[i].Headers = slices.DeleteFunc(slices.Clone(records[i].Headers), isTokenHeader)
+			}
+		}
+	}
+	if c.Token != "" {
 		records[0].Headers = append(slices.Clip(records[0].Headers), log.Header{Key: engine.TokenHeader, Value: []byte(c.Token)})
 	}
 	for {
@@ -43,6 +50,10 @@ func (ix *Index) AppendIf(ctx context.Context, c Condition, records []log.Record
 		}
 	}
 }
+
+func isTokenHeader(h log.Header) bool { return h.Key == engine.TokenHeader }
+
+func hasTokenHeader(r log.Record) bool { return slices.ContainsFunc(r.Headers, isTokenHeader) }
 
 func (ix *Index) checkArguments(c Condition, records []log.Record) error {
 	switch {
@@ -54,11 +65,6 @@ func (ix *Index) checkArguments(c Condition, records []log.Record) error {
 		return fmt.Errorf("the token has %d bytes, and the most is %d: %w", len(c.Token), maxTokenSize, fs.ErrInvalid)
 	case c.Token != "" && len(records) == 0:
 		return fmt.Errorf("a token is stored in a record, and there is none: %w", fs.ErrInvalid)
-	}
-	for i := range records {
-		if engine.Token(&records[i]) != nil {
-			return fmt.Errorf("record %d has the header %s; remove it, and use Condition.Token: %w", i, engine.TokenHeader, fs.ErrInvalid)
-		}
 	}
 	return nil
 }
