@@ -111,7 +111,7 @@ func Verify(ctx context.Context, dir string, opts VerifyOptions) (Report, error)
 	switch {
 	case err != nil:
 	case len(report.Damage) > 0:
-		err = fmt.Errorf("%w: %v (%d in all); restore the files or run Repair", ErrCorrupt, report.Damage[0], len(report.Damage))
+		err = fmt.Errorf("%w: %v (%d in all); restore the files or run partition.Repair (seglog repair)", ErrCorrupt, report.Damage[0], len(report.Damage))
 	case opts.Tier == nil && len(watcher.Current().Load().Evicted()) > 0:
 		err = cold.ErrNoStore
 	}

@@ -89,6 +89,7 @@ func newDir(path string, opts Options) (*Dir, error) {
 // recover reconciles every topic with its metadata and, unless the Dir is a guest,
 // opens it.
 func (d *Dir) recover() error {
+	d.catalog.removeSocketTemp()
 	names, err := d.catalog.names()
 	for _, name := range names {
 		md, err := d.reconcileLocked(name) // no one else has the Dir yet

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 
 	"github.com/seglog/seglog/internal/logqueue"
+	"github.com/seglog/seglog/internal/sidefile"
 	"github.com/seglog/seglog/internal/vfs"
 )
 
@@ -69,6 +70,22 @@ func (c catalog) partitionPath(topic string, n int) string { return c.partitionD
 
 // sync makes the names in the directory durable. It needs no file descriptor.
 func (c catalog) sync() error { return c.handle.Sync() }
+
+// removeSocketTemp removes the directory that a kill can leave while the admin socket is being made,
+// since it would stop a Kafka broker. It does seglog no harm, so a failure is ignored.
+func (c catalog) removeSocketTemp() {
+	temp := c.join(sidefile.SocketTempName)
+	if info, err := temp.Stat(); err != nil || !info.IsDir {
+		return
+	} else if temp.Remove() == nil { // it was empty, or a link that must not be followed
+		return
+	}
+	names, _ := temp.List()
+	for _, name := range names {
+		_ = temp.Join(name).Remove()
+	}
+	_ = temp.Remove()
+}
 
 // checkExists fails with fs.ErrNotExist if the directory was deleted after it was opened. One
 // that was only renamed still has its files.

@@ -133,3 +133,11 @@ func TestDeleteSaysThatTheDataOfALinkStays(t *testing.T) {
 	require.Contains(t, messages.String(), filepath.Base(elsewhere))
 	require.NoError(t, must(partition.Open(elsewhere, partition.Options{MustExist: true}))(t).Close())
 }
+
+func TestAWriterRemovesWhatAKillLeftOfTheAdminSocket(t *testing.T) {
+	disk, _ := unpack(t, fixture.Files{"data/seglog.sock.tmp/socket": ""})
+	open(t, disk, readOnly)
+	require.Equal(t, []string{"seglog.sock.tmp"}, subdirectories(t, disk.Path("data")))
+	open(t, disk, topic.Options{})
+	require.Empty(t, subdirectories(t, disk.Path("data")))
+}

@@ -107,10 +107,10 @@ func (r *repair) chooseMetadata() error {
 		return fmt.Errorf("%w: no file settles its partition count, which is at least %d, and its partitioner, which is %s by default; "+
 			"give both in RepairOptions (--partitions, --partitioner)", partition.ErrCorrupt, max(least, 1), murmur2Name)
 	case count == 0 && least > md.Partitions:
-		return fmt.Errorf("%w: its metadata has %d partitions, but %s holds a log; move that away, or give the count in RepairOptions (--partitions)",
+		return fmt.Errorf("%w: its metadata has a partition count of %d, but %s holds a log; move that away, or give the count in RepairOptions (--partitions)",
 			partition.ErrCorrupt, md.Partitions, r.catalog.partitionDir(r.name, least-1))
 	case count != 0 && (count < least || r.sound && count != least):
-		return fmt.Errorf("%d partitions is %w: its files show %d", count, ErrMismatch, least)
+		return fmt.Errorf("a partition count of %d is %w: its files show %d", count, ErrMismatch, least)
 	case partitioner != "" && md.Partitioner != "" && partitioner != md.Partitioner:
 		return fmt.Errorf("the partitioner %q is %w: its keys are placed by %q", partitioner, ErrMismatch, md.Partitioner)
 	case len(partitioner) > maxName:
@@ -190,7 +190,7 @@ func (r *repair) storeMetadata() error {
 		}
 		return c.renewCopies(r.name)
 	}
-	outcome := fmt.Sprintf("it was rebuilt from a copy, with %d partitions and keys placed by %s", r.target.Partitions, cmp.Or(r.target.Partitioner, murmur2Name))
+	outcome := fmt.Sprintf("it was rebuilt from a copy, with a partition count of %d and keys placed by %s", r.target.Partitions, cmp.Or(r.target.Partitioner, murmur2Name))
 	if r.known.Partitions == 0 {
 		outcome = "it was rebuilt as you gave it; the topic's overrides are unknown, so the partitions keep their own, and new ones get none"
 	}

@@ -104,7 +104,7 @@ func (s scrape) partition(p *partition.Partition, topic, number string) {
 	s.counter(s.rolls, stats.Rolls, topic, number)
 	s.counter(s.droppedSegments, stats.DroppedSegments, topic, number)
 	s.counter(s.droppedBytes, stats.DroppedBytes, topic, number)
-	s.gauge(s.compactionBacklog, stats.DirtyBytes, topic, number)
+	s.gauge(s.compactionDirty, stats.DirtyBytes, topic, number)
 	s.gauge(s.compactionStuck, oneIf(stats.CompactionError != ""), topic, number)
 
 	for _, c := range cursors {

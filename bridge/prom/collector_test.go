@@ -108,7 +108,7 @@ func TestCompaction(t *testing.T) {
 	}
 	requireMetrics := func(backlog, stuck float64) {
 		t.Helper()
-		require.Subset(t, scrape(t, prom.Partition("a", p)), map[string]float64{"compaction_backlog_bytes a": backlog, "compaction_stuck a": stuck})
+		require.Subset(t, scrape(t, prom.Partition("a", p)), map[string]float64{"compaction_dirty_bytes a": backlog, "compaction_stuck a": stuck})
 	}
 	appendSegment()
 	appendSegment()

@@ -14,7 +14,7 @@ type metrics struct {
 	localOnlyRecords, localOnlyBytes        *prometheus.Desc
 	rolls, droppedSegments, droppedBytes    *prometheus.Desc
 	appendTimeAhead                         *prometheus.Desc
-	compactionBacklog, compactionStuck      *prometheus.Desc
+	compactionDirty, compactionStuck        *prometheus.Desc
 	lag, missed                             *prometheus.Desc
 }
 
@@ -47,7 +47,7 @@ func newMetrics(log string) *metrics {
 	m.rolls = define("rolls_total", "Segments started.")
 	m.droppedSegments = define("dropped_segments_total", "Segments removed by retention or DeleteBefore.")
 	m.droppedBytes = define("dropped_bytes_total", "Record data removed by retention or DeleteBefore.")
-	m.compactionBacklog = define("compaction_backlog_bytes", "Record data in the sealed segments that compaction has not reached.")
+	m.compactionDirty = define("compaction_dirty_bytes", "Record data in the sealed segments that compaction has not reached.")
 	m.compactionStuck = define("compaction_stuck", "1 if the last compaction did not finish.")
 
 	m.lag = define("cursor_lag_records", "Offsets of the log that a cursor or group has yet to consume.", "cursor")

@@ -55,7 +55,7 @@ func TestCommandsDoTheSameBesideAService(t *testing.T) {
 		{line: "groups delete new"}, {line: "groups delete new"},
 		{line: "compact --dry-run"}, {line: "compact"}, {line: "compact t"}, {line: "compact c --json"},
 		{line: "erase t --key k --key nobody --dry-run"}, {line: "erase t --key k --key nobody"}, {line: "erase t --offset 1"},
-		{line: "erase t --base64 --key= --json"}, {line: "erase missing --key k"},
+		{line: "erase t --key-base64 --key= --json"}, {line: "erase missing --key k"},
 		{line: "topics create old --config segment.bytes=14,retention.ms=1h"}, {"produce old --json", `{"value":"1","time_ms":5}`}, {"produce old", "2"},
 		{line: "groups reset late --topic old --to-earliest"}, {line: "retain --dry-run"}, {line: "retain"}, {line: "retain missing"},
 		{line: "consume old --group late"}, {line: "consume old --group late --from-beginning"},
@@ -89,7 +89,7 @@ func TestTheServiceDoesTheWork(t *testing.T) {
 	s.feed("a", "produce t --key 1")
 	s.feed("b", "produce t --key 1")
 	require.Equal(t, int64(2), tp.Partitions()[1].SyncedOffset())
-	require.Contains(t, s.run("c", "produce t --base64 --key=").messages, "produce panicked")
+	require.Contains(t, s.run("c", "produce t --key-base64 --key=").messages, "produce panicked")
 
 	s.ok("configs alter t --add-config retention.bytes=0")
 	require.Contains(t, s.run("", "retain --dry-run").messages, "would drop 0 segments")

@@ -188,9 +188,10 @@ func outputShapes(t *testing.T) map[string]shape {
 	s.feed(`{"key":"k","value":"v","headers":[{"key":"h","value":"v"}]}
 		{"key_base64":"/w==","value_base64":"/w=="}
 		{"key":"deleted","value":null}`, "produce c --json")
-	each("compact c", "dump c", "get c k", "get c /w== --base64")
+	each("compact c", "dump c", "get c k", "get c /w== --key-base64")
 	run(1, "get c deleted")
 	each("erase c --key k", "topics delete c")
+	shapes["seglog topics describe"].add(".[].partitions[]", map[string]any{"error": "failed", "compaction_error": "stuck"}) // as after a fault
 
 	logDir := t.TempDir()
 	require.NoError(t, os.CopyFS(logDir, fstest.MapFS{"meta.properties": {}, "orders-0/partition.metadata": {}}))

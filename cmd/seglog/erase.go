@@ -40,7 +40,7 @@ versions, or what was forwarded to Kafka.`
 	e.partition.add(c, "partition", "N", atLeast(0), "only in this partition")
 	c.Flags().BoolVar(&e.dryRun, "dry-run", false, "only count what would be erased")
 	c.MarkFlagsOneRequired("key", "key-file", "offset")
-	for _, name := range []string{"key", "key-file", "base64"} {
+	for _, name := range []string{"key", "key-file", "key-base64"} {
 		c.MarkFlagsMutuallyExclusive("offset", name)
 	}
 	return c
@@ -69,12 +69,12 @@ func (e *eraser) run(ctx context.Context, args []string) error {
 	})
 	rows := erased.Rows
 	show(e.app, rows, "TOPIC\tPARTITION\tRECORDS", func(r operations.ErasedRow) []string {
-		return []string{r.Topic, number(r.Partition), number(r.Records)}
+		return []string{r.Topic, number(r.Partition), number(r.Removed)}
 	})
 	_ = e.out.Flush() // so that the summary follows the table
 	var total int64
 	for _, r := range rows {
-		total += r.Records
+		total += r.Removed
 	}
 	if err == nil || total > 0 {
 		e.note("%s %s", verb, counted(total, "record"))
@@ -84,6 +84,8 @@ func (e *eraser) run(ctx context.Context, args []string) error {
 		e.note("the count is not complete, so erase may remove more")
 	case err != nil && len(rows) > 0:
 		e.note("the erasure is not complete; run it again")
+	case err == nil && e.offset.given && total == 0:
+		e.note("found no record at offset %d", e.offset.value)
 	case err == nil && len(unseen) > 0:
 		e.note("found no record for %s, such as %s; keys must match byte for byte", counted(len(unseen), "key"), preview([]byte(unseen[0])))
 	}

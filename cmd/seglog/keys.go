@@ -15,14 +15,14 @@ import (
 type keyParser struct{ isBase64 bool }
 
 func (k *keyParser) addFlag(c *cobra.Command) {
-	c.Flags().BoolVar(&k.isBase64, "base64", false, "the keys that you name are in base64, as under key_base64")
+	c.Flags().BoolVar(&k.isBase64, "key-base64", false, "the keys that you name are in base64, as under key_base64")
 }
 
 // parse refuses an empty key unless it is in base64, since it more likely comes from an unset variable.
 func (k *keyParser) parse(text string) ([]byte, error) {
 	if !k.isBase64 {
 		if text == "" {
-			return nil, errors.New("the key is empty; if you mean the empty key, add --base64")
+			return nil, errors.New("the key is empty; if you mean the empty key, add --key-base64")
 		}
 		return []byte(text), nil
 	}
@@ -52,7 +52,7 @@ func (k *keyParser) parseOne(texts []string) ([]byte, error) {
 	case len(texts) == 1:
 		return k.parse(texts[0])
 	case k.isBase64:
-		return nil, errors.New("--base64 needs --key")
+		return nil, errors.New("--key-base64 needs --key")
 	}
 	return nil, nil
 }

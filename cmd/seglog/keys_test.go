@@ -49,8 +49,8 @@ func TestConsumeAndGetByKey(t *testing.T) {
 	for _, flags := range []string{"", "--config key.index=true"} {
 		s := users(t, flags)
 		s.feed("no key", "produce users --partition 0")
-		s.feed("of the empty key", "produce users --base64 --key", "")
-		s.feed("\x1b[2J", "produce users --base64 --key /w==")
+		s.feed("of the empty key", "produce users --key-base64 --key", "")
+		s.feed("\x1b[2J", "produce users --key-base64 --key /w==")
 		s.feed("spaced", "produce users --key", " a,b ")
 		s.serve(topic.Options{})
 
@@ -58,7 +58,7 @@ func TestConsumeAndGetByKey(t *testing.T) {
 		require.Equal(t, "2\n3\n", s.ok("consume users --key alice --last 2"))
 		require.Equal(t, "2\n", s.ok("consume users --key alice --partition 0 --offset 1 --max-messages 1"))
 		require.Equal(t, "carol:1\ncarol:NULL\n", s.ok(consumePairs+" --key carol --follow --from-beginning --max-messages 2"))
-		require.Equal(t, "of the empty key\n", s.ok("consume users --last 5 --base64 --key", ""))
+		require.Equal(t, "of the empty key\n", s.ok("consume users --last 5 --key-base64 --key", ""))
 		require.Empty(t, s.ok("consume users --key nobody"))
 		require.Contains(t, s.fails("consume users --key", ""), "the key is empty")
 		require.Contains(t, s.fails("consume users --key a --key b"), "twice")
@@ -70,11 +70,11 @@ func TestConsumeAndGetByKey(t *testing.T) {
 		require.Contains(t, s.fails("get users nobody"), `key "nobody" not found`)
 		require.Contains(t, s.fails("get users alice --partition 1"), "not found")
 		require.Contains(t, s.fails("get users Alice"), "of topic users; consume --key searches them all")
-		require.Contains(t, s.fails("get users alice --base64"), "not base64")
+		require.Contains(t, s.fails("get users alice --key-base64"), "not base64")
 		require.Contains(t, s.fails("get users carol"), "tombstone, at offset 1 of partition 2")
 		require.Contains(t, s.run("", "get users carol --json").out, `"value":null`)
 		s.terminal = true
-		require.Equal(t, `\x1b[2J`+"\n", s.ok("get users /w== --base64"))
+		require.Equal(t, `\x1b[2J`+"\n", s.ok("get users /w== --key-base64"))
 	}
 }
 
@@ -169,6 +169,9 @@ func TestDescribeShowsAStuckCompaction(t *testing.T) {
 	require.NoError(t, err)
 	_, err = file.WriteAt([]byte("X"), 70)
 	require.NoError(t, errors.Join(err, file.Close()))
+	require.Contains(t, s.ok("topics describe --json"), `"error":null`)
+	require.Contains(t, s.ok("topics describe --json"), `"compaction_error":null`)
+	require.Contains(t, s.fails("verify users"), "run partition.Repair (seglog repair)")
 	require.Contains(t, s.fails("compact users"), "corrupt")
 	require.Contains(t, s.ok("topics describe"), "compaction of partition 0 is stuck: ")
 	require.NotEmpty(t, decode[[]topicRow](t, s.ok("topics describe --json"))[0].Partitions[0].CompactionError)
@@ -186,7 +189,7 @@ func TestErase(t *testing.T) {
 	for line, want := range map[string]string{
 		"erase users":                            "at least one of the flags",
 		"erase users --key=":                     "the key is empty",
-		"erase users --key alice --base64":       "not base64",
+		"erase users --key alice --key-base64":   "not base64",
 		"erase users --key alice --offset 1":     "none of the others",
 		"erase users --offset 1":                 "--partition",
 		"erase users --offset latest":            "0 or more",
@@ -198,14 +201,15 @@ func TestErase(t *testing.T) {
 	}
 	service := s.serve(topic.Options{})
 	require.Contains(t, s.fails("erase users --key alice"), "in use")
-	want := []operations.ErasedRow{{Topic: "users", Partition: 0, Records: 3}, {Topic: "users", Partition: 1, Records: 0}, {Topic: "users", Partition: 2, Records: 2}}
+	want := []operations.ErasedRow{{Topic: "users", Partition: 0, Removed: 3}, {Topic: "users", Partition: 1, Removed: 0}, {Topic: "users", Partition: 2, Removed: 2}}
 	require.Equal(t, want, decode[[]operations.ErasedRow](t, s.ok("erase users --key alice --key carol --dry-run --json")))
 	require.NoError(t, service.Close())
-	require.Contains(t, s.run("", "erase users --base64 --key=").messages, "erased 0 records")
+	require.Contains(t, s.run("", "erase users --key-base64 --key=").messages, "erased 0 records")
 	require.Contains(t, s.run("", "erase users --key nobody --key nobody").messages, "no record for 1 key,")
 	require.Equal(t, all, s.ok(consumePairs))
 
-	s.ok("erase users --partition 0 --offset 2")
+	require.Equal(t, "erased 1 record\n", s.run("", "erase users --partition 0 --offset 2").messages)
+	require.Equal(t, "erased 0 records\nfound no record at offset 2\n", s.run("", "erase users --partition 0 --offset 2").messages)
 	require.Equal(t, "2\n", s.ok("get users alice"))
 	o := s.run("\ufeffcarol\r\n\r\nalice \r\n", "erase users --key-file -")
 	require.Equal(t, "erased 2 records\nfound no record for 1 key, such as \"alice \"; keys must match byte for byte\n", o.messages)

@@ -15,6 +15,9 @@ import (
 	"github.com/seglog/seglog/bridge/kafkaserver"
 )
 
+// servePasswordVariable is not passwordVariable, so that a password for a broker never lets anyone in here.
+const servePasswordVariable = "SEGLOG_SERVE_PASSWORD"
+
 // security holds the flags of serve that say who may connect.
 type security struct {
 	certFile, keyFile, user option[string]
@@ -24,7 +27,7 @@ type security struct {
 func (s *security) addFlags(c *cobra.Command) {
 	s.certFile.add(c, "tls-cert", "FILE", notEmpty, "use TLS, with the certificate in this PEM file")
 	s.keyFile.add(c, "tls-key", "FILE", notEmpty, "the PEM file with its key, if that is another")
-	s.user.add(c, "sasl-user", "NAME", notEmpty, "have clients log in under this name, by SASL/PLAIN; the password comes from "+passwordVariable)
+	s.user.add(c, "sasl-user", "NAME", notEmpty, "have clients log in under this name, by SASL/PLAIN; the password comes from "+servePasswordVariable)
 	c.Flags().BoolVar(&s.insecure, "insecure-off-loopback", false, "listen beyond loopback without both TLS and SASL")
 }
 
@@ -58,9 +61,9 @@ func (s *security) apply(opts *kafkaserver.Options) error {
 	if !s.user.given {
 		return nil
 	}
-	password := os.Getenv(passwordVariable)
+	password := os.Getenv(servePasswordVariable)
 	if password == "" {
-		return fmt.Errorf("--sasl-user needs the password in %s", passwordVariable)
+		return fmt.Errorf("--sasl-user needs the password in %s", servePasswordVariable)
 	}
 	digest := func(user, password string) []byte { // so that the time of a comparison shows not even a length
 		sum := sha256.Sum256([]byte(user + "\x00" + password))

@@ -52,7 +52,7 @@ func TestServe(t *testing.T) {
 	s, addr, metrics, certificate := newShell(t), loopback.Reserve(t).String(), loopback.Reserve(t).String(), kafkatest.NewCertificate(t)
 	config := filepath.Join(t.TempDir(), "server.properties")
 	require.NoError(t, os.WriteFile(config, []byte("broker.id=4\nnum.partitions=2\nlog.retention.check.interval.ms=10\nauto.create.topics.enable = TRUE\n"), 0o666))
-	t.Setenv(passwordVariable, kafkatest.Password)
+	t.Setenv(servePasswordVariable, kafkatest.Password)
 	trust, err := (&cluster{caFile: certificate}).tlsConfig()
 	require.NoError(t, err)
 	login := func(user string) []kgo.Opt {
@@ -97,7 +97,8 @@ func TestServeRefusesBadFlagsBeforeItTouchesTheDirectory(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer taken.Close()
-	t.Setenv(passwordVariable, "")
+	t.Setenv(servePasswordVariable, "")
+	t.Setenv(passwordVariable, "for a broker")
 	for flags, want := range map[string]string{
 		"--listen 9092":                             "write HOST:PORT",
 		"--listen " + taken.Addr().String():         "address already in use",
@@ -105,7 +106,7 @@ func TestServeRefusesBadFlagsBeforeItTouchesTheDirectory(t *testing.T) {
 		"--listen 127.0.0.1:0 --advertise x":        "--advertise",
 		"--listen 127.0.0.1:0 --advertise :9092":    "--advertise",
 		"--listen 127.0.0.1:0 --advertise x:y":      "--advertise",
-		"--listen 127.0.0.1:0 --sasl-user u":        passwordVariable,
+		"--listen 127.0.0.1:0 --sasl-user u":        servePasswordVariable,
 		"--listen 127.0.0.1:0 --sasl-user=":         "it is empty",
 		"--listen 127.0.0.1:0 --tls-key k":          "needs --tls-cert",
 		"--listen 127.0.0.1:0 --tls-cert missing":   "no such file",

@@ -99,10 +99,10 @@ type partitionRow struct {
 	Segments  int   `json:"segments"`
 	Bytes     int64 `json:"bytes"`
 	// Error is why the running service takes no writes for the partition, or empty.
-	Error string `json:"error"`
+	Error nullable `json:"error"`
 	// Dirty and CompactionError are as in partition.Stats.
-	Dirty           int64  `json:"dirty_bytes"`
-	CompactionError string `json:"compaction_error"`
+	Dirty           int64    `json:"dirty_bytes"`
+	CompactionError nullable `json:"compaction_error"`
 }
 
 func (a *app) describeTopics(_ context.Context, names []string) error {
@@ -148,10 +148,10 @@ func (a *app) showTopic(row topicRow) {
 	})
 	for _, p := range row.Partitions {
 		if p.Error != "" {
-			a.printf("partition %d has failed: %s\n", p.Partition, escaped(p.Error))
+			a.printf("partition %d has failed: %s\n", p.Partition, escaped(string(p.Error)))
 		}
 		if p.CompactionError != "" {
-			a.printf("compaction of partition %d is stuck: %s\n", p.Partition, escaped(p.CompactionError))
+			a.printf("compaction of partition %d is stuck: %s\n", p.Partition, escaped(string(p.CompactionError)))
 		}
 	}
 }
@@ -165,11 +165,13 @@ func describeTopic(t *topic.Topic) (row topicRow, unreadable error) {
 	}
 	maps.Copy(row.Overrides, d.Overrides)
 	for n, s := range d.Partitions {
+		p := partitionRow{n, s.StartOffset, s.EndOffset, s.Segments, s.Bytes, "", s.DirtyBytes, nullable(s.CompactionError)}
 		switch err := d.Errors[n]; {
 		case err == nil:
-			row.Partitions = append(row.Partitions, partitionRow{n, s.StartOffset, s.EndOffset, s.Segments, s.Bytes, "", s.DirtyBytes, s.CompactionError})
+			row.Partitions = append(row.Partitions, p)
 		case s.Failed:
-			row.Partitions = append(row.Partitions, partitionRow{n, s.StartOffset, s.EndOffset, s.Segments, s.Bytes, err.Error(), s.DirtyBytes, s.CompactionError})
+			p.Error = nullable(err.Error())
+			row.Partitions = append(row.Partitions, p)
 		case !errors.Is(err, topic.ErrNotFound):
 			unreadable = errors.Join(unreadable, fmt.Errorf("partition %d of topic %s: %w", n, d.Name, err))
 		}

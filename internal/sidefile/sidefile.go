@@ -35,6 +35,9 @@ const RetentionNote = "runs retention"
 // TopicSuffix ends the name of a topic's file in a data directory.
 const TopicSuffix = ".topic"
 
+// SocketTempName is the directory, in a data directory, in which the admin socket is made.
+const SocketTempName = "seglog.sock.tmp"
+
 const headerSize, digestSize = 12, 8
 
 // Kind is the four bytes that say what a side file is. A fifth, if any, is the digit of the

@@ -41,7 +41,7 @@ type Erased struct {
 type ErasedRow struct {
 	Topic     string `json:"topic"`
 	Partition int    `json:"partition"`
-	Records   int64  `json:"records"`
+	Removed   int64  `json:"removed_records"`
 }
 
 func erase(ctx context.Context, d *topic.Dir, r EraseRequest, out Output[Erasing]) (Erased, error) {
@@ -89,7 +89,7 @@ func (e *erasure) run(ctx context.Context, t *topic.Topic) (rows []ErasedRow, fa
 			continue
 		} else if err == nil {
 			row := ErasedRow{Topic: t.Name(), Partition: n}
-			row.Records, err = e.runOn(ctx, n, p)
+			row.Removed, err = e.runOn(ctx, n, p)
 			rows = append(rows, row)
 		}
 		failures = errors.Join(failures, err)

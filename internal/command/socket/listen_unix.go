@@ -10,12 +10,14 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+
+	"github.com/seglog/seglog/internal/sidefile"
 )
 
 // listenPrivately binds the socket in a directory that nobody else can enter, and moves it into
 // place once it has its permissions.
 func listenPrivately(root *os.Root) (*net.UnixListener, error) {
-	const private = Name + ".tmp"
+	const private = sidefile.SocketTempName
 	dir, err := root.Stat(".")
 	if err != nil {
 		return nil, err
@@ -24,7 +26,7 @@ func listenPrivately(root *os.Root) (*net.UnixListener, error) {
 	if err := errors.Join(root.RemoveAll(private), root.Mkdir(private, 0o700)); err != nil {
 		return nil, err
 	}
-	defer func() { _ = root.RemoveAll(private) }() // or the next Listen does
+	defer func() { _ = root.RemoveAll(private) }() // or the next writer does
 	l, err := bind(root.Name(), temp)
 	if err != nil {
 		return nil, err

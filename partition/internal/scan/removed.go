@@ -54,7 +54,7 @@ func (r *Result) CheckRemovedLogs() error {
 			return err
 		}
 		if isNewer {
-			reason := fmt.Sprintf("it is older than the segment at offset %d, which it counts as removed; restore the current one, or run Repair", base)
+			reason := fmt.Sprintf("it is older than the segment at offset %d, which it counts as removed; restore the current one, or run partition.Repair (seglog repair)", base)
 			return sidefile.Corrupt(meta.CheckpointFile(r.Dir).Path.String(), reason)
 		}
 	}

@@ -119,12 +119,12 @@ func (r *Result) IsBeingRewritten(base int64) bool {
 // would hide it. Damage inside a sealed segment is allowed: it stays for reads to report.
 func (r *Result) RefuseDamage() error {
 	if r.overlap != nil {
-		return fmt.Errorf("%w; run Repair", r.overlap)
+		return fmt.Errorf("%w; run partition.Repair (seglog repair)", r.overlap)
 	}
 	for i, seg := range r.Segments() {
 		allowed := i < len(r.Sealed) && !r.NotAdopted && !r.IsMissing(seg)
 		if seg.Damage() != nil && !allowed {
-			return fmt.Errorf("%w; open read-only to reach the rest, then restore it or run Repair", seg.Damage())
+			return fmt.Errorf("%w; open read-only to reach the rest, then restore it or run partition.Repair (seglog repair)", seg.Damage())
 		}
 	}
 	if r.NotAdopted {
