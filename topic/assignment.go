@@ -29,7 +29,7 @@ type assignment struct {
 }
 
 // newAssignment gives partition n to m, and cancels its previous assignment old, which may be nil. The
-// caller holds Topic.mu.
+// caller holds roster.mu.
 func newAssignment(m *Member, n int, old *assignment) *assignment {
 	a := &assignment{owner: m, number: n, cancel: func() {}}
 	if old == nil {
@@ -45,7 +45,7 @@ func newAssignment(m *Member, n int, old *assignment) *assignment {
 }
 
 // start begins to read. That is put off until the member's first Poll, because members that join
-// one after another pass each partition on several times. The caller holds Topic.mu.
+// one after another pass each partition on several times. The caller holds roster.mu.
 func (a *assignment) start() {
 	m := a.owner
 	if m.ctx.Err() == nil { // otherwise someone may be waiting for the fetchers already

@@ -7,7 +7,7 @@ import (
 )
 
 // balance spreads a group's partitions evenly over its members, and moves as few as it can. A
-// change costs as much as the partitions that it moves. Topic.mu guards it.
+// change costs as much as the partitions that it moves. roster.mu guards it.
 type balance struct {
 	least, most memberHeap
 	joined      int           // how many members ever have

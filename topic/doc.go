@@ -46,7 +46,7 @@
 //  3. Either seglog.edit.lock, to change a .topic file, or Batch.mu, for a commit. The
 //     topics of one Dir share seglog.edit.lock, and so do not wait for each other.
 //
-// Close wakes those who wait for the first two. Topic.mu and the other mutexes are never held
+// Close wakes those who wait for the first two. roster.mu and the other mutexes are never held
 // for I/O. No lock is held across Options.Configure, a partitioner or a store, and the Logger
 // is called from a goroutine of its own. A retention policy can run under Topic.cursors, when a
 // new cursor needs room in the disk budget.

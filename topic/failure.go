@@ -3,11 +3,8 @@ package topic
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"maps"
 	"strings"
-	"sync"
 
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/partition"
@@ -99,69 +96,6 @@ func (h failureHandler) Handle(ctx context.Context, r slog.Record) error {
 		return nil
 	}
 	return h.Handler.Handle(ctx, r)
-}
-
-type partitionID struct {
-	topic string
-	n     int
-}
-
-// writerLock is seglog.writer.lock. After the name of its holder, the file has a line for each
-// partition that takes no writes: its name, a space, and the cause. The file is already open and
-// needs no sync, so this mostly works on a disk that is failing.
-type writerLock struct {
-	writing mutex
-	file    vfs.File
-
-	mu       sync.Mutex
-	failures map[partitionID]error
-}
-
-func (l *writerLock) failure(id partitionID) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.failures[id]
-}
-
-// setFailure stores the result of current, which may be nil. No other setFailure comes between
-// the two. A nil writerLock does nothing.
-func (l *writerLock) setFailure(id partitionID, current func() error) {
-	if l == nil {
-		return
-	}
-	l.mu.Lock()
-	old, cause := l.failures[id], current()
-	l.failures[id] = cause
-	if cause == nil {
-		delete(l.failures, id)
-	}
-	l.mu.Unlock()
-	if old != nil || cause != nil {
-		_ = l.writing.with(context.Background(), l.write) // if it fails, only this process knows
-	}
-}
-
-func (l *writerLock) write() error {
-	l.mu.Lock()
-	failures := maps.Clone(l.failures)
-	l.mu.Unlock()
-	var text []byte
-	for id, cause := range failures {
-		text = fmt.Appendf(text, "%s %.400s\n", partitionName(id.topic, id.n), strings.ReplaceAll(cause.Error(), "\n", "; "))
-	}
-	_, err := l.file.WriteAt(text, vfs.LockTextSize)
-	return errors.Join(err, l.file.Truncate(int64(vfs.LockTextSize+len(text))))
-}
-
-func (l *writerLock) release() error {
-	return l.writing.with(context.Background(), l.file.Close)
-}
-
-// clearFailures removes the lines of the writer before.
-func clearFailures(lock vfs.File) {
-	if size, _ := lock.Size(); size > vfs.LockTextSize {
-		_ = lock.Truncate(vfs.LockTextSize) // at worst, readers show failures that are over
-	}
 }
 
 // failures returns, by number, why the directory's writer takes no writes for partitions of the topic.

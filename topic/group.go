@@ -19,21 +19,14 @@ type Group struct {
 	topic *Topic
 	name  string
 
-	// topic.mu guards these.
+	// The topic's roster guards these.
 	balance balance
 	members int // including those that are leaving, and may still be committing
 }
 
 // Group returns the group with the given name, which is up to 255 bytes of text.
 // Nothing is stored until a member joins or the group is reset.
-func (t *Topic) Group(name string) *Group {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.groups[name] == nil {
-		t.groups[name] = &Group{topic: t, name: name, balance: newBalance()}
-	}
-	return t.groups[name]
-}
+func (t *Topic) Group(name string) *Group { return t.roster.group(name) }
 
 // Groups returns the names of the groups that have committed offsets, sorted. These are
 // the names of all the partitions' cursors.
@@ -177,17 +170,22 @@ func (g *Group) Delete() error {
 
 // checkIdle fails unless the topic is writable and the group has no members.
 func (g *Group) checkIdle() error {
-	g.topic.mu.Lock()
-	defer g.topic.mu.Unlock()
-	if err := cmp.Or(g.topic.writable(), g.checkUnclaimed()); err != nil || g.members == 0 {
+	if err := cmp.Or(g.topic.writable(), g.checkUnclaimed()); err != nil || !g.topic.roster.hasMembers(g.name) {
 		return err
 	}
 	return ErrGroupActive
 }
 
+func (g *Group) checkUnclaimed() error {
+	if _, claimed := g.topic.dir.claims.Load(g.name); claimed {
+		return ErrGroupActive
+	}
+	return nil
+}
+
 // withoutMembers runs work under Topic.cursors, which a group's first member needs to join.
 func (g *Group) withoutMembers(work func() error) error {
-	return g.topic.cursors.with(g.topic.ctx, func() error {
+	return g.topic.withCursors(func() error {
 		if err := g.checkIdle(); err != nil {
 			return err
 		}
@@ -262,24 +260,9 @@ func (g *Group) setCursor(p *partition.Partition, offset int64) error {
 	return nil
 }
 
-// assignNewPartitions hands the partitions that were added to the members of every group.
-func (t *Topic) assignNewPartitions() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for g := range t.active {
-		g.balance.grow(len(t.state.Load().partitions))
-	}
-}
-
 // waitForMembers waits for the fetch goroutines of a topic whose context has ended.
 func (t *Topic) waitForMembers() {
-	var members []*Member
-	t.mu.Lock()
-	for g := range t.active {
-		members = append(members, g.balance.least.members...)
-	}
-	t.mu.Unlock()
-	if len(members) > 0 {
+	if members := t.roster.members(); len(members) > 0 {
 		waitBriefly(func() {
 			for _, m := range members {
 				m.fetchers.Wait()

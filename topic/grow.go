@@ -50,7 +50,7 @@ func (t *Topic) Grow(n int, opts GrowOptions) (moved float64, err error) {
 		return move
 	}
 	options := t.dir.opts.configure(t.name, len(t.state.Load().partitions), n)
-	err = t.cursors.with(t.ctx, func() error {
+	err = t.withCursors(func() error {
 		groups, err := t.Groups()
 		if err != nil {
 			return err

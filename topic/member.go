@@ -47,7 +47,7 @@ type Member struct {
 	fetchers sync.WaitGroup
 	current  *Batch // returned by the last Poll, and not yet released
 
-	// Topic.mu guards these.
+	// The topic's roster guards these.
 	partitions []int // in ascending order
 	seniority  int
 	positions  [2]int // in the heaps of the group's balance
@@ -66,14 +66,14 @@ func (g *Group) Join(opts MemberOptions) (*Member, error) {
 		return nil, opError("join group", g.name, err)
 	}
 	m := &Member{group: g, opts: opts, batches: make(chan *Batch)}
-	if joined := g.admit(m, false); joined {
+	if joined := t.roster.admit(m, false); joined {
 		return m, nil
 	}
-	err := t.cursors.with(t.ctx, func() error {
+	err := t.withCursors(func() error {
 		err := g.createCursorsLocked(opts.AutoOffsetReset)
 		if err != nil {
 			return err
-		} else if joined := g.admit(m, true); !joined {
+		} else if joined := t.roster.admit(m, true); !joined {
 			return ErrGroupActive
 		}
 		return nil
@@ -82,23 +82,6 @@ func (g *Group) Join(opts MemberOptions) (*Member, error) {
 		return nil, opError("join group", g.name, err)
 	}
 	return m, nil
-}
-
-// admit adds m to the group if its cursors are known to exist, as they do while it has members,
-// and it is not claimed.
-func (g *Group) admit(m *Member, hasCursors bool) bool {
-	t := g.topic
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if g.members == 0 && (!hasCursors || g.checkUnclaimed() != nil) {
-		return false
-	}
-	m.ctx, m.cancel = context.WithCancel(t.ctx)
-	g.members++
-	t.active[g] = true
-	g.balance.add(m)
-	g.balance.grow(len(t.state.Load().partitions))
-	return true
 }
 
 func (o *MemberOptions) check() (err error) {
@@ -140,7 +123,7 @@ func (o *MemberOptions) check() (err error) {
 // member keeps its partitions, and a later Poll tries that one again.
 func (m *Member) Poll(ctx context.Context) (*Batch, error) {
 	if !m.polled {
-		m.startFetching()
+		m.group.topic.roster.startFetching(m)
 	}
 	if m.current != nil {
 		m.current.revoke()
@@ -162,49 +145,18 @@ func (m *Member) Poll(ctx context.Context) (*Batch, error) {
 	return nil, cmp.Or(ctx.Err(), opError("poll group", m.group.name, partition.ErrClosed))
 }
 
-func (m *Member) startFetching() {
-	m.group.topic.mu.Lock()
-	defer m.group.topic.mu.Unlock()
-	m.polled = true
-	for _, n := range m.partitions {
-		m.group.balance.assignments[n].start()
-	}
-}
-
 // Partitions returns the numbers of the partitions assigned to the member.
-func (m *Member) Partitions() (numbers []int) {
-	m.group.topic.mu.Lock()
-	defer m.group.topic.mu.Unlock()
-	if m.ctx.Err() != nil {
-		return nil
-	}
-	return append(numbers, m.partitions...)
-}
+func (m *Member) Partitions() (numbers []int) { return m.group.topic.roster.partitionsOf(m) }
 
 // Leave removes the member from the group, and commits nothing. Its partitions go to
 // the other members, or to the next one to join, who start at the committed offsets. So
 // the records after the last Commit in each partition are delivered again. Leaving
 // twice is harmless.
 func (m *Member) Leave() {
-	g, t := m.group, m.group.topic
-	t.mu.Lock()
-	m.cancel()
-	isFirstCall := !m.left
-	if isFirstCall {
-		m.left = true
-		g.balance.remove(m)
-	}
-	t.mu.Unlock()
-
+	roster := &m.group.topic.roster
+	isFirstCall := roster.dismiss(m)
 	m.fetchers.Wait() // and so for a Commit that is under way
-	if !isFirstCall {
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	g.members--
-	if g.members == 0 {
-		g.balance = newBalance()
-		delete(t.active, g)
+	if isFirstCall {
+		roster.forget(m)
 	}
 }

@@ -182,7 +182,7 @@ func (t *Topic) publishLocked(next *state) {
 	}
 	if len(next.partitions) > len(old.partitions) && !t.dir.opts.Defaults.ReadOnly {
 		t.nextKeyless.Store(next.shortestPartition())
-		t.assignNewPartitions()
+		t.roster.assignNewPartitions()
 	}
 	if len(old.partitions) == 0 {
 		t.dir.open.add(t)

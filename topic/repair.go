@@ -33,25 +33,25 @@ type RepairOptions struct {
 // Repair needs the data directory's writer lock. If it is interrupted, run it again: the report
 // then covers both runs.
 func Repair(ctx context.Context, path, name string, opts RepairOptions) (Report, error) {
-	s, err := surveyTopic(path, name)
+	f, err := readTopicFiles(path, name)
 	if err != nil {
 		return Report{}, opError("repair topic", name, err)
 	}
-	defer s.catalog.close()
-	if report := s.report(cmp.Or(s.known.Partitions, opts.Partitions)); report.Inferred && opts.Partitioner == "" {
+	defer f.catalog.close()
+	if report := f.report(cmp.Or(f.known.Partitions, opts.Partitions)); report.Inferred && opts.Partitioner == "" {
 		// This may be a broker's directory, so it gets no file of this package's.
 		for i := range report.Partitions {
 			p := &report.Partitions[i]
-			p.Report, p.Err = partition.Repair(ctx, s.catalog.partitionPath(name, p.Partition), opts.RepairOptions)
+			p.Report, p.Err = partition.Repair(ctx, f.catalog.partitionPath(name, p.Partition), opts.RepairOptions)
 		}
 		return report, report.partitionErrors()
 	}
-	held, err := s.catalog.lockWriter()
+	held, err := f.catalog.lockWriter()
 	if err != nil {
 		return Report{}, opError("repair topic", name, err)
 	}
 	// A writer may have changed the topic before it released the lock.
-	r := &repair{survey: &survey{catalog: s.catalog, name: name}, opts: opts}
+	r := &repair{topicFiles: &topicFiles{catalog: f.catalog, name: name}, opts: opts}
 	err = errors.Join(r.run(ctx), held.Close())
 	return r.found, errors.Join(opError("repair topic", name, err), r.found.partitionErrors())
 }
@@ -59,7 +59,7 @@ func Repair(ctx context.Context, path, name string, opts RepairOptions) (Report,
 // repair is one run of Repair. It writes the .topic file last, so that a topic which needs a new one
 // does not open before its partitions are ready.
 type repair struct {
-	*survey
+	*topicFiles
 	opts    RepairOptions
 	target  metadata // what the topic is to have
 	journal *journal
@@ -68,7 +68,7 @@ type repair struct {
 
 // run leaves the error of a partition in its report.
 func (r *repair) run(ctx context.Context) error {
-	if err := r.survey.run(); err != nil {
+	if err := r.read(); err != nil {
 		return err
 	}
 	r.found.Damage = r.damage

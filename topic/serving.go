@@ -49,9 +49,9 @@ func (d servedDir) ClaimGroup(name string) (release func(), err error) {
 		return nil, opError("claim group", name, ErrGroupActive)
 	}
 	release = sync.OnceFunc(func() { d.claims.Delete(name) })
-	// A Join tests the claim under Topic.mu, so it either fails or is counted here.
+	// A Join tests the claim under roster.mu, so it either fails or is counted here.
 	for _, t := range d.open.all() {
-		if t.hasMembers(name) {
+		if t.roster.hasMembers(name) {
 			release()
 			return nil, opError("claim group", name, ErrGroupActive)
 		}

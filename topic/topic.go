@@ -33,15 +33,15 @@ type Topic struct {
 
 	polling atomic.Bool // the poller is refreshing the topic
 	cursors mutex       // held to add, reset or delete a group's cursors, and by Grow
+	roster  roster
 
-	mu         sync.Mutex  // guards the fields below and the groups' members, and is never held for I/O
+	mu         sync.Mutex  // guards keyedWrite
 	keyedWrite *keyedWrite // nil unless one is under way
-	groups     map[string]*Group
-	active     map[*Group]bool // the groups that have members
 }
 
 func newTopic(d *Dir, name string) *Topic {
-	t := &Topic{dir: d, name: name, cursors: newMutex(), groups: map[string]*Group{}, active: map[*Group]bool{}}
+	t := &Topic{dir: d, name: name, cursors: newMutex()}
+	t.roster = roster{topic: t, groups: map[string]*Group{}, active: map[*Group]bool{}}
 	t.ctx, t.cancel = context.WithCancel(d.ctx)
 	t.state.Store(&state{})
 	return t
@@ -138,6 +138,8 @@ func (t *Topic) change(work func() error) error {
 	}
 	return t.dir.names.with(t.ctx, t.name, work)
 }
+
+func (t *Topic) withCursors(work func() error) error { return t.cursors.with(t.ctx, work) }
 
 // editLocked changes the stored metadata and the state's copy of it. It applies no overrides.
 func (t *Topic) editLocked(change func(*metadata) error) error {

@@ -47,19 +47,19 @@ type VerifyOptions struct {
 // partition.Verify does. It writes nothing, and works beside a live writer. If it finds
 // damage, the report lists it all and the error is partition.ErrCorrupt.
 func Verify(ctx context.Context, path, name string, opts VerifyOptions) (Report, error) {
-	s, err := surveyTopic(path, name)
+	f, err := readTopicFiles(path, name)
 	if err != nil {
 		return Report{}, opError("verify topic", name, err)
 	}
-	defer s.catalog.close()
-	report := s.report(s.known.Partitions)
+	defer f.catalog.close()
+	report := f.report(f.known.Partitions)
 	for i := range report.Partitions {
 		p := &report.Partitions[i]
 		if ctx.Err() != nil {
 			report.Partitions = report.Partitions[:i]
 			return report, ctx.Err()
 		}
-		p.Report, p.Err = partition.Verify(ctx, s.catalog.partitionPath(name, p.Partition), opts.VerifyOptions)
+		p.Report, p.Err = partition.Verify(ctx, f.catalog.partitionPath(name, p.Partition), opts.VerifyOptions)
 		if errors.Is(p.Err, fs.ErrNotExist) && !report.Inferred {
 			p.Damage = append(p.Damage, partition.Damage{Path: p.Path, Reason: "the partition is missing"})
 			p.Err = fmt.Errorf("%w: %w", partition.ErrCorrupt, adviseRepair(p.Err))
@@ -82,8 +82,8 @@ func adviseRepair(err error) error {
 	return err
 }
 
-// survey is what the files of a data directory say about one topic.
-type survey struct {
+// topicFiles is what the files of a data directory say about one topic.
+type topicFiles struct {
 	catalog catalog
 	name    string
 	// known is the latest metadata in any file. It is zero if no file has any, or if the files
@@ -94,53 +94,53 @@ type survey struct {
 	damage []partition.Damage
 }
 
-// surveyTopic opens the data directory. The caller closes the survey's catalog.
-func surveyTopic(path, name string) (*survey, error) {
+// readTopicFiles opens the data directory. The caller closes the result's catalog.
+func readTopicFiles(path, name string) (*topicFiles, error) {
 	c, err := openCatalog(path, true)
 	if err != nil {
 		return nil, err
 	}
-	s := &survey{catalog: c, name: name}
-	if err := s.run(); err != nil {
+	f := &topicFiles{catalog: c, name: name}
+	if err := f.read(); err != nil {
 		c.close()
 		return nil, err
 	}
-	return s, nil
+	return f, nil
 }
 
-func (s *survey) run() error {
-	c := s.catalog
-	md, cause := c.read(s.name)
+func (f *topicFiles) read() error {
+	c := f.catalog
+	md, cause := c.read(f.name)
 	switch {
 	case cause != nil && !errors.Is(cause, partition.ErrCorrupt):
 		return cause
 	case cause == nil && md.Partitions == 0:
 		return c.errNoTopic()
 	}
-	s.note(cause)
-	copies := s.decodeCopies()
+	f.note(cause)
+	copies := f.decodeCopies()
 	if cause == nil && md.stored {
-		s.known, s.sound = md, true
-		return s.checkSlots()
+		f.known, f.sound = md, true
+		return f.checkSlots()
 	}
-	if old, err := c.readStored(s.name); err == nil {
+	if old, err := c.readStored(f.name); err == nil {
 		copies = append(copies, old)
 	}
-	s.known = latestOf(copies)
-	return s.findPartitions()
+	f.known = latestOf(copies)
+	return f.findPartitions()
 }
 
 // note adds err to the damage, if it describes any.
-func (s *survey) note(err error) {
+func (f *topicFiles) note(err error) {
 	if e, ok := errors.AsType[*partition.CorruptError](err); ok {
-		s.damage = append(s.damage, partition.Damage{Path: e.Path, Reason: e.Reason})
+		f.damage = append(f.damage, partition.Damage{Path: e.Path, Reason: e.Reason})
 	}
 }
 
-func (s *survey) decodeCopies() (valid []metadata) {
-	for _, m := range s.catalog.readCopies(s.name) {
+func (f *topicFiles) decodeCopies() (valid []metadata) {
+	for _, m := range f.catalog.readCopies(f.name) {
 		md, err := m.decode()
-		s.note(err)
+		f.note(err)
 		if err == nil {
 			valid = append(valid, md)
 		}
@@ -150,13 +150,13 @@ func (s *survey) decodeCopies() (valid []metadata) {
 
 // checkSlots finds damage to one slot of the .topic file. It takes two reads to tell that from a
 // write that is under way.
-func (s *survey) checkSlots() error {
-	path := s.catalog.metadataPath(s.name)
+func (f *topicFiles) checkSlots() error {
+	path := f.catalog.metadataPath(f.name)
 	state, err := metadataKind.ReadSlots(path)
 	if err == nil && state.Damage != nil {
 		state, err = metadataKind.ReadSlots(path)
 	}
-	s.note(state.Damage)
+	f.note(state.Damage)
 	return err
 }
 
@@ -172,22 +172,22 @@ func latestOf(versions []metadata) (latest metadata) {
 	return latest
 }
 
-func (s *survey) findPartitions() error {
-	numbers, err := s.catalog.partitionNumbers(s.name)
-	s.onDisk = slices.DeleteFunc(numbers, func(n int) bool { return !holdsLog(s.catalog.partitionDir(s.name, n)) })
+func (f *topicFiles) findPartitions() error {
+	numbers, err := f.catalog.partitionNumbers(f.name)
+	f.onDisk = slices.DeleteFunc(numbers, func(n int) bool { return !holdsLog(f.catalog.partitionDir(f.name, n)) })
 	return err
 }
 
 // report begins a Report with the first count partitions, and any others that hold a log.
-func (s *survey) report(count int) Report {
-	r := Report{Damage: s.damage, Inferred: count == 0 && len(s.damage) == 0}
-	numbers := slices.Clone(s.onDisk)
+func (f *topicFiles) report(count int) Report {
+	r := Report{Damage: f.damage, Inferred: count == 0 && len(f.damage) == 0}
+	numbers := slices.Clone(f.onDisk)
 	for n := range count {
 		numbers = append(numbers, n)
 	}
 	slices.Sort(numbers)
 	for _, n := range slices.Compact(numbers) {
-		r.Partitions = append(r.Partitions, PartitionReport{Partition: n, Path: s.catalog.partitionDir(s.name, n).String()})
+		r.Partitions = append(r.Partitions, PartitionReport{Partition: n, Path: f.catalog.partitionDir(f.name, n).String()})
 	}
 	return r
 }

@@ -76,9 +76,7 @@ func (l *lease) resize(ctx context.Context, size int) error {
 // set is resize for memory that is already in use, and so does not wait.
 func (l *lease) set(size int) {
 	if size = l.memory.counted(size); size != l.size {
-		l.memory.mu.Lock()
-		defer l.memory.mu.Unlock()
-		l.memory.setLocked(l, size)
+		l.memory.set(l, size)
 	}
 }
 
@@ -116,6 +114,12 @@ func (m *memory) take(l *lease, size int) (freed <-chan struct{}, slow *lease) {
 		m.freed = make(chan struct{})
 	}
 	return m.freed, slow
+}
+
+func (m *memory) set(l *lease, size int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.setLocked(l, size)
 }
 
 func (m *memory) setLocked(l *lease, size int) {

@@ -29,35 +29,40 @@ type worker struct {
 
 // noteSync is called by the engine, under its locks, after each sync.
 func (ix *Index) noteSync(records, bytes int64) {
-	v, s, w := ix.view.Load(), ix.current.Load(), &ix.worker
+	v, s := ix.view.Load(), ix.current.Load()
 	if v == nil {
 		return
 	}
 	hasUnusedRun := v.epoch != s.Epoch || len(v.parts) > 0 && v.parts[0].to <= s.Start
-	w.mu.Lock()
-	isDue := records-w.records >= runOffsets || bytes-w.bytes >= runBytes
-	if isDue {
-		w.records, w.bytes = records, bytes
-	}
-	w.mu.Unlock()
-	if isDue {
+	if isDue := ix.worker.advance(records, bytes); isDue {
 		ix.wake(scope{atLeast: 1})
 	} else if hasUnusedRun {
 		ix.wake(scope{atLeast: runOffsets})
 	}
 }
 
+// advance notes how far the log is synced, if that is far enough for an update.
+func (w *worker) advance(records, bytes int64) (isDue bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	isDue = records-w.records >= runOffsets || bytes-w.bytes >= runBytes
+	if isDue {
+		w.records, w.bytes = records, bytes
+	}
+	return isDue
+}
+
 // noteHole is called by a look-up that has to scan the offsets below to.
 func (ix *Index) noteHole(to int64) {
-	if ix.engine == nil || ix.view.Load() == nil {
-		return
-	}
-	ix.worker.mu.Lock()
-	failedAt := ix.worker.failedAt
-	ix.worker.mu.Unlock()
-	if failedAt.IsZero() || time.Since(failedAt) >= retryDelay {
+	if ix.engine != nil && ix.view.Load() != nil && !ix.worker.failedLately() {
 		ix.wake(scope{atLeast: 1, sync: to > ix.current.Synced()})
 	}
+}
+
+func (w *worker) failedLately() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return !w.failedAt.IsZero() && time.Since(w.failedAt) < retryDelay
 }
 
 // wakeIfIncomplete starts an update if that would find work.
@@ -70,17 +75,24 @@ func (ix *Index) wakeIfIncomplete(atLeast int64) {
 
 // wake makes an update start soon, in the background.
 func (ix *Index) wake(sc scope) {
-	w := &ix.worker
+	if mustStart := ix.worker.want(sc); mustStart {
+		go ix.work()
+	}
+}
+
+// want adds sc to the next update. If there is no goroutine, the caller must start one.
+func (w *worker) want(sc scope) (mustStart bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.next.atLeast != 0 {
 		sc = scope{atLeast: min(sc.atLeast, w.next.atLeast), sync: sc.sync || w.next.sync}
 	}
 	w.next = sc
-	if w.done == nil && w.ctx.Err() == nil {
+	mustStart = w.done == nil && w.ctx.Err() == nil
+	if mustStart {
 		w.done = make(chan struct{})
-		go ix.work()
 	}
+	return mustStart
 }
 
 func (ix *Index) work() {
@@ -111,17 +123,20 @@ func (ix *Index) report(err error) {
 	if errors.Is(err, context.Canceled) || errors.Is(err, errs.ErrClosed) || errors.Is(err, errs.ErrFailed) {
 		return
 	}
-	w := &ix.worker
+	if wasFailing := ix.worker.noteResult(err); !wasFailing {
+		ix.engine.Warn("the key index is incomplete, so look-ups scan part of the log", err)
+	}
+}
+
+func (w *worker) noteResult(err error) (wasFailing bool) {
 	w.mu.Lock()
-	wasFailing := !w.failedAt.IsZero()
+	defer w.mu.Unlock()
+	wasFailing = !w.failedAt.IsZero()
 	w.failedAt = time.Time{}
 	if err != nil {
 		w.failedAt = time.Now()
 	}
-	w.mu.Unlock()
-	if !wasFailing {
-		ix.engine.Warn("the key index is incomplete, so look-ups scan part of the log", err)
-	}
+	return wasFailing
 }
 
 // stop ends the goroutine. It waits a second at most, since a store may ignore its context.
