@@ -27,6 +27,10 @@ import (
 
 type (
 	// Record is one entry of the log: Offset, Time, Key, Value and Headers.
+	//
+	// An append ignores Offset, and replaces a zero Time with the current time. Times are stored to
+	// the millisecond. Nil and empty stay distinct: a nil Key is no key, and a nil Value is a
+	// tombstone, which in a compacted log deletes its key.
 	Record = log.Record
 	// Header is a Key and a Value attached to a record.
 	Header = log.Header

@@ -32,6 +32,7 @@ import (
 // The socket has the directory's owner and group where the process may set those, and only those who
 // may write the directory can connect. A socket that a killed service left is replaced. Serve fails
 // with partition.ErrReadOnly if dir is read-only, and with fs.ErrExist if it is already served.
+// It needs a real directory, so it cannot run on a partitiontest.Disk.
 func Serve(ctx context.Context, dir *topic.Dir) error {
 	l, err := listen(dir)
 	if err != nil {
