@@ -141,12 +141,21 @@ func (d *Decoder) Next(r *Record) error {
 	if d.appendTime {
 		timeDelta = 0
 	}
-	if ms := d.baseTime + timeDelta; ms-NoTime != d.sinceNoTime {
-		d.sinceNoTime, d.time = ms-NoTime, Time(ms)
-	}
-	r.Offset, r.Time, d.lastDelta = d.baseOffset+offsetDelta, d.time, offsetDelta
+	r.Offset, r.Time, d.lastDelta = d.baseOffset+offsetDelta, d.timeOf(d.baseTime+timeDelta), offsetDelta
 	return nil
 }
+
+func (d *Decoder) timeOf(ms int64) time.Time {
+	if ms-NoTime != d.sinceNoTime {
+		d.setTime(ms)
+	}
+	return d.time
+}
+
+// setTime is apart so that timeOf is inlined.
+//
+//go:noinline
+func (d *Decoder) setTime(ms int64) { d.sinceNoTime, d.time = ms-NoTime, Time(ms) }
 
 func (d *Decoder) fail() error {
 	d.Discard()

@@ -110,4 +110,8 @@ func (a *allowance) spend(r *log.Record) {
 	a.total -= data + recordSize + len(r.Headers)*headerSize
 }
 
+// singlesBytes is a length of batches with one record each that cannot exceed the allowance, as a
+// Record value is less than twice the size of a batch's header.
+func (a *allowance) singlesBytes() int { return min(a.data, a.total/2) }
+
 func (a *allowance) exceeded() bool { return a.data < 0 || a.total < 0 }

@@ -66,6 +66,10 @@ func (r *Reader) decode(ctx context.Context, end int64) ([]log.Record, error) {
 	}
 	for room := newAllowance(r.opts.MaxBytes); len(records) < r.opts.MaxRecords && !room.exceeded(); {
 		if !r.hasNext && !r.decoder.More() {
+			if n := r.decodeSingles(records[len(records):min(cap(records), r.opts.MaxRecords)], end, &room); n > 0 {
+				records = records[:len(records)+n]
+				continue
+			}
 			more, err := r.nextBatch(ctx, end, len(records) == 0)
 			if !more {
 				return records, err
@@ -92,6 +96,23 @@ func (r *Reader) decode(ctx context.Context, end int64) ([]log.Record, error) {
 		records, r.offset = records[:n+1], record.Offset+1
 	}
 	return records, nil
+}
+
+// decodeSingles decodes into records the next batches that log.Decoder.Singles accepts, as far as
+// they are sure to fit the room. It returns their number.
+func (r *Reader) decodeSingles(records []log.Record, end int64, room *allowance) int {
+	if len(r.batches) == 0 || log.Batch(r.batches).BaseOffset() < r.offset {
+		return 0
+	}
+	fitting := r.batches[:min(len(r.batches), room.singlesBytes())]
+	n, rest := r.decoder.Singles(records, fitting, end)
+	for i := range records[:n] {
+		room.spend(&records[i])
+	}
+	if n > 0 {
+		r.batches, r.offset = r.batches[len(fitting)-len(rest):], records[n-1].Offset+1
+	}
+	return n
 }
 
 // nextBatch moves on to the next batch that was read ahead, and reports whether it did.

@@ -7,7 +7,7 @@ import (
 	"github.com/seglog/seglog/partition/internal/snapshot"
 )
 
-// ReadBatches is partition.Partition.ReadBatches.
+// ReadBatches is that of serving.PartitionMethods.
 func (l *Log) ReadBatches(ctx context.Context, buf []byte, from int64) ([]byte, error) {
 	if cap(buf) < log.HeaderSize {
 		buf = make([]byte, log.HeaderSize)
@@ -71,7 +71,7 @@ func (l *Log) readVisible(ctx context.Context, s *snapshot.Snapshot, buf []byte,
 	return append(buf[:0], log.EmptyBatch(end-1)...), nil
 }
 
-// WaitPast is partition.Partition.WaitPast.
+// WaitPast is that of serving.PartitionMethods.
 func (l *Log) WaitPast(ctx context.Context, offset int64) error {
 	first, err := snapshot.Latest(ctx, l.source)
 	for s := first; err == nil && s.End() <= offset && s.Epoch == first.Epoch; {
