@@ -56,7 +56,7 @@ type table struct {
 	mapping vfs.Mapping // of the stored entries; if nil, file reads them
 	file    vfs.File
 	tail    []byte // entries not yet in the file
-	ends    *ends  // if not nil, it spares each search of the file two reads
+	ends    *ends  // if not nil, it spares each search of the file two reads or more
 }
 
 // Len is the number of entries.

@@ -7,18 +7,28 @@ import (
 )
 
 // An index that is not mapped is searched with system calls. A search looks at both ends, and then
-// mostly at entries near its first guess, so with this file it usually makes one.
+// mostly at entries near its first guess, so with this file it usually makes one, or for a small index none.
 
-// ends has the first and the last entry of a file.
-type ends struct{ first, last row }
+// maxWhole is the size up to which ends holds a whole file.
+const maxWhole = 16 << 10
+
+// ends has the first entries of a file, which are all or only one, and the last.
+type ends struct {
+	first []byte
+	last  row
+}
 
 // readEnds returns nil if there is no file, or it cannot be read.
 func readEnds(file vfs.File, stored, width int) *ends {
 	if file == nil || stored == 0 {
 		return nil
 	}
-	e := new(ends)
-	_, firstErr := file.ReadAt(e.first[:width], 0)
+	size := stored * width
+	if size > maxWhole {
+		size = width
+	}
+	e := &ends{first: make([]byte, size)}
+	_, firstErr := file.ReadAt(e.first, 0)
 	_, lastErr := file.ReadAt(e.last[:width], int64((stored-1)*width))
 	if firstErr != nil || lastErr != nil {
 		return nil
@@ -45,8 +55,8 @@ func newWindow() *window {
 // entry returns a stored entry of t, which is valid until the next call. The caller holds t.mu.
 func (w *window) entry(t *table, i int) (entry []byte, err error) {
 	switch {
-	case t.ends != nil && i == 0:
-		return t.ends.first[:t.width], nil
+	case t.ends != nil && i*t.width < len(t.ends.first):
+		return t.ends.first[i*t.width:][:t.width], nil
 	case t.ends != nil && i == t.stored-1:
 		return t.ends.last[:t.width], nil
 	case i < w.from || i >= w.to:
