@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -41,20 +42,28 @@ func BenchmarkReplay(b *testing.B) {
 	for _, w := range workloads() {
 		for _, records := range []string{"reused", "owned"} {
 			row, owned := w.String()+"/records="+records, records == "owned"
-			each(b, row, replayedLogs, func(b *testing.B, log adapter) {
-				c := stored(b, log, w)
-				replayAll(b, log, c, owned, new(meter))
-				var m meter
-				for b.Loop() {
-					replayAll(b, log, c, owned, &m)
-				}
-				m.report(b, b.N*w.records)
-			})
+			each(b, row, replayedLogs, func(b *testing.B, log adapter) { replayPasses(b, log, w, owned) })
 			if w.valueBytes == valueBytes {
 				b.Run(row+"/log=kafka", func(b *testing.B) { kafkaReplay(b, w, owned) })
 			}
 		}
+		// The collector runs each time that the heap has doubled, which in a benchmark is every few megabytes.
+		b.Run(w.String()+"/records=owned/log=seglog-64MiB-heap", func(b *testing.B) {
+			live := make([]byte, 64<<20)
+			replayPasses(b, seglog, w, true)
+			runtime.KeepAlive(live)
+		})
 	}
+}
+
+func replayPasses(b *testing.B, log adapter, w workload, owned bool) {
+	c := stored(b, log, w)
+	replayAll(b, log, c, owned, new(meter))
+	var m meter
+	for b.Loop() {
+		replayAll(b, log, c, owned, &m)
+	}
+	m.report(b, b.N*w.records)
 }
 
 // replayAll fails unless the log holds c.Records values of c.ValueBytes.

@@ -34,6 +34,7 @@ func TestTable(t *testing.T) {
 		"| single appends that survive a kill | 1.2M/s | raft-wal | 200k/s | 5.99 | 6, **missed** |",
 		"| p99.9 of a single append | 2 µs | raft-wal | 5.11 µs | 2.55 | 1, met |",
 		"| allocations for each single append, rolls included | 1.0000 | | | | under 0.01, **missed** |",
+		"| single appends by system call | 600k/s | wlog | 2k/s | 300.00 | 1, met |",
 		"| open after `kill -9` | 9.0 ms | reading the segment | 100.0 ms | 11.11 | 5, met |",
 		"",
 	}, strings.Split(table(all), "\n")[2:])

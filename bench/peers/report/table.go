@@ -26,7 +26,10 @@ func table(all results) string {
 		t = append(t, fmt.Sprintf("| allocations for each single append, rolls included | %.4f | | | | under %g, %s |",
 			f.value, allocationLimit, verdict(f.value < allocationLimit)))
 	}
-	peer("batches of 100", batches, batches, 1.5)
+	small := row{"SmallPages/value=512/batch=1", rate}
+	peer("single appends with 4 KiB page faults and no AVX-512", small, small, 3)
+	t.rates("single appends by system call", all.median(singles, "seglog-pwrite"), all.median(singles, "wlog"), 1)
+	peer("batches of 100", batches, batches, 2)
 	peer("the same, final sync counted", batchesSynced, batchesSynced, 0)
 	peer("every append synced, one writer", oneWriter, oneWriter, 1)
 	peer("every append synced, 64 writers", manyWriters, manyWriters, 1.3)
@@ -36,6 +39,9 @@ func table(all results) string {
 		waiting.log = "64 writers that wait"
 	}
 	t.rates("the same", all.median(async, "seglog"), waiting, 2)
+	onePartition, sixteen := row{"Keyed/partitions=1", rate}, all.median(row{"Keyed/partitions=16", rate}, "seglog")
+	t.rates("64 keyed writers on 16 partitions, against one", sixteen, all.median(onePartition, "seglog"), 0)
+	t.rates("the same, against one stream", sixteen, all.median(onePartition, "jetstream"), 0)
 	for _, written := range []struct {
 		as    string
 		batch int
@@ -43,6 +49,8 @@ func table(all results) string {
 		reused, owned := replay(written.batch, "reused"), replay(written.batch, "owned")
 		peer("replay of "+written.as+", buffers reused", reused, reused, 2)
 		peer("the same through `Records`, against reused buffers", owned, reused, 1)
+		t.rates("the same in a heap of 64 MiB", all.median(owned, "seglog-64MiB-heap"), all.fastestPeer(reused), 0)
+		t.rates("the same through `Records`, against Kafka's copies", all.median(owned, "seglog"), all.median(owned, "kafka"), 1)
 		peer("the same through `Records`, against copies", owned, owned, 0)
 	}
 	t.rates("random `Get`, against one `pread` and CRC", all.median(get, "seglog"), all.median(get, "pread"), 1.1)
