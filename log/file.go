@@ -57,8 +57,8 @@ func (f *File) Patch(at int64, patch []byte) { f.patchAt, f.patch = at, patch }
 // using system calls.
 func (f *File) Map(size int64) { f.remap(size, false) }
 
-// NoMappedReads makes every read a system call, even if the file is mapped. Call it before any read.
-func (f *File) NoMappedReads() { f.unmappedReads = true }
+// DisableMappedReads makes every read a system call, even if the file is mapped. Call it before any read.
+func (f *File) DisableMappedReads() { f.unmappedReads = true }
 
 func (f *File) remap(size int64, writable bool) (ok bool) {
 	var mapping vfs.Mapping

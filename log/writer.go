@@ -24,8 +24,11 @@ const (
 	// after each write has no metadata to commit.
 	Synced
 	// Mapped copies into a memory mapping of preallocated blocks. Where the file cannot be
-	// mapped, or the file system cannot guarantee the blocks, the Writer falls back to Plain.
+	// mapped, or the file system cannot guarantee the blocks, the Writer falls back to Unmapped.
 	Mapped
+	// Unmapped uses pwrite, and writes zeros just ahead of small appends. The kernel then extends
+	// the file and allocates its page cache once for many appends.
+	Unmapped
 )
 
 // Bounds on the preallocation step.
@@ -35,6 +38,9 @@ const (
 	maxReserveStep = 8 << 20
 	hugePage       = 2 << 20
 )
+
+// smallAppend is the largest append that mode Unmapped writes zeros for.
+const smallAppend = 2 << 10
 
 var zeros [minStep]byte
 
@@ -201,14 +207,16 @@ func (w *Writer) grow(end, limit int64) {
 		w.huge = false
 		mapped := w.remap(limit, w.mode == Mapped)
 		if !mapped && w.mode == Mapped {
-			w.mode = Plain
+			w.mode = Unmapped
 		}
 	}
 	switch w.mode {
 	case Mapped:
 		w.reserve(end, min(limit, w.mapped.size))
 	case Synced:
-		w.zero(end, limit)
+		w.zero(end, min(end+min(w.step, maxZeroedStep), limit), minStep)
+	case Unmapped:
+		w.zero(end, min(end-end%minStep+minStep, limit), smallAppend)
 	case Plain:
 		w.growAt = limit
 	}
@@ -220,7 +228,7 @@ func (w *Writer) reserve(end, limit int64) {
 	if to > from {
 		if err := w.file.Reserve(from, to-from); err != nil {
 			if errors.Is(err, errors.ErrUnsupported) {
-				w.mode = Plain
+				w.mode = Unmapped
 			} else {
 				_ = w.trim() // frees what was preallocated before the disk filled
 			}
@@ -270,17 +278,17 @@ func (w *Writer) prefaultAndWriteBack(from, to int64) {
 // and shrinks with the write rate.
 func (w *Writer) Pace() int64 { return w.step }
 
-// zero preallocates by writing zeros ahead of small appends. For large appends, writing
-// every block twice would cost more than the metadata commits that it saves.
-func (w *Writer) zero(end, limit int64) {
+// zero preallocates by writing zeros from end to byte position to, unless the append that ends
+// there has more than largest bytes. Writing every block twice would then cost more than it saves.
+func (w *Writer) zero(end, to, largest int64) {
 	w.growAt = end
-	if end-w.size > minStep {
+	if end-w.size > largest {
 		w.largeUntil = end + minStep // a small append that comes next is probably the rest of the same group
 	}
 	if end <= w.largeUntil {
 		return
 	}
-	for to := min(end+min(w.step, maxZeroedStep), limit); w.growAt < to; {
+	for w.growAt < to {
 		n, err := w.file.WriteAt(zeros[:min(to-w.growAt, minStep)], w.growAt)
 		w.growAt += int64(n)
 		if err != nil {

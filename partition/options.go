@@ -152,7 +152,7 @@ func (o *Options) mode() log.Mode {
 	case o.SyncInterval == 0:
 		return log.Synced
 	case o.NoMappedWrites:
-		return log.Plain
+		return log.Unmapped
 	}
 	return log.Mapped
 }

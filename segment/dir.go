@@ -33,7 +33,7 @@ func (d *Dir) IndexRebuilds() uint32 { return atomic.LoadUint32(&d.indexRebuilds
 // configure prepares a file that has not been read yet.
 func (d *Dir) configure(file *log.File) {
 	if d.NoMappedReads {
-		file.NoMappedReads()
+		file.DisableMappedReads()
 	}
 }
 

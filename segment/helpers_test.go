@@ -26,7 +26,7 @@ const (
 
 var (
 	limits = &Limits{Bytes: 64 << 10, IndexBytes: 1 << 10, IndexInterval: 2 * batchSize}
-	modes  = map[string]log.Mode{"plain": log.Plain, "synced": log.Synced, "mapped": log.Mapped}
+	modes  = map[string]log.Mode{"plain": log.Plain, "synced": log.Synced, "mapped": log.Mapped, "unmapped": log.Unmapped}
 )
 
 // position returns where batch i of the standard segment starts.
