@@ -77,7 +77,7 @@ func (c catalog) removeSocketTemp() {
 	temp := c.join(sidefile.SocketTempName)
 	if info, err := temp.Stat(); err != nil || !info.IsDir {
 		return
-	} else if temp.Remove() == nil { // it was empty, or a link that must not be followed
+	} else if notEmpty := errors.Is(temp.Remove(), fs.ErrExist); !notEmpty { // it may be a link, which must not be followed
 		return
 	}
 	names, _ := temp.List()

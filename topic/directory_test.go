@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -140,4 +141,17 @@ func TestAWriterRemovesWhatAKillLeftOfTheAdminSocket(t *testing.T) {
 	require.Equal(t, []string{"seglog.sock.tmp"}, subdirectories(t, disk.Path("data")))
 	open(t, disk, topic.Options{})
 	require.Empty(t, subdirectories(t, disk.Path("data")))
+}
+
+// The name may be a link to another directory, whose files are not the writer's to remove.
+func TestAWriterDoesNotEmptyASocketDirectoryThatItFailsToRemove(t *testing.T) {
+	disk, _ := unpack(t, fixture.Files{"data/seglog.sock.tmp/precious": ""})
+	disk.SetHook(func(op sim.Op) error {
+		if op.Kind == sim.Remove && filepath.Base(op.Path) == "seglog.sock.tmp" {
+			return syscall.EIO
+		}
+		return nil
+	})
+	open(t, disk, topic.Options{})
+	require.Equal(t, []string{"precious"}, must(vfs.At(disk.Path("data", "seglog.sock.tmp")).List())(t))
 }
