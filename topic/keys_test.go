@@ -349,3 +349,19 @@ func TestALookUpInADeletedTopicSaysSo(t *testing.T) {
 		require.NotErrorIs(t, err, topic.ErrNotFound)
 	}
 }
+
+func TestALookUpInAPartitionThatIsElsewhereDoesNotDenyTheKey(t *testing.T) {
+	disk := sim.New().Use(t)
+	for _, name := range []string{"orders-0", "orders-2"} {
+		require.NoError(t, must(partition.Open(disk.Path("data", name), partition.Options{}))(t).Close())
+	}
+	tp := must(open(t, disk, partial).Topic("orders"))(t)
+	key := []byte("k")
+	for must(tp.PartitionOf(key))(t) != 1 {
+		key = append(key, 'k')
+	}
+	_, err := tp.Last(t.Context(), key)
+	require.ErrorContains(t, err, "partition 1")
+	require.NotErrorIs(t, err, topic.ErrNotFound)
+	require.ErrorIs(t, err, fs.ErrNotExist)
+}

@@ -2,12 +2,15 @@ package topic
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"iter"
 
 	"github.com/seglog/seglog/partition"
 )
+
+const opLookUp = "look up a key in topic"
 
 var (
 	errNilKey    = fmt.Errorf("a nil key is no key; the empty key is []byte{}: %w", fs.ErrInvalid)
@@ -16,7 +19,8 @@ var (
 
 // Last is partition.Partition.Last in the key's partition: the newest record with the key, which
 // may be a tombstone, or ErrNotFound. It does not see a record that AppendTo put in another
-// partition. If keys have moved (see Description.KeysMoved), the error is ErrKeysMove.
+// partition. If keys have moved (see Description.KeysMoved), the error is ErrKeysMove. If a
+// topic opened with Options.Partial lacks the partition, it is fs.ErrNotExist.
 func (t *Topic) Last(ctx context.Context, key []byte) (Record, error) {
 	p, err := t.partitionFor(key)
 	if err != nil {
@@ -47,7 +51,7 @@ func (t *Topic) PartitionOf(key []byte) (n int, err error) {
 	} else if err == nil {
 		n, err = t.state.Load().locate(key)
 	}
-	return n, opError("look up a key in topic", t.name, err)
+	return n, opError(opLookUp, t.name, err)
 }
 
 func (t *Topic) partitionFor(key []byte) (*partition.Partition, error) {
@@ -55,7 +59,11 @@ func (t *Topic) partitionFor(key []byte) (*partition.Partition, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.Partition(n)
+	p, err := t.Partition(n)
+	if errors.Is(err, ErrNotFound) { // which would say that the key has no record
+		err = opError(opLookUp, t.name, fmt.Errorf("%s: %w", err.Error(), fs.ErrNotExist))
+	}
+	return p, err
 }
 
 // closedError does not match ErrNotFound, which would say that the key has no record.
