@@ -55,6 +55,7 @@ type Writer struct {
 	step       int64 // how much to preallocate at once
 	grewAt     time.Time
 	largeUntil int64 // the size up to which zero writes nothing
+	mapRefused int64 // the size of a mapping for reads that the system refused, as Windows does past the file's end
 
 	background  sync.WaitGroup // the goroutines of prefaultAndWriteBack
 	writingBack atomic.Bool
@@ -202,12 +203,14 @@ func (w *Writer) grow(end, limit int64) {
 		w.step = max(w.step/4, minStep)
 	}
 	w.grewAt = now
-	if w.mapped.size < end {
+	if max(w.mapped.size, w.mapRefused) < end {
 		w.background.Wait()
 		w.huge = false
 		mapped := w.remap(limit, w.mode == Mapped)
 		if !mapped && w.mode == Mapped {
 			w.mode = Unmapped
+		} else if !mapped {
+			w.mapRefused = limit
 		}
 	}
 	switch w.mode {
@@ -308,7 +311,7 @@ func (w *Writer) Trim() error { return w.path.WithReserve(w.trim) }
 func (w *Writer) trim() error {
 	w.background.Wait()
 	w.remap(0, false)
-	w.reserved, w.growAt = 0, 0
+	w.reserved, w.growAt, w.mapRefused = 0, 0, 0
 	if length, err := w.file.Size(); err != nil || length == w.size {
 		return err
 	}

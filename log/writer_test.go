@@ -72,3 +72,22 @@ func TestZerosAheadNeverReplaceOrRefuseAnAppend(t *testing.T) {
 		})
 	}
 }
+
+func TestARefusedMappingIsNotTriedAtEachAppend(t *testing.T) {
+	for _, mode := range []Mode{Plain, Synced, Mapped, Unmapped} {
+		disk, tries := sim.NewIn(sim.Windows).Use(t), 0
+		disk.SetHook(func(op sim.Op) error {
+			if op.Kind == sim.Map {
+				tries++
+			}
+			return nil
+		})
+		w, err := Create(disk.Path("log"), mode, 0)
+		require.NoError(t, err)
+		for range 10 {
+			require.NoError(t, w.Append(make([]byte, minStep+1), 1<<30))
+		}
+		require.NoError(t, w.Close())
+		require.LessOrEqual(t, tries, 2, "mode %d", mode)
+	}
+}
