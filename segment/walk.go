@@ -31,10 +31,10 @@ func (r *reader) walk(at log.Position) iter.Seq2[piece, error] {
 			if err == nil {
 				p.batch, data = log.First(data)
 				p.end = log.Position{Byte: at.Byte + int64(len(p.batch)), Offset: p.batch.NextOffset()}
-				err = r.checkOffsetRange(p)
+				err = r.checkOffsetRange(p, data)
 			}
-			if errors.As(err, &p.damage) {
-				p.batch, data = nil, nil
+			if damage, ok := errors.AsType[*log.CorruptError](err); ok {
+				p.batch, p.damage, data = nil, damage, nil
 				p.end, err = r.skip(at)
 			}
 			if !yield(p, err) || err != nil {
@@ -52,7 +52,8 @@ func (r *reader) walk(at log.Position) iter.Seq2[piece, error] {
 const scanBuffer = 128 << 10
 
 // checkOffsetRange checks that a batch's offsets are possible at its position in the segment.
-func (r *reader) checkOffsetRange(p piece) error {
+// next has the batches after it that have been read, if any.
+func (r *reader) checkOffsetRange(p piece, next log.Batch) (err error) {
 	fitsIndexEntry := p.end.Offset-1-r.base <= math.MaxInt32 && p.at.Byte <= math.MaxInt32
 	if p.end.Offset > r.end.Offset || !fitsIndexEntry {
 		return r.log.Corrupt(p.at, "the batch lies outside the range of its segment")
@@ -60,7 +61,9 @@ func (r *reader) checkOffsetRange(p piece) error {
 	if base := p.batch.BaseOffset(); p.at.Offset < base && base <= r.gapFreeFrom {
 		// This looks like an allowed gap. But if the next batch starts where this one would
 		// end without the gap, then this batch's base offset is corrupt.
-		next, err := r.log.Header(p.end.Byte)
+		if len(next) == 0 {
+			next, err = r.log.Header(p.end.Byte)
+		}
 		if next == nil || next.BaseOffset() != p.at.Offset+p.end.Offset-base {
 			return err
 		}
