@@ -182,6 +182,41 @@ func TestASegmentWithNothingToDropIsNotRewritten(t *testing.T) {
 	}
 }
 
+func TestSegmentsThatWillShrinkAreMergedAsTheyAreCleaned(t *testing.T) {
+	const segmentBytes, segments = 100_000, 4
+	for name, c := range map[string]struct {
+		keptBytes, droppedBytes int
+		freeDisk                int64
+		isWrittenOnce           bool
+	}{
+		"as expected":          {keptBytes: 18_000, droppedBytes: 18_000, freeDisk: 1 << 30, isWrittenOnce: true},
+		"less than expected":   {keptBytes: 60_000, droppedBytes: 10, freeDisk: 1 << 30},
+		"with room for a part": {keptBytes: 18_000, droppedBytes: 18_000, freeDisk: 50_000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newKeyedLog(t, Options{SegmentBytes: segmentBytes})
+			for _, key := range "abcd" {
+				for _, size := range []int{c.droppedBytes, c.droppedBytes, c.droppedBytes, c.droppedBytes, c.keptBytes} {
+					require.NoError(t, l.AppendAt(l.EndOffset(), Record{Key: []byte{byte(key)}, Value: make([]byte, size)}))
+				}
+				require.NoError(t, l.Roll())
+			}
+			l.disk.SetCapacity(l.disk.Usage().Bytes + c.freeDisk)
+			result, err := l.Compact(t.Context())
+			require.NoError(t, err)
+			require.EqualValues(t, 4*segments, result.RemovedRecords)
+			require.Len(t, readAll(t, l.Partition), segments)
+			for _, s := range l.Segments() {
+				require.LessOrEqual(t, s.Bytes, int64(segmentBytes))
+			}
+			if c.isWrittenOnce {
+				require.Equal(t, segments, result.RewrittenSegments)
+				require.Len(t, l.Segments(), 2)
+			}
+		})
+	}
+}
+
 func TestRetainCompactsByRatioAndByLag(t *testing.T) {
 	l := newKeyedLog(t, Options{}, "retention.ms", "1")
 	l.add("abcdefgha")

@@ -5,6 +5,7 @@ import (
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/engine"
 	"github.com/seglog/seglog/partition/internal/meta"
+	"github.com/seglog/seglog/segment"
 )
 
 // cleaner decides which records one round keeps.
@@ -17,6 +18,12 @@ type cleaner struct {
 	// These are for the segments that are being rewritten.
 	dropTombstonesBelow int64
 	droppedTombstoneEnd int64 // one past the last tombstone that was dropped
+}
+
+// expectedSize guesses how large a segment will be, as if each of its offsets took the same room.
+func (c *cleaner) expectedSize(info segment.Info) int64 {
+	dropped := c.keys.superseded.count(info.Base, min(info.Next, c.end))
+	return info.Size - info.Size*dropped/(info.Next-info.Base)
 }
 
 func (c *cleaner) begin() error {

@@ -55,6 +55,24 @@ func TestKeyMapAgreesWithAGoMap(t *testing.T) {
 	}
 }
 
+func TestSupersededSetCountsAnyRange(t *testing.T) {
+	const start, span = 1003, 4 * pageBits
+	random, s := rand.New(rand.NewPCG(1, 1)), newSupersededSet(start, start+span)
+	for range pageBits {
+		s.add(random.Uint32N(pageBits) + 2*pageBits*random.Uint32N(2)) // the second and the last page stay empty
+	}
+	for range 300 {
+		from, want := random.Int64N(2*start+span), int64(0)
+		to := from + random.Int64N(1<<random.IntN(16))
+		for offset := max(from, s.start); offset < min(to, s.end); offset++ {
+			if s.has(offset) {
+				want++
+			}
+		}
+		require.Equal(t, want, s.count(from, to), "from %d to %d", from, to)
+	}
+}
+
 func TestKeyMapStaysWithinItsMemory(t *testing.T) {
 	const maxBytes = 4 << 20
 	m := newKeyMap(newSupersededSet(0, math.MaxInt64), maxBytes)

@@ -8,6 +8,7 @@ import (
 	"github.com/seglog/seglog/log"
 	"github.com/seglog/seglog/partition/internal/meta"
 	"github.com/seglog/seglog/partition/internal/snapshot"
+	"github.com/seglog/seglog/segment"
 )
 
 // pass is one compaction, within one truncation epoch.
@@ -67,7 +68,7 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	// Segments that have shrunk may now be small enough to merge.
 	before := p.result.RewrittenSegments
-	if err := p.rewrite(ctx, 0, min(p.state.Clean, p.limit), job{merges: true}); err != nil {
+	if err := p.rewrite(ctx, 0, min(p.state.Clean, p.limit), job{mergeBy: func(info segment.Info) int64 { return info.Size }}); err != nil {
 		return err
 	}
 	if p.result.RewrittenSegments > before {

@@ -37,7 +37,8 @@ func (c *Compactor) newRewriter(s *snapshot.Snapshot) rewriter {
 
 // job says how to rewrite. Any of its functions may be nil.
 type job struct {
-	merges bool // small neighbours become one segment
+	// mergeBy says how large a segment is likely to be after the job. Small neighbours become one segment.
+	mergeBy func(segment.Info) int64
 	// begin is called before the first batch of a new segment, and check just before its commit.
 	begin, check func() error
 	// clean returns what stays of a batch. Its error means that the batch is malformed.
@@ -87,8 +88,8 @@ func (r *rewriter) rewriteWhatFits(ctx context.Context, from, to int64, j job) e
 	var mergeFrom int64
 	return r.eachSegment(ctx, from, to, func(s *snapshot.Snapshot, i int) (int64, error) {
 		old, segments := s.Info(i), 1
-		if j.merges && old.Base >= mergeFrom {
-			old, segments = r.group(s, i, to)
+		if j.mergeBy != nil && old.Base >= mergeFrom {
+			old, segments = r.group(s, i, to, j.mergeBy)
 		}
 		if segments == 1 && j.clean == nil {
 			return old.Next, nil
@@ -97,7 +98,7 @@ func (r *rewriter) rewriteWhatFits(ctx context.Context, from, to int64, j job) e
 		_, isDamaged := errors.AsType[*damageError](err)
 		_, isOverBudget := errors.AsType[budgetError](err)
 		switch {
-		case segments > 1 && (isDamaged || isOverBudget):
+		case segments > 1 && (isDamaged || isOverBudget || errors.Is(err, errCannotMerge)):
 			mergeFrom = old.Next // take them one by one, to leave as few as possible
 			err = engine.ErrLogChanged
 		case isOverBudget:
@@ -108,16 +109,21 @@ func (r *rewriter) rewriteWhatFits(ctx context.Context, from, to int64, j job) e
 }
 
 // group describes segment i together with those after it, below an offset, that it merges with.
-// Only segments of up to half of segment.bytes merge, so that a large one is not copied to gain little.
-func (r *rewriter) group(s *snapshot.Snapshot, i int, below int64) (all segment.Info, segments int) {
+// Only segments that will have up to half of segment.bytes merge, so that a large one is not copied
+// to gain little. A group has at most four times segment.bytes to begin with, which bounds the work
+// that an interruption loses.
+func (r *rewriter) group(s *snapshot.Snapshot, i int, below int64, sizeOf func(segment.Info) int64) (all segment.Info, segments int) {
 	limit, sealed := r.config.Limits.Bytes, s.Summary().Len()
 	tierBoundaries := []int64{s.LocalBase(), s.Published, s.Uploaded.End(0)}
 	all = s.Info(i)
+	total := sizeOf(all)
 	for segments = 1; i+segments < sealed; segments++ {
 		last, next := s.Info(i+segments-1), s.Info(i+segments)
-		fits := max(last.Size, next.Size) <= limit/2 && all.Size+next.Size <= limit && next.Next-1-all.Base <= math.MaxInt32
+		total += sizeOf(next)
+		areSmall := max(sizeOf(last), sizeOf(next)) <= limit/2
+		fits := total <= limit && all.Size+next.Size <= 4*limit && next.Next-1-all.Base <= math.MaxInt32
 		belongs := next.Next <= below && !slices.Contains(tierBoundaries, next.Base) && r.period(last) == r.period(next)
-		if !fits || !belongs {
+		if !areSmall || !fits || !belongs {
 			break
 		}
 		all.Next, all.Size, all.WrittenAt, all.ClockBehind = next.Next, all.Size+next.Size, next.WrittenAt, all.ClockBehind || next.ClockBehind
@@ -139,6 +145,9 @@ func (r *rewriter) period(info segment.Info) int64 {
 	return info.WrittenAt / max(1, length)
 }
 
+// errCannotMerge ends a rewrite of several segments before its commit.
+var errCannotMerge = errors.New("the merged segment is too large for segment.bytes or for the disk")
+
 // rewriteGroup rewrites a number of consecutive segments, which old describes, as one.
 func (r *rewriter) rewriteGroup(ctx context.Context, s *snapshot.Snapshot, old segment.Info, segments int, j job) error {
 	if j.begin != nil {
@@ -149,6 +158,12 @@ func (r *rewriter) rewriteGroup(ctx context.Context, s *snapshot.Snapshot, old s
 	out := r.newOutput(old)
 	defer out.discard()
 	removed, changed, err := r.copyCleaned(ctx, s, out, segments > 1, j)
+	if err == nil && changed {
+		err = out.finish()
+	}
+	if segments > 1 && vfs.IsFull(err) {
+		return errCannotMerge
+	}
 	if err == nil && changed {
 		err = r.commit(ctx, s, out, j)
 	}
@@ -163,9 +178,9 @@ func (r *rewriter) rewriteGroup(ctx context.Context, s *snapshot.Snapshot, old s
 	return err
 }
 
-// copyCleaned writes what stays to out, from the first change on or, if always is set, from the start.
-func (r *rewriter) copyCleaned(ctx context.Context, s *snapshot.Snapshot, out *output, always bool, j job) (removed int64, changed bool, err error) {
-	changed = always
+// copyCleaned writes what stays to out, from the first change on or, in a merge, from the start.
+func (r *rewriter) copyCleaned(ctx context.Context, s *snapshot.Snapshot, out *output, isMerge bool, j job) (removed int64, changed bool, err error) {
+	changed = isMerge
 	err = r.eachBatch(ctx, s, out.old.Base, out.old.Next, func(b log.Batch, hidden bool) (err error) {
 		c := cleaned{batch: b}
 		if j.clean != nil {
@@ -180,6 +195,9 @@ func (r *rewriter) copyCleaned(ctx context.Context, s *snapshot.Snapshot, out *o
 		if err != nil || !changed {
 			return err
 		}
+		if isMerge && out.end.Byte+int64(len(c.batch)) > r.config.Limits.Bytes {
+			return errCannotMerge
+		}
 		removed += int64(c.removed)
 		return out.add(c.batch)
 	})
@@ -187,9 +205,6 @@ func (r *rewriter) copyCleaned(ctx context.Context, s *snapshot.Snapshot, out *o
 }
 
 func (r *rewriter) commit(ctx context.Context, s *snapshot.Snapshot, out *output, j job) error {
-	if err := out.finish(); err != nil {
-		return err
-	}
 	commit := func(upload *cold.Entry) error {
 		return r.Engine.Edit(func(tx *engine.Tx) (err error) {
 			if j.check != nil {

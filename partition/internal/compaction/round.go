@@ -64,7 +64,7 @@ func (p *pass) mapKeys(ctx context.Context, keys *keyMap) (fits bool, err error)
 // clean rewrites the records from one offset up to another, and sums up the tombstones that stay.
 func (p *pass) clean(ctx context.Context, keys *keyMap, from, to int64) (meta.Tombstones, error) {
 	c := &cleaner{pass: p, keys: keys, end: to, tombstones: meta.NoTombstones}
-	err := p.rewrite(ctx, from, to, job{merges: true, begin: c.begin, clean: c.clean, check: c.check})
+	err := p.rewrite(ctx, from, to, job{mergeBy: c.expectedSize, begin: c.begin, clean: c.clean, check: c.check})
 	return c.tombstones, err
 }
 

@@ -1,5 +1,7 @@
 package compaction
 
+import "math/bits"
+
 // maxSpan bounds the offsets of one round, so that its bitmap takes 32 MiB at most.
 const maxSpan = 1 << 28
 
@@ -26,6 +28,21 @@ func (s *supersededSet) add(sinceStart uint32) {
 		s.pages[page] = new([pageBytes]byte)
 	}
 	s.pages[page][bit/8] |= 1 << (bit % 8)
+}
+
+// count returns how many of the offsets from one up to another are in the set.
+func (s *supersededSet) count(from, to int64) (n int64) {
+	to = min(to, s.end) - s.start
+	for at := max(from, s.start) - s.start; at < to && at/pageBits < int64(len(s.pages)); {
+		page, width := s.pages[at/pageBits], min(8-at%8, to-at)
+		if page == nil {
+			at += pageBits - at%pageBits
+			continue
+		}
+		n += int64(bits.OnesCount8(page[at%pageBits/8] >> (at % 8) << (8 - width)))
+		at += width
+	}
+	return n
 }
 
 // has needs an offset that the set covers.
