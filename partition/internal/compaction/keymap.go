@@ -133,7 +133,8 @@ func (m *keyMap) prefetch() {
 		}
 	}
 	for _, entry := range entries[:found] {
-		sum += uint32(m.chunks[entry/chunkSize][entry%chunkSize])
+		rest := m.chunks[entry/chunkSize][entry%chunkSize:]
+		sum += uint32(rest[0] + rest[min(len(rest), 32)-1]) // a short key may end in the next cache line
 	}
 	runtime.KeepAlive(sum)
 }

@@ -45,25 +45,25 @@ type job struct {
 	clean func(b log.Batch, hidden bool) (cleaned, error)
 }
 
-// cleaned is what stays of a batch.
+// cleaned is what stays of a batch. At four words, the compiler keeps it in registers.
 type cleaned struct {
 	batch   log.Batch // nil for nothing
-	removed int       // how many of the records that readers see are gone
+	removed int32     // how many of the records that readers see are gone
 	changed bool
 }
 
 // keepOnly returns what stays of a batch with only the records that keep accepts.
-func (r *rewriter) keepOnly(b log.Batch, keep func(*log.Record) bool) (c cleaned, err error) {
-	start := r.Engine.Current().Load().Start
-	c.batch, err = r.filter.Apply(b, func(record *log.Record) bool {
+func (r *rewriter) keepOnly(b log.Batch, keep func(*log.Record) bool) (cleaned, error) {
+	start, removed, changed := r.Engine.Current().Load().Start, int32(0), false
+	kept, err := r.filter.Apply(b, func(record *log.Record) bool {
 		stays := keep(record)
 		if !stays && record.Offset >= start {
-			c.removed++
+			removed++
 		}
-		c.changed = c.changed || !stays
+		changed = changed || !stays
 		return stays
 	})
-	return c, err
+	return cleaned{kept, removed, changed}, err
 }
 
 // rewrite does a job on the segments that have any offset from one up to another, oldest first.
