@@ -1,11 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"hash/maphash"
 	"math"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -33,9 +34,8 @@ var ErrLookAgain = errors.New("the log changed after the condition was tested")
 // yet see when it was made. So a look-up that starts after that, and the guard, cover the whole log.
 type Guard struct {
 	guards  *guards
-	keys    []watch
-	oneKey  [1]watch // backs keys in the usual case
-	token   watch
+	watches []watch
+	usual   [2]watch     // backs watches for one key and a token
 	newest  atomic.Int64 // the highest offset that was noted, or -1
 	covered Covered
 }
@@ -51,20 +51,24 @@ type guards struct {
 	count atomic.Int32
 	made  atomic.Uint64 // how many there have ever been
 
-	mu             sync.Mutex // never held for I/O, so a guard can be made while the disk hangs
-	byKey, byToken guardMap
-	decoder        log.Decoder
+	mu      sync.Mutex // never held for I/O, so a guard can be made while the disk hangs
+	watches watchMap
+	decoder log.Decoder
 }
 
-// watch is a guard's interest in one key or token. Those with the same name form a list.
+// watch is a guard's interest in one key or token. Those with the same hash form a list. If two
+// names share a hash, an append only looks again.
 type watch struct {
-	name           string
+	hash           uint64
 	guard          *Guard
 	previous, next *watch
 }
 
-// guardMap has the first watch of each name.
-type guardMap map[string]*watch
+// watchMap has the first watch of each hash.
+type watchMap map[uint64]*watch
+
+// The seeds are random, so that nobody can choose names that share a hash.
+var keySeed, tokenSeed = maphash.MakeSeed(), maphash.MakeSeed()
 
 // NewGuard returns a guard, which the caller must release. An empty token is none.
 func (e *Engine) NewGuard(keys [][]byte, token string) (*Guard, error) {
@@ -74,23 +78,23 @@ func (e *Engine) NewGuard(keys [][]byte, token string) (*Guard, error) {
 	all := &e.tail.guards
 	g := &Guard{guards: all}
 	g.newest.Store(-1)
-	g.keys, g.token = g.oneKey[:0], watch{name: token, guard: g}
+	g.watches = g.usual[:0]
 	for _, key := range keys {
-		g.keys = append(g.keys, watch{name: string(key), guard: g})
+		g.watches = append(g.watches, watch{hash: maphash.Bytes(keySeed, key), guard: g})
 	}
-	slices.SortFunc(g.keys, func(a, b watch) int { return strings.Compare(a.name, b.name) })
-	g.keys = slices.Compact(g.keys)
+	slices.SortFunc(g.watches, func(a, b watch) int { return cmp.Compare(a.hash, b.hash) })
+	g.watches = slices.Compact(g.watches)
+	if token != "" {
+		g.watches = append(g.watches, watch{hash: maphash.String(tokenSeed, token), guard: g})
+	}
 
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if all.byKey == nil {
-		all.byKey, all.byToken = guardMap{}, guardMap{}
+	if all.watches == nil {
+		all.watches = watchMap{}
 	}
-	for i := range g.keys {
-		all.byKey.add(&g.keys[i])
-	}
-	if token != "" {
-		all.byToken.add(&g.token)
+	for i := range g.watches {
+		all.watches.add(&g.watches[i])
 	}
 	all.count.Add(1)
 	all.made.Add(1)
@@ -103,23 +107,20 @@ func (g *Guard) Release() {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	g.newest.Store(math.MaxInt64)
-	for i := range g.keys {
-		all.byKey.remove(&g.keys[i])
-	}
-	if g.token.name != "" {
-		all.byToken.remove(&g.token)
+	for i := range g.watches {
+		all.watches.remove(&g.watches[i])
 	}
 	all.count.Add(-1)
 }
 
-func (m guardMap) add(w *watch) {
-	if w.next = m[w.name]; w.next != nil {
+func (m watchMap) add(w *watch) {
+	if w.next = m[w.hash]; w.next != nil {
 		w.next.previous = w
 	}
-	m[w.name] = w
+	m[w.hash] = w
 }
 
-func (m guardMap) remove(w *watch) {
+func (m watchMap) remove(w *watch) {
 	if w.next != nil {
 		w.next.previous = w.previous
 	}
@@ -127,18 +128,18 @@ func (m guardMap) remove(w *watch) {
 	case w.previous != nil:
 		w.previous.next = w.next
 	case w.next != nil:
-		m[w.name] = w.next
+		m[w.hash] = w.next
 	default:
-		delete(m, w.name)
+		delete(m, w.hash)
 	}
 	w.previous, w.next = nil, nil // a pooled request may keep the guard for long
 }
 
-func (m guardMap) note(name []byte, offset int64) {
+func (m watchMap) note(seed maphash.Seed, name []byte, offset int64) {
 	if name == nil {
 		return
 	}
-	for w := m[string(name)]; w != nil; w = w.next {
+	for w := m[maphash.Bytes(seed, name)]; w != nil; w = w.next {
 		w.guard.newest.Store(max(w.guard.newest.Load(), offset))
 	}
 }
@@ -152,8 +153,8 @@ func (all *guards) note(batch log.Batch) {
 	for err == nil && all.decoder.More() {
 		var r log.Record
 		err = all.decoder.Next(&r)
-		all.byKey.note(r.Key, r.Offset)
-		all.byToken.note(Token(&r), r.Offset)
+		all.watches.note(keySeed, r.Key, r.Offset)
+		all.watches.note(tokenSeed, Token(&r), r.Offset)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/seglog/seglog/internal/errs"
 	"github.com/seglog/seglog/internal/settings"
@@ -108,12 +109,13 @@ func (ix *Index) judgeUntil(ctx context.Context, c Condition) verdict {
 }
 
 func (ix *Index) judgeInBackground(ctx context.Context, c Condition) verdict {
-	c.Keys = slices.Clone(c.Keys) // the caller may reuse them once this returns
+	// The caller may reuse the keys once this returns. Sharing nothing also lets c stay on its stack.
+	own := Condition{Keys: make([][]byte, len(c.Keys)), Since: c.Since, Token: strings.Clone(c.Token)}
 	for i, key := range c.Keys {
-		c.Keys[i] = slices.Clone(key)
+		own.Keys[i] = append([]byte{}, key...)
 	}
 	result := make(chan verdict, 1)
-	go func() { result <- ix.judge(ctx, c, false) }()
+	go func() { result <- ix.judge(ctx, own, false) }()
 	select {
 	case v := <-result:
 		return v

@@ -34,6 +34,9 @@ func (t term) matches(r *log.Record) bool {
 	return has != nil && bytes.Equal(has, t.bytes)
 }
 
+// clone is for a use that moves the bytes to the heap. The original can then stay on the stack.
+func (t term) clone() term { return term{append([]byte{}, t.bytes...), t.isToken} }
+
 // secret keys the hash, so that nobody who lacks it can choose keys that collide.
 type secret [2]uint64
 

@@ -60,7 +60,7 @@ func (l *lookup) newest(ctx context.Context, t term, from int64) (record log.Rec
 		case l.memoryOnly:
 			err = errMustRead
 		case errors.Is(err, errHole):
-			record, found, err = l.reads.FindLast(ctx, l.snapshot, q.from, q.to, t.matches)
+			record, found, err = l.reads.FindLast(ctx, l.snapshot, q.from, q.to, t.clone().matches)
 			q.to = q.from
 		case err == nil:
 			_, err = l.reads.Pick(ctx, l.snapshot, offsets, func(r log.Record) { record, found = r, t.matches(&r) })
