@@ -50,7 +50,9 @@ func (ix *Index) Last(ctx context.Context, key []byte) (log.Record, error) {
 func (l *lookup) newest(ctx context.Context, t term, from int64) (record log.Record, found bool, err error) {
 	from = max(from, l.snapshot.Start)
 	room := make([]int64, 0, 1)
-	for q := (query{hash: l.hash(t), to: l.end, newestFirst: true}); q.to > from; {
+	q := query{hash: l.hash(t), to: l.end, newestFirst: true}
+	l.view.prefetch(q.hash, from)
+	for q.to > from {
 		src, first, _ := l.view.at(q.to - 1)
 		q.from = max(first, from)
 		offsets, err := l.candidates(src, q, room)

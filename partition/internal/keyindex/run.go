@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/seglog/seglog/internal/prefetch"
 	"github.com/seglog/seglog/internal/vfs"
 	"github.com/seglog/seglog/log"
 )
@@ -23,6 +24,7 @@ type run struct {
 
 	file    vfs.File    // nil if the run is mapped
 	mapping vfs.Mapping // nil if it is not
+	mapped  []byte      // only for prefetch, as it outlives the mapping
 
 	isOpen   atomic.Bool
 	users    atomic.Int32  // the reads under way, and one more while the run is open
@@ -45,7 +47,7 @@ func openRun(path vfs.Path, mapped bool) (*run, error) {
 	if mapped {
 		if mapping, err := file.Map(int(r.size()), false); err == nil {
 			_ = file.Close() // see release
-			r.file, r.mapping = nil, mapping
+			r.file, r.mapping, r.mapped = nil, mapping, mapping.Bytes()
 		}
 	}
 	return r, nil
@@ -134,6 +136,13 @@ func (r *run) readChecked(at, size, count int64) ([]byte, error) {
 		}
 	}
 	return data, nil
+}
+
+// prefetch starts to load the bucket of a hash. The run may be closed.
+func (r *run) prefetch(hash uint64) {
+	if at := r.bucketAt(bucketOf(hash, r.Buckets)); at+bucketSize <= int64(len(r.mapped)) {
+		prefetch.Bytes(r.mapped[at:][:bucketSize])
+	}
 }
 
 // find implements source.

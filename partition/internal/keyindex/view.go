@@ -74,6 +74,18 @@ func (v *view) at(offset int64) (_ source, from, to int64) {
 	return nil, 0, to
 }
 
+// prefetch lets the cache misses of a search from an offset overlap, as it asks the runs one by one.
+func (v *view) prefetch(hash uint64, from int64) {
+	if v == nil {
+		return
+	}
+	for _, p := range v.parts {
+		if p.to > from {
+			p.run.prefetch(hash)
+		}
+	}
+}
+
 // within returns what parts have of the offsets in [from, to).
 func within(parts []part, from, to int64) (kept []part) {
 	for _, p := range parts {

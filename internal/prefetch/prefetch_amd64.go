@@ -1,0 +1,8 @@
+//go:build !purego
+
+package prefetch
+
+// Bytes starts to load b into the processor's cache, and does not wait. b need not be mapped.
+//
+//go:noescape
+func Bytes(b []byte)

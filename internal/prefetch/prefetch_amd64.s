@@ -1,0 +1,17 @@
+//go:build !purego
+
+#include "textflag.h"
+
+// func Bytes(b []byte)
+TEXT ·Bytes(SB), NOSPLIT, $0-24
+	MOVQ b_base+0(FP), AX
+	MOVQ b_len+8(FP), BX
+	ADDQ AX, BX
+	ANDQ $-64, AX
+
+line:
+	PREFETCHT0 (AX)
+	ADDQ       $64, AX
+	CMPQ       AX, BX
+	JB         line
+	RET

@@ -1,0 +1,6 @@
+//go:build !amd64 || purego
+
+package prefetch
+
+// Bytes does nothing here.
+func Bytes([]byte) {}
