@@ -90,20 +90,22 @@ func (d *Decoder) More() bool { return d.left > 0 }
 // Skip passes over the records below offset without decoding their keys, values and headers.
 // It leaves the batch's last record, and one whose length or offset is malformed, to Next.
 func (d *Decoder) Skip(offset int64) {
-	for ; d.left > 1; d.left-- {
-		size, at := varint(d.rest, 0)
-		if size < 1 || size > int64(len(d.rest)-at) {
-			return
+	data, start, left, lastDelta := d.rest, 0, d.left, d.lastDelta // in registers
+	for ; left > 1; left-- {
+		size, at := varint(data, start)
+		if size < 1 || size > int64(len(data)-at) {
+			break
 		}
-		b := d.rest[:at+int(size)]
+		b := data[:at+int(size)]
 		_, at = varint(b, at+1) // the timestamp
 		delta, at := varint(b, at)
-		valid := at <= len(b) && d.lastDelta < delta && delta < d.span
+		valid := at <= len(b) && lastDelta < delta && delta < d.span
 		if !valid || d.baseOffset+delta >= offset {
-			return
+			break
 		}
-		d.rest, d.lastDelta = d.rest[len(b):], delta
+		start, lastDelta = len(b), delta
 	}
+	d.rest, d.left, d.lastDelta = data[start:], left, lastDelta
 }
 
 // Next decodes the next record into r.
