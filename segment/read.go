@@ -113,6 +113,14 @@ func (r *reader) locate(offset int64) (from log.Position, entry index.Entry, unt
 		until = after.Position
 		stride = (after.Position - before.Position) / max(after.LastOffset-before.LastOffset, 1)
 	}
+	// If the entries are far apart, the batches are probably large, and each has an entry.
+	const short = 8 << 10
+	areFar := until-from.Byte > short
+	if areFar {
+		if size, _ := r.sizeIfHolds(after, offset); size > 0 { // a read that needs this header meets any error again
+			return log.Position{Byte: until, Offset: r.base}, after, until + size, nil
+		}
+	}
 	if before != index.None {
 		known := log.Position{Byte: before.Position, Offset: before.LastOffset}
 		if at, size := r.log.Find(offset, known, r.end.Byte, stride); size > 0 {
@@ -120,19 +128,28 @@ func (r *reader) locate(offset int64) (from log.Position, entry index.Entry, unt
 		}
 		// Where each read is a system call, a short run of batches is read without a look at the header
 		// after it, and only about as far as the offset should lie.
-		const short = 8 << 10
-		if r.unmapped && stride > 0 && offset < after.LastOffset && until-from.Byte <= short {
+		if r.unmapped && stride > 0 && offset < after.LastOffset && !areFar {
 			return from, before, min(until, from.Byte+(offset-before.LastOffset+2)*stride), nil
 		}
 	}
-	if until < r.end.Byte {
-		var header log.Batch
-		header, err = r.log.Header(until) // the offset may be in the batch that after locates
-		if header != nil && header.BaseOffset() <= offset && header.NextOffset() == after.LastOffset+1 {
-			return log.Position{Byte: until, Offset: r.base}, after, until + header.Size(), nil
+	if !areFar {
+		if size, err := r.sizeIfHolds(after, offset); size > 0 || err != nil {
+			return log.Position{Byte: until, Offset: r.base}, after, until + size, err
 		}
 	}
-	return from, before, until, err
+	return from, before, until, nil
+}
+
+// sizeIfHolds returns the size of the batch that entry locates if that holds offset, and otherwise 0.
+func (r *reader) sizeIfHolds(entry index.Entry, offset int64) (int64, error) {
+	if entry == index.None || entry.Position >= r.end.Byte {
+		return 0, nil
+	}
+	header, err := r.log.Header(entry.Position)
+	if header == nil || header.BaseOffset() > offset || header.NextOffset() != entry.LastOffset+1 {
+		return 0, err
+	}
+	return header.Size(), nil
 }
 
 // read is Read from a known position, or from the batch that entry locates.
