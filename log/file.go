@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/seglog/seglog/internal/crc32c"
+	"github.com/seglog/seglog/internal/prefetch"
 	"github.com/seglog/seglog/internal/vfs"
 )
 
@@ -104,6 +105,11 @@ func (f *File) readMapped(p []byte, at int64) bool {
 	defer f.mapped.RUnlock()
 	if f.unmappedReads || len(p) == 0 || at+int64(len(p)) > f.mapped.size {
 		return false
+	}
+	// A read of this size is probably one batch, and in no cache. A copy would have fewer loads in flight.
+	if 2<<10 < len(p) && len(p) < 32<<10 {
+		data := f.mappedLocked(at)
+		prefetch.Bytes(data[:min(len(p), len(data))])
 	}
 	_, err := f.mapped.ReadAt(p, at)
 	return err == nil

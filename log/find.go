@@ -26,7 +26,7 @@ func (f *File) Find(offset int64, from Position, end, stride int64) (at Position
 	var fault error // ignored, since the caller's Read will hit the same fault
 	defer vfs.Guard(debug.SetPanicOnFault(true), &fault)
 	if stride > 0 {
-		prefetch(data, offset-from.Offset, stride)
+		loadHeaders(data, offset-from.Offset, stride)
 	}
 	b := Batch(data)
 	if !b.plausible() || b.NextOffset() != from.Offset+1 {
@@ -53,10 +53,10 @@ func (b Batch) sizeIsStatedTwice() bool {
 	return b.count() == 1 && b.codec() == Uncompressed && size > 0 && size == b.Size()-int64(at)
 }
 
-// prefetch loads the headers of the next batches, assuming that each is stride bytes long,
+// loadHeaders loads the headers of the next batches, assuming that each is stride bytes long,
 // and then the start of the batch that follows them. The processor overlaps these cache
 // misses. Find alone would take them one by one, as each header says where the next is.
-func prefetch(data []byte, batches, stride int64) {
+func loadHeaders(data []byte, batches, stride int64) {
 	const line, most = 64, 1 << 10
 	if batches > 32 {
 		return
