@@ -1,9 +1,9 @@
 package log
 
 import (
-	"runtime"
 	"runtime/debug"
 
+	"github.com/seglog/seglog/internal/prefetch"
 	"github.com/seglog/seglog/internal/vfs"
 )
 
@@ -26,7 +26,7 @@ func (f *File) Find(offset int64, from Position, end, stride int64) (at Position
 	var fault error // ignored, since the caller's Read will hit the same fault
 	defer vfs.Guard(debug.SetPanicOnFault(true), &fault)
 	if stride > 0 {
-		loadHeaders(data, offset-from.Offset, stride)
+		prefetchHeaders(data, offset-from.Offset, stride)
 	}
 	b := Batch(data)
 	if !b.plausible() || b.NextOffset() != from.Offset+1 {
@@ -53,21 +53,19 @@ func (b Batch) sizeIsStatedTwice() bool {
 	return b.count() == 1 && b.codec() == Uncompressed && size > 0 && size == b.Size()-int64(at)
 }
 
-// loadHeaders loads the headers of the next batches, assuming that each is stride bytes long,
-// and then the start of the batch that follows them. The processor overlaps these cache
+// prefetchHeaders prefetches the headers of the next batches, assuming that each is stride bytes
+// long, and then the start of the batch that follows them. The processor overlaps these cache
 // misses. Find alone would take them one by one, as each header says where the next is.
-func loadHeaders(data []byte, batches, stride int64) {
-	const line, most = 64, 1 << 10
-	if batches > 32 {
+func prefetchHeaders(data []byte, batches, stride int64) {
+	const mostBatches, mostBytes = 32, 1 << 10
+	if batches > mostBatches {
 		return
 	}
-	var sum byte
-	at, end := int64(0), min(batches*stride+min(stride, most), int64(len(data))-HeaderSize)
-	for ; at < min(batches*stride, end); at += stride {
-		sum += data[at] + data[at+HeaderSize]
+	for i := int64(0); i <= batches && i*stride < int64(len(data)); i++ {
+		b, size := data[i*stride:], int64(HeaderSize+2) // with the record's length
+		if i == batches {
+			size = min(stride, mostBytes)
+		}
+		prefetch.Bytes(b[:min(size, int64(len(b)))])
 	}
-	for ; at < end+HeaderSize && at < int64(len(data)); at += line {
-		sum += data[at]
-	}
-	runtime.KeepAlive(sum)
 }
