@@ -217,6 +217,25 @@ func TestSegmentsThatWillShrinkAreMergedAsTheyAreCleaned(t *testing.T) {
 	}
 }
 
+func TestAMergedSegmentHasRoomForTheBatchThatEndsIt(t *testing.T) {
+	const segmentBytes = 1000
+	for size := 380; size < 440; size += 10 {
+		l := newKeyedLog(t, Options{SegmentBytes: segmentBytes})
+		for _, key := range "ab" {
+			require.NoError(t, l.AppendAt(l.EndOffset(), Record{Key: []byte{byte(key)}, Value: make([]byte, size)}))
+			l.add("zzz")
+			require.NoError(t, l.Roll())
+		}
+		require.NoError(t, l.AppendAt(l.EndOffset(), Record{Key: []byte("z"), Value: make([]byte, 800)}))
+		_, err := l.Compact(t.Context())
+		require.NoError(t, err)
+		require.Len(t, readAll(t, l.Partition), 3)
+		for _, s := range l.Segments() {
+			require.LessOrEqual(t, s.Bytes, int64(segmentBytes), "with values of %d bytes", size)
+		}
+	}
+}
+
 func TestRetainCompactsByRatioAndByLag(t *testing.T) {
 	l := newKeyedLog(t, Options{}, "retention.ms", "1")
 	l.add("abcdefgha")

@@ -161,7 +161,8 @@ func (r *rewriter) rewriteGroup(ctx context.Context, s *snapshot.Snapshot, old s
 	if err == nil && changed {
 		err = out.finish()
 	}
-	if segments > 1 && vfs.IsFull(err) {
+	isTooLarge := err == nil && out.end.Byte > r.config.Limits.Bytes // finish may have added a batch
+	if segments > 1 && (isTooLarge || vfs.IsFull(err)) {
 		return errCannotMerge
 	}
 	if err == nil && changed {
