@@ -236,6 +236,25 @@ func TestAMergedSegmentHasRoomForTheBatchThatEndsIt(t *testing.T) {
 	}
 }
 
+func TestAMergeThatLeavesNoRoomForTheManifestIsGivenUp(t *testing.T) {
+	for free := int64(40_000); free < 60_000; free += 4096 {
+		store := newStore(t)
+		l := newKeyedLog(t, Options{SegmentBytes: 100_000, Tier: store}, "min.cleanable.dirty.ratio", "1")
+		for _, key := range "abcd" {
+			for range 5 {
+				require.NoError(t, l.AppendAt(l.EndOffset(), Record{Key: []byte{byte(key)}, Value: make([]byte, 12_000)}))
+			}
+			require.NoError(t, l.Roll())
+		}
+		runRetention(t, l.Partition)
+		l.disk.SetCapacity(l.disk.Usage().Bytes + free)
+		_, err := l.Compact(t.Context())
+		require.NoError(t, err, "with %d bytes free", free)
+		require.Len(t, readAll(t, l.Partition), 4)
+		require.Len(t, store.segments(t), l.Stats().ColdSegments)
+	}
+}
+
 func TestRetainCompactsByRatioAndByLag(t *testing.T) {
 	l := newKeyedLog(t, Options{}, "retention.ms", "1")
 	l.add("abcdefgha")

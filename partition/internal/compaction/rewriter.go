@@ -161,12 +161,15 @@ func (r *rewriter) rewriteGroup(ctx context.Context, s *snapshot.Snapshot, old s
 	if err == nil && changed {
 		err = out.finish()
 	}
-	isTooLarge := err == nil && out.end.Byte > r.config.Limits.Bytes // finish may have added a batch
-	if segments > 1 && (isTooLarge || vfs.IsFull(err)) {
+	if err == nil && segments > 1 && out.end.Byte > r.config.Limits.Bytes { // finish may have added a batch
 		return errCannotMerge
 	}
 	if err == nil && changed {
 		err = r.commit(ctx, s, out, j)
+	}
+	// A commit needs room too, for a new manifest. Past that point, an error has an unknown outcome.
+	if segments > 1 && vfs.IsFull(err) && !errors.Is(err, log.ErrUnknownOutcome) {
+		return errCannotMerge
 	}
 	if err == nil && changed {
 		r.result.RemovedRecords += removed
