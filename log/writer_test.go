@@ -30,7 +30,7 @@ func TestZerosAheadNeverReplaceOrRefuseAnAppend(t *testing.T) {
 			disk.SetCapacity(c.capacity)
 			w, err := Create(disk.Path("log"), c.mode, 0)
 			require.NoError(t, errors.Join(err, vfs.At(disk.Path()).SyncDir()))
-			defer w.Close()
+			defer func() { _ = w.Close() }() // the disk may have crashed
 			contents := func(disk *sim.Disk) []byte {
 				data, err := vfs.At(disk.Path("log")).ReadFile()
 				require.NoError(t, err)
