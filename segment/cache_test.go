@@ -3,6 +3,7 @@ package segment
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -156,4 +157,25 @@ func TestDamageWhileAReadScansAgain(t *testing.T) {
 	require.NoError(t, s.Damage())
 	reader.Wait()
 	require.NoError(t, s.Close())
+}
+
+func TestSaveDoesNotMistakeAnEvictionForARead(t *testing.T) {
+	d := newDir(t)
+	var stop atomic.Bool
+	var evicting sync.WaitGroup
+	defer evicting.Wait()
+	defer stop.Store(true)
+	evicting.Go(func() { // as another partition does when it opens a segment
+		for !stop.Load() {
+			cache.shrink(0, 0)
+		}
+	})
+	for range 500 {
+		s := d.active(base, next)
+		require.NoError(t, s.Finish())
+		require.NoError(t, s.Save())
+		require.Contains(t, d.kinds(), Seal)
+		require.NoError(t, s.Close())
+		require.NoError(t, d.Remove(base))
+	}
 }

@@ -37,5 +37,5 @@
 //  2. Segment.saving lets one goroutine write the indexes and the seal. Only Close waits for it.
 //  3. openSegments.mu guards a part of the process-wide cache of open segments. To evict a segment the
 //     cache needs that segment's evicting and mu, out of order, so it uses TryLock and skips a
-//     busy one. Close takes evicting after saving.
+//     busy one. Close takes evicting after saving, and Save takes it alone.
 package segment

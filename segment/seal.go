@@ -137,9 +137,12 @@ func (s *Segment) Save() error {
 
 var errBeingOpened = errors.New("a read is opening the segment")
 
-// beingOpened reports whether a read holds the write lock, which it may do for any time.
+// beingOpened reports whether a read holds the write lock, which it may do for any time. The cache
+// holds it too, but only to close the files, so beingOpened waits for that.
 func (s *Segment) beingOpened() bool {
+	s.evicting.Lock()
 	locked := s.mu.TryRLock()
+	s.evicting.Unlock()
 	if locked {
 		s.release()
 	}
