@@ -246,6 +246,7 @@ func TestStatedSizesAreNotBelieved(t *testing.T) {
 	inMemory(t, kafkaserver.Options{}, partition.Options{}, func(t *testing.T, n *node) {
 		lists := frame(produceRequest("t", 0, make([]byte, 1<<20)), 1)
 		binary.BigEndian.PutUint32(lists[26:], 1_000_000) // topics
+		time.Sleep(time.Hour)                             // by then the directory, whose polls allocate too, seldom polls
 		for name, data := range map[string][]byte{
 			"a produce request":     {6, 0, 0, 0, 0, 0, 0, 8},
 			"its topics":            lists,
