@@ -74,15 +74,26 @@ func BenchmarkSynced(b *testing.B) {
 
 // appendAtOnce shares b.N single appends among the logs, with that many writers on each.
 func appendAtOnce(b *testing.B, writers int, logs ...writer) {
+	shareAppends(b, writers*len(logs), func(writer int) func(int) error {
+		appendOne := logs[writer%len(logs)].appender(values(1, valueBytes))
+		return func(int) error { return appendOne() }
+	})
+}
+
+// shareAppends has goroutines share b.N appends, and reports their rate. newWriter returns the
+// function of one goroutine, which gets the number of each append, from 1.
+func shareAppends(b *testing.B, writers int, newWriter func(writer int) func(n int) error) {
 	var taken atomic.Int64
 	var jobs []func() error
-	for i := range writers * len(logs) {
-		appendOne := logs[i%len(logs)].appender(values(1, valueBytes))
-		jobs = append(jobs, func() (err error) {
-			for err == nil && taken.Add(1) <= int64(b.N) {
-				err = appendOne()
+	for writer := range writers {
+		appendOne := newWriter(writer)
+		jobs = append(jobs, func() error {
+			for n := int(taken.Add(1)); n <= b.N; n = int(taken.Add(1)) {
+				if err := appendOne(n); err != nil {
+					return err
+				}
 			}
-			return err
+			return nil
 		})
 	}
 	var m meter

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"sync/atomic"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -45,26 +44,17 @@ func BenchmarkAppendIf(b *testing.B) {
 }
 
 func appendEvents(b *testing.B, store eventStore, newKeys bool) {
-	var taken atomic.Int64
-	var jobs []func() error
 	value := values(1, valueBytes)[0]
-	for writer := range 64 {
-		jobs = append(jobs, func() (err error) {
-			key, version := keyOf(nil, writer), int64(0)
-			for n := int(taken.Add(1)); err == nil && n <= b.N; n = int(taken.Add(1)) {
-				if newKeys {
-					key, version = keyOf(key, n), 0
-				}
-				version, err = store.appendIf(key, value, version, "request-"+strconv.Itoa(n))
+	shareAppends(b, 64, func(writer int) func(int) error {
+		key, version := keyOf(nil, writer), int64(0)
+		return func(n int) (err error) {
+			if newKeys {
+				key, version = keyOf(key, n), 0
 			}
+			version, err = store.appendIf(key, value, version, "request-"+strconv.Itoa(n))
 			return err
-		})
-	}
-	var m meter
-	b.ResetTimer()
-	m.run(b, func() error { return together(jobs) })
-	b.StopTimer()
-	m.report(b, b.N)
+		}
+	})
 }
 
 // requireRefusals shows that both checks were on.

@@ -2,7 +2,6 @@ package peers
 
 import (
 	"fmt"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -47,23 +46,13 @@ func appendToTopic(b *testing.B, partitions int) {
 }
 
 func appendKeyed(b *testing.B, appendOne func(key, value []byte) error) {
-	var taken atomic.Int64
-	var jobs []func() error
 	value := values(1, valueBytes)[0]
-	for range 64 {
-		jobs = append(jobs, func() (err error) {
-			var key []byte
-			for n := int(taken.Add(1)); err == nil && n <= b.N; n = int(taken.Add(1)) {
-				key = keyOf(key, n)
-				err = appendOne(key, value)
-			}
-			return err
-		})
-	}
 	touchMemory(b)
-	var m meter
-	b.ResetTimer()
-	m.run(b, func() error { return together(jobs) })
-	b.StopTimer()
-	m.report(b, b.N)
+	shareAppends(b, 64, func(int) func(int) error {
+		var key []byte
+		return func(n int) error {
+			key = keyOf(key, n)
+			return appendOne(key, value)
+		}
+	})
 }
